@@ -1,0 +1,74 @@
+from typing import TypeVar
+
+from django.db import models
+
+from audit import chain
+from foundation.fields import EncryptedField, JSONTextField
+from foundation.jsontext import JSON
+from foundation.scope import InScope
+
+M = TypeVar("M", bound=models.Model)
+
+
+class ChainManager(models.Manager[M]):
+    def get_queryset(self) -> models.QuerySet[M]:
+        return super().get_queryset().filter(InScope(models.F("tenant")))
+
+
+class Event(models.Model):
+    """One link of a tenant's chain. Database triggers refuse to update or delete it."""
+
+    tenant = models.CharField(max_length=40)
+    seq = models.BigIntegerField("no.")
+    at = models.DateTimeField("time")
+    action = models.CharField(max_length=60)
+    actor = models.TextField()
+    client = models.TextField("OAuth client")
+    subject = models.TextField()
+    target = models.TextField()
+    operation = models.CharField(max_length=36)
+    outcome = models.CharField(max_length=30)
+    data = JSONTextField()
+    data_hash = models.CharField(max_length=64)
+    prev = models.CharField("previous hash", max_length=64)
+    hash = models.CharField(max_length=64)
+
+    objects = ChainManager["Event"]()
+
+    class Meta:
+        base_manager_name = "objects"
+        verbose_name = "audit event"
+        constraints = [models.UniqueConstraint(fields=["tenant", "seq"], name="audit_event_seq")]
+        indexes = [models.Index(fields=["tenant", "operation", "seq"], name="audit_event_operation")]
+
+    def __str__(self) -> str:
+        return f"#{self.seq} {self.action}"
+
+    def as_json(self) -> JSON:
+        fields = {name: getattr(self, name) for name in (*chain.HEADER, "data", "hash")}
+        return fields | {"at": chain.timestamp(self.at)}
+
+
+class Head(models.Model):
+    """The end of a tenant's chain. Writers lock this row, so events commit in the order of their numbers."""
+
+    tenant = models.CharField(max_length=40, primary_key=True)
+    seq = models.BigIntegerField(default=0)
+    hash = models.CharField(max_length=64, default=chain.GENESIS)
+
+    objects = ChainManager["Head"]()
+
+    class Meta:
+        base_manager_name = "objects"
+
+    def __str__(self) -> str:
+        return f"{self.tenant} at #{self.seq}"
+
+
+class SigningKey(models.Model):
+    """The installation's one Ed25519 key. It is stored, not derived, so it stays the same when root keys change."""
+
+    seed = EncryptedField()
+
+    def __str__(self) -> str:
+        return "audit signing key"

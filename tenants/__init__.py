@@ -1,0 +1,1 @@
+"""Tenants, users, members, roles, groups and tenant scoping."""

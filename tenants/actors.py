@@ -1,0 +1,68 @@
+"""Who is acting, with the rights they hold right now. Nothing here is cached."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from foundation.scope import all_tenants
+from tenants.models import EVERYONE, Member, Role, Tenant, User
+
+
+@dataclass(frozen=True)
+class Actor:
+    """An active member of a tenant that is not suspended."""
+
+    tenant: str
+    member_id: int
+    user_id: int
+    email: str
+    roles: frozenset[str]
+    groups: frozenset[str]
+    # The tenant's revision when these rights were read. It picks the catalog that goes with them.
+    revision: int
+
+    def has_role(self, *roles: str) -> bool:
+        return not self.roles.isdisjoint(roles)
+
+
+@dataclass(frozen=True)
+class Principal:
+    """An actor, the client it acts through, and the toolset that its endpoint is limited to, if any."""
+
+    actor: Actor
+    client_id: str
+    client_name: str
+    toolset: str = ""
+
+
+def actors(**conditions: Any) -> list[Actor]:
+    """The actors among the members in scope that meet the conditions, in one query."""
+    rows = Member.objects.filter(user__is_active=True, tenant__suspended=False, **conditions).values(
+        "pk", "tenant_id", "user_id", "user__email", "tenant__revision", "groups__name", *(f"is_{r}" for r in Role)
+    )
+    members = {}
+    groups: dict[int, set[str]] = {}
+    for row in rows:
+        members[row["pk"]] = row
+        groups.setdefault(row["pk"], {EVERYONE}).add(row["groups__name"] or EVERYONE)
+    return [
+        Actor(
+            tenant=row["tenant_id"],
+            member_id=key,
+            user_id=row["user_id"],
+            email=row["user__email"],
+            roles=frozenset(role for role in Role.values if row[f"is_{role}"]),
+            groups=frozenset(groups[key]),
+            revision=row["tenant__revision"],
+        )
+        for key, row in members.items()
+    ]
+
+
+def actor_for(user_id: int) -> Actor | None:
+    return next(iter(actors(user_id=user_id)), None)
+
+
+def tenants_of(user: User) -> list[Tenant]:
+    with all_tenants():
+        joined = Member.objects.filter(user=user).values("tenant_id")
+        return list(Tenant.objects.filter(slug__in=joined, suspended=False).order_by("name", "slug"))

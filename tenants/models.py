@@ -1,0 +1,105 @@
+from typing import ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.hashers import make_password
+from django.db import models
+
+from foundation.fields import JSONTextField
+from foundation.outbound import Reach
+from tenants.scoping import TenantModel
+
+EVERYONE = "everyone"
+
+
+class Role(models.TextChoices):
+    ADMIN = "admin"
+    APPROVER = "approver"
+    AUDITOR = "auditor"
+
+
+class UserManager(BaseUserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(email=(username or "").strip().lower())
+
+    def for_email(self, email: str) -> "User":
+        """The user with this address, created without a password if there is none."""
+        return self.get_or_create(email=email.strip().lower(), defaults={"password": make_password(None)})[0]
+
+
+class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
+    """An identity. It belongs to no tenant, so no tenant's admin can edit it."""
+
+    email = models.EmailField(unique=True)
+    is_active = models.BooleanField(default=True)
+
+    USERNAME_FIELD = EMAIL_FIELD = "email"
+
+    objects: ClassVar[UserManager] = UserManager()
+
+
+class Tenant(models.Model):
+    # The slug is in URLs, token audiences and the audit chain. It never changes, so it serves as the key.
+    slug = models.SlugField(primary_key=True, max_length=40)
+    name = models.CharField(max_length=100)
+    version = models.PositiveIntegerField(default=0, editable=False)
+    revision = models.BigIntegerField(default=0, editable=False, help_text="Goes up with any change in the tenant.")
+
+    # Only the operator sets these.
+    suspended = models.BooleanField(default=False)
+    private_networks = JSONTextField(default=list)
+    python_tools = JSONTextField(default=list)
+    limits = JSONTextField(default=dict)
+
+    class Meta:
+        verbose_name = "tenant"
+        verbose_name_plural = "settings"
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.slug, tuple(self.private_networks))
+
+
+class Versioned(TenantModel):
+    """Something that admins curate. `catalog.editing` numbers its versions and keeps each one."""
+
+    version = models.PositiveIntegerField(default=0, editable=False)
+
+    class Meta(TenantModel.Meta):
+        abstract = True
+
+
+class Named(Versioned):
+    name = models.CharField(max_length=64)
+
+    class Meta(Versioned.Meta):
+        abstract = True
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="%(app_label)s_%(class)s_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Group(Named):
+    """A set of members. `everyone` is built in and has no row."""
+
+
+class Member(Versioned):
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    is_admin = models.BooleanField("admin", default=False)
+    is_approver = models.BooleanField("approver", default=False)
+    is_auditor = models.BooleanField("auditor", default=False)
+    groups = models.ManyToManyField(Group, related_name="members")
+
+    class Meta(Versioned.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="tenants_member_user")]
+
+    def __str__(self) -> str:
+        return self.user.email
+
+    @property
+    def roles(self) -> list[str]:
+        return [role for role in Role.values if getattr(self, f"is_{role}")]
