@@ -1,0 +1,1 @@
+"""What admins curate: tools and their rules, runbooks, prompts and toolsets, with versions and bundles."""

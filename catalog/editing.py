@@ -1,0 +1,127 @@
+"""The one way to change what a tenant curates. Bundles, console forms and the API all come through here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, Max, ProtectedError
+
+from audit import log
+from catalog.kinds import GROUPS, TOOLSETS
+from catalog.kinds.base import Author, Kind
+from catalog.models import Version
+from catalog.specs import place
+from foundation.jsontext import JSON
+from foundation.problems import Refused
+from foundation.scope import current_tenant
+from tenants.models import EVERYONE, Group, Tenant
+
+
+class Outdated(Refused):
+    """The editor did not start from the item's current version."""
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str
+    key: str
+    version: int
+    before: JSON | None
+    after: JSON | None
+
+    @property
+    def action(self) -> str:
+        return "deleted" if self.after is None else "created" if self.before is None else "updated"
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.kind} {self.key}"
+
+
+class Editor:
+    """Each change gets a version and an audit event. Get an editor from `editing`."""
+
+    def __init__(self, by: Author) -> None:
+        self.by = by
+        self.changes: list[Change] = []
+        self.mentioned_groups: set[str] = set()
+
+    def put(self, kind: Kind[Any, Any], document: Any, *, expected_version: int | None = None) -> Any:
+        """Create or replace an item, and return its row. An `expected_version` of 0 means that it must be new."""
+        spec = kind.spec.parse(document)
+        key = getattr(spec, kind.key)
+        row = kind.find(key)
+        _require_version(kind, key, row, expected_version)
+        self._ensure_groups(kind.mentioned_groups(spec))
+        before, hidden = (kind.document(row), kind.hidden(row)) if row else (None, None)
+        row = row or kind.model()
+        with place(), transaction.atomic():
+            kind.store(row, spec, self.by)
+        after = kind.document(row)
+        if row.version == 0 or (before, hidden) != (after, kind.hidden(row)):
+            row.version = self._record(kind, key, before if row.version else None, after, hidden != kind.hidden(row))
+            kind.model._default_manager.filter(pk=row.pk).update(version=row.version)
+        return row
+
+    def remove(self, kind: Kind[Any, Any], key: str, *, expected_version: int | None = None) -> None:
+        row = kind.find(key)
+        if row is None:
+            raise Refused(f"There is no {kind.name} {key!r}.")
+        _require_version(kind, key, row, expected_version)
+        kind.before_removal(row, self.by)
+        for toolset in row.toolsets.all() if hasattr(row, "toolsets") else ():
+            document = TOOLSETS.document(toolset)
+            document[kind.section].remove(key)
+            self.put(TOOLSETS, document)
+        before = kind.document(row)
+        try:
+            row.delete()
+        except ProtectedError as error:
+            users = ", ".join(sorted(map(str, error.protected_objects)))
+            raise Refused(f"The {kind.name} {key} is still used by {users}.") from None
+        self._record(kind, key, before, None)
+
+    def _ensure_groups(self, names: list[str]) -> None:
+        if new := set(names) - self.mentioned_groups - {EVERYONE}:
+            self.mentioned_groups |= new
+            for name in sorted(new - set(Group.objects.filter(name__in=new).values_list("name", flat=True))):
+                self.put(GROUPS, {"name": name})
+
+    def _record(
+        self, kind: Kind[Any, Any], key: str, before: JSON | None, after: JSON | None, new_secret: bool = False
+    ) -> int:
+        # Numbers go on after a deletion, so a name and a number never mean two different things.
+        number = 1 + Version.objects.filter(kind=kind.name, key=key).aggregate(n=Max("number", default=0))["n"]
+        change = Change(kind.name, key, number, before, after)
+        Version.objects.create(
+            kind=kind.name, key=key, number=number, document=after, author=self.by.name, via=self.by.via
+        )
+        data = {"via": self.by.via, "version": number, "before": before, "after": after}
+        data |= {"secret_changed": True} if new_secret else {}
+        log.record(log.Entry(f"{kind.name}.{change.action}", actor=self.by.name, subject=key, data=data))
+        self.changes.append(change)
+        return int(number)
+
+
+@contextmanager
+def editing(by: Author, *, dry_run: bool = False) -> Iterator[Editor]:
+    """Edit the tenant in scope, all or nothing, one editor at a time. A dry run is an edit that is rolled back."""
+    with transaction.atomic():
+        tenant = Tenant.objects.filter(slug=current_tenant())
+        tenant.select_for_update(no_key=True).get()
+        editor = Editor(by)
+        yield editor
+        if dry_run:
+            transaction.set_rollback(True)
+        elif editor.changes:
+            tenant.update(revision=F("revision") + 1)
+
+
+def _require_version(kind: Kind[Any, Any], key: str, row: Any, expected: int | None) -> None:
+    if expected is None or expected == (row.version if row else 0):
+        return
+    if expected == 0:
+        raise Refused(f"There already is a {kind.name} {key!r}.")
+    state = f"saved as version {row.version}" if row else "deleted"
+    raise Outdated(f"Someone else changed this {kind.name} after you opened it: it was {state}. Open it again.")

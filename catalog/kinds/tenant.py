@@ -1,0 +1,57 @@
+from ipaddress import ip_network
+from typing import Annotated
+
+from django.db.models import QuerySet
+from pydantic import AfterValidator, Field
+
+from catalog.kinds.base import Author, Kind
+from catalog.specs import Line, Name, Spec, shaped
+from foundation.jsontext import JSON
+from foundation.scope import current_tenant
+from tenants.models import Tenant
+
+OPERATOR_KEYS = ("suspended", "private_networks", "python_tools", "limits")
+
+
+class Limits(Spec):
+    calls_per_minute: int | None = Field(default=None, ge=1)
+    actor_calls_per_minute: int | None = Field(default=None, ge=1)
+
+
+class TenantSpec(Spec):
+    slug: Annotated[str, shaped(r"[a-z0-9][a-z0-9_-]{0,39}", "use up to 40 lower-case letters, digits and hyphens")]
+    name: Line = ""
+    suspended: bool = False
+    private_networks: list[Annotated[str, AfterValidator(lambda text: str(ip_network(text)))]] = []
+    python_tools: list[Name] = []
+    limits: Limits | None = None
+
+
+class TenantKind(Kind[Tenant, TenantSpec]):
+    """A key that the document leaves out keeps its value, so an admin's edit cannot undo the operator's."""
+
+    name = "tenant"
+    key = "slug"
+    columns = ("slug", "name", "suspended", "private_networks", "python_tools")
+    model = Tenant
+    spec = TenantSpec
+
+    def rows(self) -> QuerySet[Tenant]:
+        return Tenant.objects.filter(slug=current_tenant())
+
+    def for_admins(self, document: JSON) -> JSON:
+        return {key: value for key, value in document.items() if key not in OPERATOR_KEYS}
+
+    def references(self, row: Tenant) -> dict[str, object]:
+        return {"limits": row.limits or None}
+
+    def store(self, row: Tenant, spec: TenantSpec, by: Author) -> None:
+        if spec.slug != current_tenant():
+            raise ValueError(f"this is for the tenant {spec.slug!r}, but you are in {current_tenant()!r}")
+        given = spec.model_dump(exclude_unset=True, exclude_none=True)
+        for name, value in given.items():
+            if name in OPERATOR_KEYS:
+                by.require_operator(name)
+            setattr(row, name, value)
+        row.name = row.name or row.slug
+        row.save()

@@ -1,0 +1,162 @@
+from typing import Annotated, Any, Literal
+
+from django.db.models import QuerySet
+from pydantic import Field
+
+from catalog.conditions import check_condition
+from catalog.kinds.base import Author, Kind, look_up_one
+from catalog.kinds.content import check_template
+from catalog.models import OPERATION_KEY, OPERATION_REASON, OPERATION_STATUS, Runbook, Tool
+from catalog.rules import Rule
+from catalog.schemas import check_schema
+from catalog.specs import Line, Name, Paragraph, Spec, Uri, place, shaped
+from catalog.tools import IF_MATCH, input_schema_of, python_function
+from connectors.http.mapping import HttpMapping
+from connectors.models import Connection
+from foundation.jsontext import JSON
+from foundation.problems import Invalid
+
+
+class VersionSpec(Spec):
+    """How to read the version of the object that a write changes, and how to pass it on."""
+
+    tool: Name
+    arguments: dict[str, Any] = {}
+    # Without a pointer, the version is the response's ETag.
+    pointer: Annotated[str, shaped(r"(/([^~/]|~[01])*)+", "write a JSON Pointer, such as /version")] | None = None
+    send_as: Name | None = None
+
+
+class ToolSpec(Spec):
+    name: Name
+    title: Line = ""
+    description: Paragraph = ""
+    kind: Literal["read", "write"] | None = None
+    long_running: bool = False
+    connection: Name | None = None
+    http: HttpMapping | None = None
+    python: Line = ""
+    input_schema: dict[str, Any] | None = None
+    sensitive: list[Line] = []
+    target: Paragraph = ""
+    effect: Paragraph = ""
+    runbook: Uri | None = None
+    version: VersionSpec | None = None
+    rules: list[Rule] = Field(default=[], max_length=50)
+
+
+class ToolKind(Kind[Tool, ToolSpec]):
+    name = "tool"
+    columns = (
+        *("name", "title", "description", "kind", "long_running", "http", "python"),
+        *("input_schema", "sensitive", "target", "effect", "rules"),
+    )
+    model = Tool
+    spec = ToolSpec
+
+    def rows(self) -> QuerySet[Tool]:
+        return Tool.objects.select_related("tenant", "connection", "runbook", "version_reader")
+
+    def references(self, row: Tool) -> JSON:
+        return {
+            "connection": row.connection and row.connection.name,
+            "runbook": row.runbook and row.runbook.uri,
+            "version": row.version_reader and {"tool": row.version_reader.name, **row.version_check},
+        }
+
+    def mentioned_groups(self, spec: ToolSpec) -> list[str]:
+        return [rule.approvers for rule in spec.rules]
+
+    def store(self, row: Tool, spec: ToolSpec, by: Author) -> None:
+        if spec.name == OPERATION_STATUS:
+            raise Invalid.at("name", message="this is the name of a built-in tool")
+        self.assign(row, spec)
+        row.connection = look_up_one(Connection, "name", spec.connection, "connection")
+        row.runbook = look_up_one(Runbook, "uri", spec.runbook, "runbook")
+        row.version_reader = look_up_one(Tool, "name", spec.version.tool if spec.version else None, "version", "tool")
+        row.version_check = spec.version and {k: v for k, v in spec.version.document().items() if k != "tool"}
+        row.keep_in_scope()
+        row.kind = _check_python(row, spec) if spec.python else _check_http(spec)
+        properties = input_schema_of(row).get("properties", {})
+        _check_arguments(spec, properties)
+        _check_rules(row, spec, properties)
+        if row.kind == Tool.Kind.READ:
+            _check_read(spec)
+        else:
+            _check_write(row, spec, properties)
+        row.save()
+
+
+def _check_python(row: Tool, spec: ToolSpec) -> str:
+    for key in ("connection", "http", "input_schema"):
+        if getattr(spec, key) is not None:
+            raise Invalid.at(key, message="a Python tool does not take this; its function supplies it")
+    with place("python"):
+        function = python_function(row)
+    if spec.kind == "read" and function.kind != "read":
+        raise Invalid.at("kind", message=f"{spec.python} is declared a write in its code")
+    if spec.version and spec.version.send_as not in (None, *function.parameters.model_fields):
+        raise Invalid.at("version", "send_as", message=f"name the parameter of {spec.python} that takes the version")
+    return spec.kind or function.kind
+
+
+def _check_http(spec: ToolSpec) -> str:
+    if spec.connection is None or spec.http is None:
+        missing = "http" if spec.connection else "connection"
+        raise Invalid.at(missing, message="a tool needs a connection with an http request, or a python function")
+    schema = spec.input_schema or {"type": "object"}
+    with place("input_schema"):
+        check_schema(schema)
+        if schema.get("type") != "object":
+            raise Invalid.at("type", message="the arguments must be `type: object`")
+    for name in spec.http.placeholders:
+        if name not in schema.get("properties", {}) and name != (spec.version and spec.version.send_as):
+            raise Invalid.at("http", "path", message=f"{{{name}}} is not a property in input_schema")
+    return spec.kind or Tool.Kind.WRITE
+
+
+def _check_arguments(spec: ToolSpec, properties: JSON) -> None:
+    for index, name in enumerate(spec.sensitive):
+        if name not in properties:
+            raise Invalid.at("sensitive", index, message=f"the tool has no argument {name!r}")
+    for key in ("target", "effect"):
+        with place(key):
+            check_template(getattr(spec, key), properties)
+
+
+def _check_rules(row: Tool, spec: ToolSpec, properties: JSON) -> None:
+    for index, rule in enumerate(spec.rules):
+        if rule.waits and row.kind == Tool.Kind.READ:
+            raise Invalid.at("rules", index, "then", message="a read can be allowed or denied; only a write can wait")
+        if rule.when:
+            with place("rules", index, "when"):
+                check_condition(rule.when, properties)
+        elif index < len(spec.rules) - 1:
+            raise Invalid.at("rules", index + 1, message="this rule is never reached: the one before it has no `when`")
+
+
+def _check_read(spec: ToolSpec) -> None:
+    for key in ("version", "effect"):
+        if getattr(spec, key):
+            raise Invalid.at(key, message="only a write has this")
+
+
+def _check_write(row: Tool, spec: ToolSpec, properties: JSON) -> None:
+    for name in {OPERATION_KEY, OPERATION_REASON} & properties.keys():
+        raise Invalid.at("input_schema", message=f"Signalbox adds {name} to a write itself; leave it out")
+    if row.pk and (dependant := row.reads_version_for.first()):
+        raise Invalid.at("kind", message=f"{dependant} reads its version with this tool, so it must stay a read")
+    if spec.version is None or row.version_reader is None:
+        return
+    if row.version_reader.kind != Tool.Kind.READ or row.version_reader.pk == row.pk:
+        raise Invalid.at("version", "tool", message="the version must come from a read tool")
+    if spec.version.pointer is None and row.version_reader.python:
+        raise Invalid.at("version", "pointer", message="say where the version is in the tool's result, as in /version")
+    if spec.version.send_as != IF_MATCH and spec.version.send_as in properties:
+        raise Invalid.at("version", "send_as", message="Signalbox sets this argument, so leave it out of input_schema")
+    if (spec.version.send_as or "").lower() == IF_MATCH.lower() and spec.version.send_as != IF_MATCH:
+        raise Invalid.at("version", "send_as", message=f"write the header as {IF_MATCH}")
+    for name, value in spec.version.arguments.items():
+        if isinstance(value, str):
+            with place("version", "arguments", name):
+                check_template(value, properties)

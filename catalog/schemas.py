@@ -1,0 +1,195 @@
+"""JSON Schema with bounded cost: no reference leaves the schema, patterns run in linear time, steps are counted."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from functools import cache, lru_cache
+from itertools import islice
+from typing import Any
+
+import re2
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from referencing import Registry, Specification
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import specification_with
+
+from foundation.jsontext import JSON, canonical, normalized
+from foundation.problems import Invalid
+from foundation.text import shorten
+
+MAX_SCHEMA_CHARACTERS = 200_000
+_MAX_STEPS = 100_000
+_MAX_FAULTS = 5
+
+_steps_left: ContextVar[list[int]] = ContextVar("schema_steps_left")
+
+Keyword = Callable[[Any, Any, Any, JSON], Iterator[ValidationError]]
+
+
+class _OverBudget(Exception):
+    pass
+
+
+def _spend(steps: int) -> None:
+    left = _steps_left.get()
+    left[0] -= steps
+    if left[0] < 0:
+        raise _OverBudget
+
+
+@lru_cache(maxsize=1024)
+def _regex(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    options.max_mem = 1 << 20
+    return re2.compile(re2.sub(r"\\u([0-9a-fA-F]{4})", r"\\x{\1}", pattern), options)
+
+
+def _matches(pattern: str, text: str) -> bool:
+    regex = _regex(pattern)
+    _spend(1 + len(text) * regex.programsize // 2000)
+    return regex.search(text) is not None
+
+
+def _pattern(validator: Any, pattern: str, instance: Any, schema: JSON) -> Iterator[ValidationError]:
+    if isinstance(instance, str) and not _matches(pattern, instance):
+        yield ValidationError("")
+
+
+def _pattern_properties(validator: Any, patterns: JSON, instance: Any, schema: JSON) -> Iterator[ValidationError]:
+    for name, value in instance.items() if isinstance(instance, dict) else ():
+        for pattern, subschema in patterns.items():
+            if _matches(pattern, name):
+                yield from validator.descend(value, subschema, path=name, schema_path=pattern)
+
+
+def _additional_properties(validator: Any, allowed: Any, instance: Any, schema: JSON) -> Iterator[ValidationError]:
+    for name, value in instance.items() if isinstance(instance, dict) else ():
+        if name in schema.get("properties", {}) or any(_matches(p, name) for p in schema.get("patternProperties", {})):
+            continue
+        if allowed is False:
+            yield ValidationError("", path=[name])
+        else:
+            yield from validator.descend(value, allowed, path=name)
+
+
+def _unique_items(validator: Any, unique: bool, instance: Any, schema: JSON) -> Iterator[ValidationError]:
+    if unique and isinstance(instance, list) and len({canonical(normalized(i)) for i in instance}) < len(instance):
+        yield ValidationError("")
+
+
+def _counted(keyword: Keyword) -> Keyword:
+    def counted(validator: Any, value: Any, instance: Any, schema: JSON) -> Iterator[ValidationError]:
+        _spend(1 + sum(len(part) for part in (value, instance) if isinstance(part, dict | list)) // 10)
+        for error in keyword(validator, value, instance, schema) or ():
+            _spend(1 + len(error.message) // 500)
+            yield error
+
+    return counted
+
+
+@cache
+def _bounded(dialect: Any) -> Any:
+    linear = {
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": _additional_properties,
+        "uniqueItems": _unique_items,
+    }
+    return validators.extend(dialect, {name: _counted(check) for name, check in (dialect.VALIDATORS | linear).items()})
+
+
+def _dialect(schema: JSON) -> tuple[Any, Specification[Any]]:
+    dialect: Any = validators.validator_for(schema, default=Draft202012Validator)
+    return dialect, specification_with(dialect.ID_OF(dialect.META_SCHEMA))
+
+
+def _subschemas(schema: Any, specification: Specification[Any]) -> Iterator[JSON]:
+    if isinstance(schema, dict):
+        yield schema
+        for child in specification.subresources_of(schema):
+            yield from _subschemas(child, specification)
+
+
+def check_schema(schema: JSON) -> None:
+    """Raise Invalid, with places inside the schema, unless it can be validated against safely."""
+    if len(canonical(schema)) > MAX_SCHEMA_CHARACTERS:
+        raise Invalid.at(message=f"a schema can have {MAX_SCHEMA_CHARACTERS:,} characters at most")
+    if not isinstance(schema.get("$schema", ""), str):
+        raise Invalid.at("$schema", message="it must be a URI")
+    dialect, specification = _dialect(schema)
+    try:
+        dialect.check_schema(schema, format_checker=None)
+    except SchemaError as error:
+        raise Invalid.at(*error.absolute_path, message=shorten(error.message, 200)) from None
+    parts = list(_subschemas(schema, specification))
+    if any("patternProperties" in p for p in parts) and any("unevaluatedProperties" in p for p in parts):
+        raise Invalid.at(message="patternProperties and unevaluatedProperties cannot be used in one schema")
+    resolver = Registry().resolver_with_root(specification.create_resource(schema))
+    known = {id(part) for part in parts}
+    for part in parts:
+        if "$id" in part and part is not schema:
+            raise Invalid.at(message="$id can stand only at the top of a schema")
+        for pattern in (*([part["pattern"]] if "pattern" in part else []), *part.get("patternProperties", {})):
+            _check_pattern(pattern)
+        for reference in (part[name] for name in ("$ref", "$dynamicRef") if name in part):
+            _check_reference(reference, resolver, known)
+
+
+def _check_pattern(pattern: str) -> None:
+    try:
+        _regex(pattern)
+    except re2.error:
+        message = f"the pattern {pattern!r} is not valid RE2, which has no look-around and no back-references"
+        raise Invalid.at(message=message) from None
+
+
+def _check_reference(reference: str, resolver: Any, known: set[int]) -> None:
+    try:
+        found = resolver.lookup(reference).contents
+    except (Unresolvable, ValueError, TypeError):
+        found = None
+    if not isinstance(found, bool) and id(found) not in known:
+        raise Invalid.at(message=f"the reference {reference!r} is not to a part of this schema; none is ever fetched")
+
+
+class Validator:
+    """For a schema that passed `check_schema`."""
+
+    def __init__(self, schema: JSON) -> None:
+        dialect, specification = _dialect(schema)
+        schema = copy.deepcopy(schema)
+        for part in _subschemas(schema, specification):
+            # On meeting $schema, jsonschema would switch to its own unbounded validator.
+            part.pop("$schema", None)
+        self._validator = _bounded(dialect)(schema, registry=Registry())
+
+    def faults(self, instance: Any) -> list[str]:
+        """What to correct, in words for a model. They never quote a value, which might be sensitive."""
+        token = _steps_left.set([_MAX_STEPS])
+        try:
+            errors = islice(self._validator.iter_errors(instance), _MAX_FAULTS)
+            return list(dict.fromkeys(map(_describe, errors)))
+        except (_OverBudget, RecursionError, OverflowError):
+            return ["the arguments are too large or too complex to check against this tool's schema"]
+        finally:
+            _steps_left.reset(token)
+
+
+def _describe(error: ValidationError) -> str:
+    place = shorten(".".join(map(str, error.absolute_path)), 100)
+    expected = shorten(canonical(error.validator_value), 300)
+    match error.validator:
+        case "required" | "dependentRequired":
+            fault = error.message
+        case "additionalProperties" if isinstance(error.schema, dict):
+            fault = f"not a known name; use only {shorten(canonical(list(error.schema.get('properties', {}))), 300)}"
+        case "type":
+            fault = f"must be of type {expected}"
+        case "enum":
+            fault = f"must be one of {expected}"
+        case None:
+            fault = "is not allowed"
+        case keyword:
+            fault = f"must satisfy {keyword}: {expected}"
+    return f"{place}: {fault}" if place else fault

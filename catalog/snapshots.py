@@ -1,0 +1,112 @@
+"""A tenant's catalog, compiled once for each revision, and who may use what in it."""
+
+import logging
+from dataclasses import dataclass
+
+from catalog.kinds import TOOLSETS
+from catalog.models import Prompt, Runbook, Tool
+from catalog.prompts import CompiledPrompt
+from catalog.tools import CompiledTool
+from connectors.models import Connection
+from foundation.jsontext import JSON
+from foundation.threads import in_database
+from tenants.actors import Actor
+from tenants.models import Tenant
+
+logger = logging.getLogger(__name__)
+
+_MAX_TENANTS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """What one caller may use, in name order. Listing and calling both read this and nothing else."""
+
+    tools: dict[str, CompiledTool]
+    runbooks: dict[str, Runbook]
+    prompts: dict[str, CompiledPrompt]
+
+    @property
+    def reads(self) -> list[str]:
+        return [name for name, tool in self.tools.items() if not tool.is_write]
+
+    @property
+    def writes(self) -> list[str]:
+        return [name for name, tool in self.tools.items() if tool.is_write]
+
+
+class Catalog:
+    def __init__(self, tenant: Tenant) -> None:
+        self.tenant = tenant
+        self.toolsets: dict[str, JSON] = {row.name: TOOLSETS.document(row) for row in TOOLSETS.rows()}
+        self.runbooks = {row.uri: row for row in Runbook.objects.all()}
+        self.prompts = {row.name: CompiledPrompt(row) for row in Prompt.objects.all()}
+        self.tools: dict[str, CompiledTool] = {}
+        connections: dict[int | None, Connection] = {row.pk: row for row in Connection.objects.all()}
+        for row in Tool.objects.select_related("runbook", "version_reader"):
+            row.tenant, row.connection = tenant, connections.get(row.connection_id)
+            try:
+                self.tools[row.name] = CompiledTool(row)
+            except ValueError as error:
+                logger.warning("The tool %s of %s is left out: %s", row.name, tenant.slug, error)
+        self._exposures: dict[tuple[str, ...], Exposure] = {}
+
+    def toolsets_for(self, actor: Actor) -> list[str]:
+        return [
+            name for name, toolset in self.toolsets.items() if not actor.groups.isdisjoint(toolset.get("groups", ()))
+        ]
+
+    def exposure(self, actor: Actor, toolset: str = "") -> Exposure:
+        """The one authorization function: all that the actor's toolsets hold, or just the named one of them."""
+        names = tuple(name for name in self.toolsets_for(actor) if toolset in ("", name))
+        if names not in self._exposures:
+
+            def keys(section: str) -> list[str]:
+                return sorted({key for name in names for key in self.toolsets[name].get(section, ())})
+
+            self._exposures[names] = Exposure(
+                {key: self.tools[key] for key in keys("tools") if key in self.tools},
+                {key: self.runbooks[key] for key in keys("runbooks")},
+                {key: self.prompts[key] for key in keys("prompts")},
+            )
+        return self._exposures[names]
+
+    def version_reader(self, tool: CompiledTool) -> CompiledTool | None:
+        reader = self.tools.get(tool.row.version_reader.name) if tool.row.version_reader else None
+        return None if reader is None or reader.is_write else reader
+
+    def definition(self, tool: CompiledTool) -> JSON:
+        """The version of each item that decides what a call of this tool does."""
+        parts = [part.row for part in (tool, self.version_reader(tool)) if part]
+        tools = {f"tool {row.name}": row.version for row in parts}
+        return tools | {f"connection {row.connection.name}": row.connection.version for row in parts if row.connection}
+
+
+_catalogs: dict[str, Catalog] = {}
+
+
+def catalog_for(actor: Actor) -> Catalog:
+    """The catalog of the actor's tenant, no older than the actor's rights. That tenant must be in scope."""
+    return _cached(actor) or _load(actor.tenant)
+
+
+async def catalog_for_async(actor: Actor) -> Catalog:
+    return _cached(actor) or await in_database(catalog_for, actor)
+
+
+def _cached(actor: Actor) -> Catalog | None:
+    catalog = _catalogs.get(actor.tenant)
+    return catalog if catalog and catalog.tenant.revision == actor.revision else None
+
+
+def _load(slug: str) -> Catalog:
+    while True:
+        tenant = Tenant.objects.get(slug=slug)
+        catalog = Catalog(tenant)
+        # The queries above are separate reads. They are of one revision only if no edit committed among them.
+        if Tenant.objects.filter(slug=slug, revision=tenant.revision).exists():
+            break
+    if len(_catalogs) >= _MAX_TENANTS:
+        _catalogs.pop(next(iter(list(_catalogs))), None)
+    _catalogs[slug] = catalog
+    return catalog

@@ -1,0 +1,159 @@
+"""A tool, ready to be listed and called. Its costly parts are built on first use."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+from catalog.models import OPERATION_KEY, OPERATION_REASON, Tool
+from catalog.rules import Policy
+from catalog.schemas import Validator
+from catalog.templating import Template
+from connectors.base import Connector
+from connectors.http.connector import HttpConnector
+from connectors.http.mapping import HttpMapping
+from connectors.python.connector import PythonConnector
+from connectors.python.registry import PythonTool, registry
+from foundation.jsontext import JSON, canonical
+from foundation.text import MASK
+
+IF_MATCH = "If-Match"
+MAX_REASON_LENGTH = 2000
+
+_KEY_SCHEMA = {
+    "type": "string",
+    "minLength": 1,
+    "maxLength": 200,
+    "description": (
+        "Names this one intended action. Make up a new, unique key (such as a UUID) for each action you intend. "
+        "If you repeat the call after an error, a timeout or a lost reply, send the same key and the same "
+        "arguments: you get the first call's result, and nothing happens twice."
+    ),
+}
+_REASON_SCHEMA = {
+    "type": "string",
+    "maxLength": MAX_REASON_LENGTH,
+    "description": "Why the user wants this, in their words. Leave it out if they gave no reason: they will be asked.",
+}
+_ONLY_A_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+
+
+def python_function(row: Tool) -> PythonTool:
+    """Raises ValueError in the same words whether the function is missing or is not granted to the tenant."""
+    function = registry.get(row.python)
+    if function is None or not function.is_among(row.tenant.python_tools):
+        raise ValueError(
+            f"no Python tool {row.python!r} is available to this tenant; the operator installs its app with "
+            "SIGNALBOX_APPS and grants it under tenant.python_tools"
+        )
+    return function
+
+
+def input_schema_of(row: Tool) -> JSON:
+    if row.python:
+        return python_function(row).input_schema(without=(row.version_check or {}).get("send_as"))
+    return dict(row.input_schema or {"type": "object", "properties": {}, "additionalProperties": False})
+
+
+class CompiledTool:
+    def __init__(self, row: Tool) -> None:
+        """Raises ValueError for a Python tool that is no longer available."""
+        self.row = row
+        self.name = row.name
+        self.function = python_function(row) if row.python else None
+        # The code may have become a write since the tool was saved.
+        self.is_write = Tool.Kind.WRITE in (row.kind, self.function and self.function.kind)
+        self.is_atomic = bool(self.function and self.function.atomic)
+        self.send_version_as: str | None = (row.version_check or {}).get("send_as")
+
+    @property
+    def is_operation(self) -> bool:
+        """Whether a call gets a durable record, and a status that can be asked for."""
+        return self.is_write or self.row.long_running
+
+    @cached_property
+    def connector(self) -> Connector:
+        if self.function:
+            return PythonConnector(self.function)
+        assert self.row.connection is not None
+        return HttpConnector(self.row.connection, HttpMapping.model_validate(self.row.http), self.row.tenant.reach)
+
+    @cached_property
+    def input_schema(self) -> JSON:
+        return input_schema_of(self.row)
+
+    @cached_property
+    def validator(self) -> Validator:
+        return Validator(self.input_schema)
+
+    @cached_property
+    def added_schema(self) -> JSON:
+        """The arguments that Signalbox adds to a write. They are never passed on."""
+        if not self.is_write:
+            return {"properties": {}, "required": []}
+        reason = {OPERATION_REASON: _REASON_SCHEMA} if any(r.get("require_reason") for r in self.row.rules) else {}
+        return {"properties": {OPERATION_KEY: _KEY_SCHEMA, **reason}, "required": [OPERATION_KEY]}
+
+    @cached_property
+    def added_validator(self) -> Validator:
+        return Validator(self.added_schema)
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy(self.row.rules, write=self.is_write)
+
+    @cached_property
+    def listing(self) -> JSON:
+        schema = self.input_schema
+        if self.is_write:
+            schema = schema | {
+                "properties": schema.get("properties", {}) | self.added_schema["properties"],
+                "required": [*schema.get("required", ()), OPERATION_KEY],
+            }
+        # A write is idempotent to a host, because a repeat carries the same key.
+        hints = {"readOnlyHint": not self.is_write, "destructiveHint": self.is_write, "idempotentHint": True}
+        description = self.row.description or (self.function.description if self.function else "")
+        title = {"title": self.row.title} if self.row.title else {}
+        return {"name": self.name, **title, "description": description, "inputSchema": schema, "annotations": hints}
+
+    def own_arguments(self, arguments: JSON) -> JSON:
+        return {name: value for name, value in arguments.items() if name not in self.added_schema["properties"]}
+
+    def masked(self, arguments: JSON) -> JSON:
+        return {name: MASK if name in self.row.sensitive else value for name, value in arguments.items()}
+
+    def secrets_in(self, arguments: JSON) -> list[str]:
+        return [text for name in self.row.sensitive for text in _leaves(arguments.get(name))]
+
+    def target(self, arguments: JSON) -> str:
+        return self._target.render(self.masked(arguments)) if self.row.target else ""
+
+    def effect(self, arguments: JSON) -> str:
+        return self._effect.render(self.masked(arguments))
+
+    def version_arguments(self, arguments: JSON) -> JSON:
+        """The arguments for the tool that reads the version. A bare `{{ name }}` keeps its JSON type."""
+        filled = {}
+        for name, value in self.row.version_check.get("arguments", {}).items():
+            if not isinstance(value, str):
+                filled[name] = value
+            elif not (bare := _ONLY_A_NAME.fullmatch(value)):
+                filled[name] = Template(value).render(arguments)
+            elif bare[1] in arguments:
+                filled[name] = arguments[bare[1]]
+        return filled
+
+    @cached_property
+    def _target(self) -> Template:
+        return Template(self.row.target)
+
+    @cached_property
+    def _effect(self) -> Template:
+        return Template(self.row.effect or f"Run {self.name}")
+
+
+def _leaves(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _leaves(item)]
+    if value is None or isinstance(value, bool):
+        return []
+    return [value if isinstance(value, str) else canonical(value)]

@@ -1,0 +1,112 @@
+"""YAML 1.2 as plain JSON values, with line numbers for errors."""
+
+import io
+import math
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, SequenceNode
+from ruamel.yaml.representer import SafeRepresenter
+
+from foundation.jsontext import MAX_DEPTH
+from foundation.problems import Invalid, Place, Problem
+
+MAX_BYTES = 20 * 1024 * 1024
+_MAX_SIZE_EXPANDED = 2 * MAX_BYTES
+
+
+class _Constructor(SafeConstructor):
+    """A date stays the text that was typed, as JSON has no dates."""
+
+
+class _Representer(SafeRepresenter):
+    def represent_str(self, data: Any) -> Any:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style="|" if "\n" in data else None)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+_Representer.add_representer(str, _Representer.represent_str)
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor, yaml.Representer = _Constructor, _Representer
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.default_flow_style = None
+    yaml.width = 120
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    return yaml
+
+
+def load(source: bytes | str) -> Any:
+    if len(source) > MAX_BYTES:
+        raise Invalid.at(message=f"the file is larger than {MAX_BYTES // 2**20} MB")
+    try:
+        return _plain(_yaml().load(source), (), [_MAX_SIZE_EXPANDED])
+    except (YAMLError, ValueError, TypeError, AssertionError) as error:
+        raise Invalid([_syntax_problem(error)]) from None
+    except RecursionError:
+        raise Invalid.at(message="the file is nested too deeply") from None
+
+
+def dump(value: Any) -> str:
+    stream = io.StringIO()
+    _yaml().dump(value, stream)
+    return stream.getvalue()
+
+
+def with_lines(error: Invalid, source: bytes | str) -> Invalid:
+    root = _yaml().compose(source)
+    return Invalid([Problem(p.place, p.message, _line(root, p.place)) for p in error.problems])
+
+
+def _syntax_problem(error: Exception) -> Problem:
+    # The parser's full message quotes the line, which may hold a secret.
+    if mark := getattr(error, "problem_mark", None):
+        cause = str(getattr(error, "problem", "")).partition(" with value ")[0]
+        return Problem((), f"this is not valid YAML: {cause}", mark.line + 1)
+    if hasattr(error, "position"):
+        return Problem((), f"byte {error.position} is a control character or is not UTF-8; save the file as UTF-8")
+    return Problem((), "this is not valid YAML: a value does not fit its tag")
+
+
+def _plain(value: Any, place: Place, budget: list[int]) -> Any:
+    """A copy made of JSON values. The budget stops aliases that multiply a small file."""
+    budget[0] -= 10 + (len(value) if isinstance(value, str) else 0)
+    if budget[0] < 0 or len(place) > MAX_DEPTH:
+        raise Invalid.at(*place[:5], message="this is too large or nested too deeply, once aliases are expanded")
+    if isinstance(value, dict):
+        return {_key(key): _plain(item, (*place, _key(key)), budget) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item, (*place, index), budget) for index, item in enumerate(value)]
+    if isinstance(value, str):
+        # A JSON file spells an emoji as two escapes, which YAML reads as two halves.
+        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16")
+    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise Invalid.at(*place, message="this is not text, a number, true, false, a list or a mapping")
+
+
+def _key(key: Any) -> str:
+    return "null" if key is None else str(key).lower() if isinstance(key, bool) else str(key)
+
+
+def _line(node: Any, place: Place) -> int | None:
+    if node is None:
+        return None
+    line = node.start_mark.line
+    for step in place:
+        if isinstance(node, SequenceNode) and isinstance(step, int) and step < len(node.value):
+            node = node.value[step]
+            line = node.start_mark.line
+        elif isinstance(node, MappingNode) and (pairs := [pair for pair in node.value if pair[0].value == step]):
+            key, node = pairs[0]
+            line = key.start_mark.line
+        else:
+            break
+    return int(line) + 1

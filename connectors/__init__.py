@@ -1,0 +1,1 @@
+"""Reaching a domain service, over HTTP or through a Python function."""

@@ -1,0 +1,76 @@
+"""What the gateway hands to any connector, and what it gets back."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, Protocol
+
+from foundation.jsontext import JSON
+from foundation.text import scrub
+from tenants.actors import Actor
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"  # It certainly had no effect.
+    STALE = "stale"  # The service refused it because the object has another version.
+    UNKNOWN = "unknown"  # It may have had an effect.
+    ASKING = "asking"  # It has done nothing yet, and needs answers first.
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: float
+    total: float | None = None
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Invocation:
+    actor: Actor
+    arguments: JSON
+    traceparent: str
+    # These are set for a write.
+    idempotency_key: str = ""
+    version: str | int | None = None
+    if_match: bool = False
+    # Answers to the questions that earlier attempts asked, by key.
+    answers: JSON = field(default_factory=dict)
+    report: Callable[[Progress], None] = lambda progress: None
+
+
+@dataclass(frozen=True)
+class Reply:
+    outcome: Outcome
+    # A few words of our own on what went wrong. They go into the audit log; the service's words never do.
+    reason: str = ""
+    # MCP content blocks, and the same information as a JSON value.
+    content: list[JSON] = field(default_factory=list)
+    data: Any = None
+    etag: str | None = None
+    # MCP input requests by key.
+    questions: JSON = field(default_factory=dict)
+
+    def without(self, secrets: Collection[str]) -> "Reply":
+        if not secrets:
+            return self
+        content = [
+            block | {"text": scrub(block["text"], secrets)} if "text" in block else block for block in self.content
+        ]
+        return replace(self, reason=scrub(self.reason, secrets), content=content, data=scrub(self.data, secrets))
+
+
+def text_block(text: str) -> JSON:
+    return {"type": "text", "text": text}
+
+
+class Connector(Protocol):
+    @property
+    def may_resend(self) -> bool:
+        """Whether a write that may have arrived can safely be sent again."""
+
+    def check(self, arguments: JSON) -> None:
+        """Raise Refused if the arguments could never be sent."""
+
+    async def call(self, invocation: Invocation) -> Reply:
+        """Make one attempt. Every failure comes back as a reply."""

@@ -1,0 +1,72 @@
+import django.db.models.deletion
+from django.db import migrations, models
+
+import foundation.fields
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("tenants", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Connection",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("version", models.PositiveIntegerField(default=0, editable=False)),
+                ("name", models.CharField(max_length=64)),
+                ("secret", foundation.fields.EncryptedField(editable=False, null=True)),
+                ("secret_env", models.CharField(blank=True, editable=False, max_length=100)),
+                ("type", models.CharField(default="http", max_length=10)),
+                ("url", models.TextField(verbose_name="URL")),
+                ("timeout", models.CharField(max_length=20)),
+                ("auth", foundation.fields.JSONTextField(null=True)),
+                ("honours_idempotency_key", models.BooleanField(default=False, verbose_name="honours Idempotency-Key")),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+                "abstract": False,
+                "base_manager_name": "objects",
+                "constraints": [models.UniqueConstraint(fields=("tenant", "name"), name="connectors_connection_name")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Webhook",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("version", models.PositiveIntegerField(default=0, editable=False)),
+                ("name", models.CharField(max_length=64)),
+                ("secret", foundation.fields.EncryptedField(editable=False, null=True)),
+                ("secret_env", models.CharField(blank=True, editable=False, max_length=100)),
+                ("format", models.CharField(choices=[("standard", "Standard"), ("slack", "Slack")], max_length=10)),
+                ("url", models.TextField(blank=True, verbose_name="URL")),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+                "abstract": False,
+                "base_manager_name": "objects",
+                "constraints": [models.UniqueConstraint(fields=("tenant", "name"), name="connectors_webhook_name")],
+            },
+        ),
+    ]

@@ -1,0 +1,76 @@
+"""What a Python tool is handed, and what it may raise."""
+
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from connectors.base import Invocation, Progress
+from foundation.jsontext import JSON
+
+Form = TypeVar("Form", bound=BaseModel)
+
+
+class ToolError(Exception):
+    """The tool did nothing. The message goes to the model, so say how to correct the call."""
+
+
+class Stale(ToolError):
+    """The object no longer has the version that the call was made for."""
+
+
+class InputNeeded(BaseException):
+    """Unwinds a tool that asked something. It is no Exception, so that a tool's own handlers let it through."""
+
+    def __init__(self, questions: JSON) -> None:
+        self.questions = questions
+
+
+class Context:
+    """The call in progress. Annotate a parameter with this class to receive it."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+
+    @property
+    def tenant(self) -> str:
+        """The tenant's slug."""
+        return self._invocation.actor.tenant
+
+    @property
+    def actor(self) -> str:
+        """The caller's email address."""
+        return self._invocation.actor.email
+
+    @property
+    def groups(self) -> frozenset[str]:
+        return self._invocation.actor.groups
+
+    @property
+    def operation_id(self) -> str:
+        """For a write, an id that no other write has. Pass it on as an idempotency key."""
+        return self._invocation.idempotency_key
+
+    @property
+    def version(self) -> str | int | None:
+        """For a write with a `version`, the version of the object that was asked for and approved."""
+        return self._invocation.version
+
+    def progress(self, done: float, total: float | None = None, message: str = "") -> None:
+        self._invocation.report(Progress(done, total, message))
+
+    def ask(self, key: str, message: str, form: type[Form]) -> Form | None:
+        """Ask the caller to fill in a form. Returns None if they decline.
+
+        The function stops here, and runs again from its first line once there is an answer, perhaps in another
+        process. So ask first and act afterwards. Hosts may fill in forms unseen: an answer is never an approval.
+        """
+        answer = self._invocation.answers.get(key)
+        if answer is None:
+            params = {"mode": "form", "message": message, "requestedSchema": form.model_json_schema()}
+            raise InputNeeded({key: {"method": "elicitation/create", "params": params}})
+        if answer.get("action") != "accept":
+            return None
+        try:
+            return form.model_validate(answer.get("content") or {})
+        except ValidationError:
+            raise ToolError(f"The answer to {key!r} does not fit the form.") from None
