@@ -1,0 +1,105 @@
+import uuid
+
+from django.db import models
+from django.urls import reverse
+
+from connectors.models import Webhook
+from foundation.fields import JSONTextField
+from foundation.jsontext import JSON, digest
+from foundation.origin import absolute
+from tenants.models import User
+from tenants.scoping import TenantModel
+
+
+class Approval(TenantModel):
+    """A call that waits for people. It has the id of its operation."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        APPROVED = "approved"
+        SPENT = "spent"
+        DENIED = "denied"
+        EXPIRED = "expired"
+        CANCELLED = "cancelled"
+        STALE = "stale"
+
+    id = models.UUIDField(primary_key=True)
+    requester = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # All that is bound and shown. It never changes.
+    request = JSONTextField()
+    approvers = models.CharField(max_length=64)
+    # Zero when the rule asks only for the requester's own confirmation.
+    quorum = models.PositiveSmallIntegerField()
+    awaits_requester = models.BooleanField()
+    reason = models.TextField(blank=True)
+    status = models.CharField(max_length=10, choices=Status, default=Status.PENDING)
+    created_at = models.DateTimeField("requested", auto_now_add=True)
+    expires_at = models.DateTimeField("expires")
+
+    class Meta(TenantModel.Meta):
+        indexes = [
+            models.Index(fields=["tenant", "-created_at"], name="approval_recent"),
+            models.Index(fields=["tenant", "status"], name="approval_status"),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.request["effect"])
+
+    @property
+    def shown(self) -> JSON:
+        return {**self.request, "reason": self.reason}
+
+    @property
+    def digest(self) -> str:
+        return digest(self.shown)
+
+    @property
+    def needs_reason(self) -> bool:
+        return bool(self.request["rule"].get("require_reason")) and not self.reason
+
+    @property
+    def url(self) -> str:
+        return absolute(reverse("operation", args=[self.tenant_id, self.pk]))
+
+
+class Decision(TenantModel):
+    class Kind(models.TextChoices):
+        APPROVED = "approved"
+        DENIED = "denied"
+        # The requester's own say-so. It never counts towards a quorum.
+        CONFIRMED = "confirmed"
+
+    approval = models.ForeignKey(Approval, models.CASCADE, related_name="decisions")
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    kind = models.CharField(max_length=10, choices=Kind)
+    comment = models.TextField(blank=True)
+    digest = models.CharField(max_length=64)
+    at = models.DateTimeField(auto_now_add=True)
+
+    class Meta(TenantModel.Meta):
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["approval", "user"], name="decision_once_per_person")]
+
+    def __str__(self) -> str:
+        return f"{self.user} {self.kind}"
+
+
+class Notification(TenantModel):
+    """The outbox. A row commits with its approval, and goes to one person or one webhook."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    approval = models.ForeignKey(Approval, models.CASCADE, related_name="notifications")
+    recipient = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    webhook = models.ForeignKey(Webhook, models.CASCADE, null=True, related_name="notifications")
+    attempts = models.PositiveSmallIntegerField(default=0)
+    # Empty once it is delivered or given up on.
+    due_at = models.DateTimeField("next attempt", null=True)
+    delivered_at = models.DateTimeField("delivered", null=True)
+    error = models.TextField("last error", blank=True)
+    created_at = models.DateTimeField("created", auto_now_add=True)
+
+    class Meta(TenantModel.Meta):
+        indexes = [models.Index(fields=["due_at"], name="notification_due", condition=models.Q(due_at__isnull=False))]
+
+    def __str__(self) -> str:
+        return str(self.recipient or f"webhook {self.webhook}")

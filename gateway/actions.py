@@ -1,0 +1,152 @@
+"""What people do to an operation: decide, confirm, answer, cancel, reconcile."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from approvals import services as approvals
+from approvals.models import Approval
+from audit import log
+from catalog.tools import MAX_REASON_LENGTH
+from foundation.jsontext import JSON
+from foundation.problems import Refused
+from foundation.text import visible
+from gateway import claims, lifecycle
+from gateway.models import Operation, Status
+from gateway.questions import CONFIRMATION, usable_answers
+from tenants.actors import Actor
+from tenants.models import Role
+
+
+def visible_to(actor: Actor) -> QuerySet[Operation]:
+    """Admins and auditors see all. Approvers see what is or was theirs to decide. Everyone sees their own."""
+    operations = lifecycle.operations()
+    if actor.has_role(Role.ADMIN, Role.AUDITOR):
+        return operations
+    mine = Q(actor_id=actor.user_id)
+    if actor.has_role(Role.APPROVER):
+        mine |= Q(approval__quorum__gt=0, approval__approvers__in=actor.groups)
+    return operations.filter(mine)
+
+
+def approvals_visible_to(actor: Actor) -> QuerySet[Approval]:
+    approvals = Approval.objects.select_related("requester", "operation__actor").prefetch_related("decisions__user")
+    return approvals if actor.has_role(Role.ADMIN, Role.AUDITOR) else approvals.filter(operation__in=visible_to(actor))
+
+
+def decide(operation_id: UUID, *, actor: Actor, approve: bool, comment: str, digest: str) -> None:
+    with _acting(operation_id, actor, "decide") as operation:
+        approval = _open_approval(operation)
+        approvals.decide(approval, actor=actor, approve=approve, comment=comment, digest=digest)
+        if not approve:
+            because = f" Their comment: {comment.strip()}" if comment.strip() else ""
+            lifecycle.finish(operation, Status.DENIED, f"{actor.email} denied it.{because}", by=actor.email)
+        _queue_if_granted(operation, approval)
+
+
+def confirm(operation_id: UUID, *, actor: Actor, reason: str, via: str) -> None:
+    with _acting(operation_id, actor, "confirm") as operation:
+        approval = _open_approval(operation)
+        approvals.confirm(approval, actor=actor, reason=reason, via=via)
+        _queue_if_granted(operation, approval)
+
+
+def answer_confirmation(operation_id: UUID, *, actor: Actor, responses: JSON) -> None:
+    """Take a host's answer to the confirmation form. Only the explicit field counts, either way.
+
+    A form that comes back declined or empty leaves the request waiting, because some hosts do that unseen.
+    """
+    response = responses.get(CONFIRMATION)
+    content = response.get("content") if isinstance(response, dict) and response.get("action") == "accept" else None
+    if not isinstance(content, dict):
+        return
+    if content.get("confirm") is True:
+        reason = content.get("reason")
+        confirm(operation_id, actor=actor, reason=reason if isinstance(reason, str) else "", via="form")
+    elif content.get("confirm") is False:
+        cancel(operation_id, actor=actor)
+
+
+def answer(operation_id: UUID, *, actor: Actor, responses: JSON) -> bool:
+    """Take answers to a running tool's questions, and say whether any fitted. It goes on once all are in."""
+    with _acting(operation_id, actor, "answer") as operation:
+        _require_requester(operation, actor)
+        answers = usable_answers(operation.questions, responses)
+        if not answers or operation.is_due:
+            return False
+        remaining = {key: question for key, question in operation.questions.items() if key not in answers}
+        lifecycle.update(
+            operation,
+            answers=(operation.answers or {}) | answers,
+            questions=remaining,
+            due_at=operation.due_at if remaining else timezone.now(),
+        )
+        lifecycle.record(operation, "operation.answered", questions=list(answers))
+        return True
+
+
+def can_cancel(operation: Operation) -> bool:
+    """A write that a worker holds, or that may have been sent, is past cancelling."""
+    return operation.is_open and not (operation.is_write and (operation.lease or operation.sent_at))
+
+
+def cancel(operation_id: UUID, *, actor: Actor) -> None:
+    with _acting(operation_id, actor, "cancel") as operation:
+        _require_requester(operation, actor)
+        if not can_cancel(operation):
+            raise Refused(f"It is too late to cancel: the operation is {operation.status}.")
+        lifecycle.finish(operation, Status.CANCELLED, "The requester cancelled it.", by=actor.email)
+
+
+def can_reconcile(operation: Operation, actor: Actor) -> bool:
+    return operation.status == Status.UNKNOWN and actor.has_role(Role.ADMIN, Role.APPROVER)
+
+
+def reconcile(operation_id: UUID, *, actor: Actor, happened: bool, reason: str) -> None:
+    """Record what a person found out about an unknown outcome. Nothing is sent."""
+    with _acting(operation_id, actor, "reconcile") as operation:
+        if not can_reconcile(operation, actor):
+            raise Refused("Only an unknown outcome can be reconciled, by an admin or an approver.")
+        if not 0 < len(reason.strip()) <= MAX_REASON_LENGTH:
+            raise Refused(f"Say how you know, in up to {MAX_REASON_LENGTH:,} characters.")
+        status = Status.SUCCEEDED if happened else Status.FAILED
+        detail = visible(f"{actor.email} checked and recorded this outcome: {' '.join(reason.split())}")
+        lifecycle.update(operation, status=status, detail=detail, result=None)
+        lifecycle.record(operation, "operation.reconciled", actor=actor.email, reason=reason.strip())
+
+
+@contextmanager
+def _acting(operation_id: UUID, actor: Actor, attempt: str) -> Iterator[Operation]:
+    """Lock the operation and bring it up to date. A refusal is audited and raised after the transaction commits."""
+    refusal = None
+    with lifecycle.locked(operation_id) as operation:
+        if operation.status == Status.PENDING:
+            claims.review(operation)
+        try:
+            yield operation
+        except Refused as error:
+            refusal = error
+            data = {"attempt": attempt, "detail": str(error)}
+            where = {"subject": operation.tool, "target": operation.target, "operation": str(operation.pk)}
+            log.record(log.Entry("operation.action_refused", actor.email, outcome="refused", data=data, **where))
+    if refusal:
+        raise refusal
+
+
+def _open_approval(operation: Operation) -> Approval:
+    if operation.status != Status.PENDING or operation.approval is None:
+        raise Refused(f"This request is no longer open: it is {operation.status}. {operation.detail}".strip())
+    return operation.approval
+
+
+def _require_requester(operation: Operation, actor: Actor) -> None:
+    if operation.actor_id != actor.user_id:
+        raise Refused("Only the requester can do that.")
+
+
+def _queue_if_granted(operation: Operation, approval: Approval) -> None:
+    if approval.status == Approval.Status.APPROVED:
+        lifecycle.update(operation, due_at=timezone.now())

@@ -1,0 +1,77 @@
+"""What a worker does with an operation that has come due."""
+
+from uuid import UUID, uuid4
+
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from approvals import services as approvals
+from approvals.models import Approval
+from gateway import lifecycle
+from gateway.binding import Lapsed, recheck
+from gateway.models import Operation, Status
+
+MAX_ATTEMPTS = 4
+
+
+def due() -> QuerySet[Operation]:
+    """Those whose time has come, and those that wait in a tenant where something was edited."""
+    edited = Q(status=Status.PENDING, revision__lt=F("tenant__revision"))
+    return Operation.objects.filter(Q(due_at__isnull=False), Q(due_at__lte=timezone.now()) | edited)
+
+
+def claim(operation_id: UUID) -> Operation | None:
+    """Lease the operation if it should run now. End it if it never can."""
+    with lifecycle.locked(operation_id) as operation:
+        if operation.status == Status.PENDING:
+            ready = _spend_approval(operation)
+        else:
+            ready = operation.is_due and _may_go_on(operation)
+        if not ready:
+            return None
+        lifecycle.update(
+            operation,
+            status=Status.RUNNING,
+            lease=uuid4(),
+            due_at=timezone.now() + lifecycle.LEASE,
+            attempts=operation.attempts + 1,
+        )
+        return operation
+
+
+def review(operation: Operation) -> None:
+    """End a locked, waiting operation that has expired or gone stale."""
+    try:
+        revision = recheck(operation).actor.revision
+    except Lapsed as lapse:
+        lifecycle.finish(operation, lapse.status, lapse.detail)
+    else:
+        if revision != operation.revision:
+            lifecycle.update(operation, revision=revision)
+
+
+def _spend_approval(operation: Operation) -> bool:
+    review(operation)
+    approval = operation.approval
+    if operation.status != Status.PENDING or approval is None or approval.status != Approval.Status.APPROVED:
+        return False
+    return approvals.spend(approval)
+
+
+def _may_go_on(operation: Operation) -> bool:
+    """For a running operation that nobody holds: it is queued, it was put off, or its worker died."""
+    if operation.questions:
+        lifecycle.finish(operation, Status.EXPIRED, "Its question was not answered in time.")
+    elif operation.sent_at and not _may_resend(operation):
+        detail = operation.detail or "The process that sent it stopped before it recorded an answer."
+        lifecycle.finish(operation, Status.UNKNOWN, detail)
+    elif operation.attempts >= MAX_ATTEMPTS:
+        lifecycle.finish(operation, Status.FAILED, operation.detail or f"It was interrupted {MAX_ATTEMPTS} times.")
+    return operation.is_open
+
+
+def _may_resend(operation: Operation) -> bool:
+    try:
+        return operation.attempts < MAX_ATTEMPTS and recheck(operation).tool.connector.may_resend
+    except Lapsed:
+        return False

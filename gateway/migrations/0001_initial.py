@@ -1,0 +1,108 @@
+import uuid
+
+import django.db.models.deletion
+from django.conf import settings
+from django.db import migrations, models
+
+import foundation.fields
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("approvals", "0001_initial"),
+        ("tenants", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Operation",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("key", models.TextField(verbose_name="operation key")),
+                ("client_id", models.CharField(max_length=255)),
+                ("client_name", models.CharField(max_length=255, verbose_name="client")),
+                ("toolset", models.CharField(blank=True, max_length=64)),
+                ("traceparent", models.CharField(max_length=55)),
+                ("tool", models.CharField(max_length=64)),
+                ("tool_version", models.PositiveIntegerField()),
+                ("definition", foundation.fields.JSONTextField()),
+                ("is_write", models.BooleanField()),
+                ("rule", foundation.fields.JSONTextField()),
+                ("target", models.TextField(blank=True)),
+                ("effect", models.TextField(blank=True)),
+                ("masked_arguments", foundation.fields.JSONTextField()),
+                ("arguments", foundation.fields.EncryptedField(null=True)),
+                ("arguments_mac", models.CharField(max_length=64)),
+                ("mac_key", foundation.fields.EncryptedField()),
+                ("object_version", foundation.fields.JSONTextField(null=True)),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("pending_approval", "Waiting"),
+                            ("running", "Running"),
+                            ("succeeded", "Succeeded"),
+                            ("failed", "Failed"),
+                            ("unknown", "Unknown"),
+                            ("stale", "Stale"),
+                            ("denied", "Denied"),
+                            ("expired", "Expired"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("detail", models.TextField(blank=True)),
+                ("result", foundation.fields.EncryptedField(null=True)),
+                ("progress", models.TextField(blank=True)),
+                ("questions", foundation.fields.JSONTextField(default=dict)),
+                ("answers", foundation.fields.EncryptedField(null=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="requested")),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("lease", models.UUIDField(null=True)),
+                ("attempts", models.PositiveSmallIntegerField(default=0)),
+                ("sent_at", models.DateTimeField(null=True, verbose_name="sent")),
+                ("revision", models.BigIntegerField()),
+                (
+                    "actor",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "approval",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="operation",
+                        to="approvals.approval",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+                "base_manager_name": "objects",
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="operation_due"
+                    ),
+                    models.Index(fields=["tenant", "-created_at"], name="operation_recent"),
+                    models.Index(fields=["status", "tenant"], name="operation_status"),
+                ],
+                "constraints": [models.UniqueConstraint(fields=("tenant", "actor", "key"), name="operation_key_once")],
+            },
+        ),
+    ]

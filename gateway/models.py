@@ -1,0 +1,97 @@
+import uuid
+
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from approvals.models import Approval
+from foundation.fields import EncryptedField, JSONTextField
+from foundation.origin import absolute
+from tenants.models import User
+from tenants.scoping import TenantModel
+
+
+class Status(models.TextChoices):
+    PENDING = "pending_approval", "Waiting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    STALE = "stale"
+    DENIED = "denied"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+class Operation(TenantModel):
+    """One write, or one call of a long-running read. Its status changes only through `gateway.lifecycle`."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    actor = models.ForeignKey(User, models.PROTECT, related_name="+")
+    key = models.TextField("operation key")
+    client_id = models.CharField(max_length=255)
+    client_name = models.CharField("client", max_length=255)
+    toolset = models.CharField(max_length=64, blank=True)
+    traceparent = models.CharField(max_length=55)
+
+    # What was asked for. None of it changes, except that the full arguments are erased at the end.
+    tool = models.CharField(max_length=64)
+    tool_version = models.PositiveIntegerField()
+    definition = JSONTextField()
+    is_write = models.BooleanField()
+    rule = JSONTextField()
+    target = models.TextField(blank=True)
+    effect = models.TextField(blank=True)
+    masked_arguments = JSONTextField()
+    arguments = EncryptedField(null=True)
+    # An HMAC of the full arguments. Its key is secret, or a short PIN could be found by trying them all.
+    arguments_mac = models.CharField(max_length=64)
+    mac_key = EncryptedField()
+    object_version = JSONTextField(null=True)
+    approval = models.OneToOneField(Approval, models.PROTECT, null=True, related_name="operation")
+
+    # How far it has come.
+    status = models.CharField(max_length=20, choices=Status)
+    detail = models.TextField(blank=True)
+    result = EncryptedField(null=True)
+    progress = models.TextField(blank=True)
+    questions = JSONTextField(default=dict)
+    answers = EncryptedField(null=True)
+    created_at = models.DateTimeField("requested", auto_now_add=True)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    # When a worker must next look: at the expiry, at once after quorum, or when the lease runs out.
+    due_at = models.DateTimeField(null=True)
+    lease = models.UUIDField(null=True)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    # Committed before a write leaves. From then on, it may have had its effect.
+    sent_at = models.DateTimeField("sent", null=True)
+    # The tenant's revision when a waiting operation was last found to be still valid.
+    revision = models.BigIntegerField()
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "actor", "key"], name="operation_key_once")]
+        indexes = [
+            models.Index(fields=["due_at"], name="operation_due", condition=models.Q(due_at__isnull=False)),
+            models.Index(fields=["tenant", "-created_at"], name="operation_recent"),
+            models.Index(fields=["status", "tenant"], name="operation_status"),
+        ]
+
+    def __str__(self) -> str:
+        return self.effect
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in (Status.PENDING, Status.RUNNING)
+
+    @property
+    def is_due(self) -> bool:
+        return self.due_at is not None and self.due_at <= timezone.now()
+
+    @property
+    def awaits_requester(self) -> bool:
+        return self.status == Status.PENDING and self.approval is not None and self.approval.awaits_requester
+
+    @property
+    def url(self) -> str:
+        return absolute(reverse("operation", args=[self.tenant_id, self.pk]))

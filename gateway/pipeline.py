@@ -1,0 +1,195 @@
+"""The one path of a tool call: find the exposed tool, validate, apply rules, execute or record, audit, answer."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from audit import log
+from catalog.models import OPERATION_KEY, OPERATION_STATUS
+from catalog.rules import Verdict
+from catalog.snapshots import Catalog, Exposure, catalog_for_async
+from catalog.tools import CompiledTool
+from connectors.base import Invocation, Outcome
+from foundation.jsontext import JSON
+from foundation.problems import Refused
+from foundation.text import MASK, shorten
+from foundation.threads import in_background, in_database
+from gateway import actions, lifecycle, limits, requests, standing, status_tool
+from gateway.binding import Clearance, arguments_mac
+from gateway.calls import LONGEST_WAIT, Call, NotFound
+from gateway.execution import Run
+from gateway.models import Operation
+from gateway.questions import LINK
+from gateway.results import error_result, read_result
+from gateway.standing import Standing
+from tenants.actors import Principal
+
+_WAIT_BEFORE_TASK = 5.0
+
+# Writes that this process is sending, so that it can finish them before it stops.
+in_flight: set[asyncio.Task[None]] = set()
+
+
+@dataclass(frozen=True)
+class Questions:
+    """A read needs these answered. The caller asks them, then repeats the call with the answers."""
+
+    requests: JSON
+
+
+async def exposure_for(principal: Principal) -> tuple[Catalog, Exposure]:
+    catalog = await catalog_for_async(principal.actor)
+    return catalog, catalog.exposure(principal.actor, principal.toolset)
+
+
+def tool_listings(exposure: Exposure) -> list[JSON]:
+    listings = [tool.listing for tool in exposure.tools.values()]
+    if any(tool.is_operation for tool in exposure.tools.values()):
+        listings.append(status_tool.LISTING)
+    return sorted(listings, key=lambda listing: listing["name"])
+
+
+async def call_tool(call: Call) -> JSON | Standing | Questions:
+    """Returns a tool result, or where the call's operation stands. Raises NotFound and Throttled."""
+    catalog, exposure = await exposure_for(call.principal)
+    await limits.admit(call, catalog.tenant)
+    if call.name == OPERATION_STATUS:
+        return await status_tool.call_status_tool(call)
+    tool = await _exposed_tool(call, exposure)
+    clearance = Clearance(call.principal.actor, catalog, tool)
+    try:
+        if tool.is_operation:
+            return await _operate(call, clearance)
+        return await _read(call, tool, _admit(call, tool))
+    except Refused as refusal:
+        known = tool.input_schema.get("properties", {})
+        arguments = {name: value if name in known else MASK for name, value in tool.masked(call.arguments).items()}
+        await log.record_async(_entry(call, tool, "invalid", arguments=arguments, rule=None, detail=str(refusal)))
+        return error_result(str(refusal))
+
+
+async def resume_call(call: Call, operation_id: str, responses: JSON) -> Standing:
+    """A later round of a call that has an operation. It is authorized afresh, and may carry the caller's answers."""
+    catalog, exposure = await exposure_for(call.principal)
+    await limits.admit(call, catalog.tenant)
+    tool = await _exposed_tool(call, exposure)
+    now = await in_database(_take_responses, call, operation_id, responses)
+    # Someone who agreed to open the link is on their way to the page, so wait for them.
+    on_the_way = now.operation.awaits_requester and responses.get(LINK, {}).get("action") == "accept"
+    now = await standing.wait(call.principal, now, _patience(call, tool), for_requester=on_the_way)
+    await log.record_async(call.entry("operation.read", now.operation.status, operation=operation_id))
+    return now
+
+
+def _take_responses(call: Call, operation_id: str, responses: JSON) -> Standing:
+    operation = standing.look(call.principal, operation_id).operation
+    # A refusal is audited, and the caller learns the rest from where the operation then stands.
+    with suppress(Refused):
+        if operation.awaits_requester:
+            actions.answer_confirmation(operation.pk, actor=call.principal.actor, responses=responses)
+        elif operation.questions:
+            actions.answer(operation.pk, actor=call.principal.actor, responses=responses)
+    return standing.look(call.principal, operation_id)
+
+
+async def _exposed_tool(call: Call, exposure: Exposure) -> CompiledTool:
+    if tool := exposure.tools.get(call.name):
+        return tool
+    # The values are left out: there is no telling which of them are sensitive.
+    await log.record_async(call.entry("tool.called", "not_found", arguments=dict.fromkeys(call.arguments, MASK)))
+    raise NotFound(f"Unknown tool: {shorten(call.name, 100)}. It may have been withdrawn; list the tools again.")
+
+
+def _patience(call: Call, tool: CompiledTool) -> float:
+    if not call.takes_task:
+        return LONGEST_WAIT
+    return 0 if tool.row.long_running else _WAIT_BEFORE_TASK
+
+
+def _admit(call: Call, tool: CompiledTool) -> Verdict:
+    """Raises Refused for arguments that the model can correct."""
+    arguments = tool.own_arguments(call.arguments)
+    faults = tool.validator.faults(arguments)
+    if tool.is_write:
+        faults += tool.added_validator.faults(call.arguments)
+    if faults:
+        raise Refused(f"Invalid arguments for {tool.name}: {'; '.join(faults)}. Nothing was done; correct the call.")
+    tool.connector.check(arguments | ({tool.send_version_as: "0"} if tool.send_version_as else {}))
+    return tool.policy.decide(arguments, call.principal.actor)
+
+
+def _entry(call: Call, tool: CompiledTool, outcome: str, **data: Any) -> log.Entry:
+    return call.entry("tool.called", outcome, tool_version=tool.row.version, **data)
+
+
+async def _read(call: Call, tool: CompiledTool, verdict: Verdict) -> JSON | Questions:
+    facts = {"arguments": tool.masked(call.arguments), "rule": verdict.as_json(), "target": tool.target(call.arguments)}
+    if verdict.rule.then != "allow":
+        await log.record_async(_entry(call, tool, "denied", detail=verdict.refusal, **facts))
+        return error_result(verdict.refusal)
+    invocation = Invocation(
+        call.principal.actor, call.arguments, call.traceparent, answers=call.answers, report=call.report
+    )
+    try:
+        reply = (await tool.connector.call(invocation)).without(tool.secrets_in(call.arguments))
+    except asyncio.CancelledError:
+        await log.record_async(_entry(call, tool, "cancelled", **facts))
+        raise
+    outcome = reply.outcome if reply.outcome in (Outcome.SUCCEEDED, Outcome.ASKING) else Outcome.FAILED
+    await log.record_async(_entry(call, tool, outcome.value, detail=reply.reason, **facts))
+    return Questions(reply.questions) if outcome == Outcome.ASKING else read_result(reply)
+
+
+async def _operate(call: Call, clearance: Clearance) -> Standing:
+    tool = clearance.tool
+    deadline = time.monotonic() + _patience(call, tool)
+    now = await _replay(call, tool)
+    if now is None:
+        verdict = _admit(call, tool)
+        operation = requests.draft(call, clearance, verdict)
+        # From here on the work belongs to the process: a host that disconnects cannot stop it half way.
+        begun = in_background(_begin(operation, call, clearance, verdict, deadline))
+        try:
+            now = Standing(await asyncio.shield(asyncio.wrap_future(begun)))
+        except requests.KeyTaken:
+            now = await _replay(call, tool)
+            assert now is not None
+    return await standing.wait(call.principal, now, deadline - time.monotonic())
+
+
+async def _begin(
+    operation: Operation, call: Call, clearance: Clearance, verdict: Verdict, deadline: float
+) -> Operation:
+    await requests.open_operation(operation, call, clearance, verdict)
+    if operation.lease:
+        sending = asyncio.create_task(Run(operation, call.report).start(clearance))
+        in_flight.add(sending)
+        sending.add_done_callback(in_flight.discard)
+        await asyncio.wait([sending], timeout=max(0, deadline - time.monotonic()))
+        if not sending.done() or sending.exception():
+            # The copy in memory may hold changes that are not committed.
+            return await in_database(lifecycle.operations().get, pk=operation.pk)
+    return operation
+
+
+async def _replay(call: Call, tool: CompiledTool) -> Standing | None:
+    """The operation that this key already names. Raises Refused if the key was used for anything else."""
+    if not (tool.is_write and isinstance(call.arguments.get(OPERATION_KEY), str)):
+        return None
+    return await in_database(_find_earlier, call)
+
+
+def _find_earlier(call: Call) -> Standing | None:
+    earlier = lifecycle.operations().filter(actor_id=call.principal.actor.user_id, key=requests.key_of(call)).first()
+    if earlier is None:
+        return None
+    if earlier.tool != call.name or earlier.arguments_mac != arguments_mac(earlier.mac_key, call.arguments):
+        raise Refused(
+            f"This {OPERATION_KEY} already names a different call (operation {earlier.pk}, {earlier.tool}). Nothing "
+            "was done. To retry that call, repeat its arguments exactly; for a new action, make up a new key."
+        )
+    now = replace(standing.look(call.principal, earlier.pk), replayed=True)
+    log.record(requests.call_entry(call, now.operation, replayed=True))
+    return now

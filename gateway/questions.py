@@ -1,0 +1,48 @@
+"""What the requester is asked, and which of their answers count."""
+
+from typing import Any
+
+from catalog.schemas import Validator
+from catalog.tools import MAX_REASON_LENGTH
+from foundation.jsontext import JSON
+from foundation.text import shorten
+from gateway.models import Operation
+
+CONFIRMATION = "confirmation"
+LINK = "link"
+
+
+def confirmation_form(operation: Operation) -> JSON:
+    """The field is required and has no default, because some hosts accept an empty form without showing it."""
+    assert operation.approval is not None
+    then = "It then goes to an approver." if operation.approval.quorum else "It then runs."
+    fields: JSON = {"confirm": {"type": "boolean", "title": "Yes, I want this", "description": then}}
+    if operation.approval.needs_reason:
+        fields["reason"] = {"type": "string", "title": "Reason", "minLength": 1, "maxLength": MAX_REASON_LENGTH}
+    target = f" ({operation.target})" if operation.target else ""
+    params = {
+        "mode": "form",
+        "message": shorten(f"Confirm: {operation.effect}{target}", 2000),
+        "requestedSchema": {"type": "object", "properties": fields, "required": list(fields)},
+    }
+    return {CONFIRMATION: {"method": "elicitation/create", "params": params}}
+
+
+def link_to_page(operation: Operation) -> JSON:
+    message = shorten(f"Signalbox needs something from you before this goes on: {operation.effect}", 2000)
+    return {LINK: {"method": "elicitation/create", "params": {"mode": "url", "message": message, "url": operation.url}}}
+
+
+def usable_answers(questions: JSON, responses: JSON) -> JSON:
+    """The responses that answer an open question in the shape it asked for. The rest are ignored."""
+    return {key: responses[key] for key in questions if _fits(questions[key], responses.get(key))}
+
+
+def _fits(question: JSON, response: Any) -> bool:
+    if not isinstance(response, dict):
+        return False
+    if question["method"] != "elicitation/create":
+        return True
+    if response.get("action") == "accept" and (schema := question["params"].get("requestedSchema")):
+        return not Validator(schema).faults(response.get("content") or {})
+    return response.get("action") in ("accept", "decline", "cancel")

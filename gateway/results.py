@@ -1,0 +1,120 @@
+"""Tool results, in words that tell a model what to do next."""
+
+from typing import Any
+
+from approvals.models import Approval
+from catalog.models import OPERATION_KEY, OPERATION_STATUS
+from connectors.base import Outcome, Reply, text_block
+from foundation.jsontext import JSON
+from gateway.models import Operation, Status
+from gateway.standing import Standing
+from tenants.models import EVERYONE
+
+META_KEY = "signalbox/operation"
+# Below the smallest limit of the common hosts.
+MAX_TEXT = 40_000
+
+_ASK_AGAIN = f"If the user still wants it, call again with a new {OPERATION_KEY}."
+_ADVICE: dict[str, str] = {
+    Status.FAILED: f"It had no effect. Correct the cause, then call again with a new {OPERATION_KEY}.",
+    Status.STALE: f"It did not run. Read the current state first. {_ASK_AGAIN}",
+    Status.EXPIRED: f"It did not run. {_ASK_AGAIN}",
+    Status.CANCELLED: "It did not run.",
+    Status.DENIED: "It did not run. Tell the user, and do not try to get the same effect another way.",
+    Status.UNKNOWN: (
+        f"It may or may not have taken effect. Do not repeat it with a new {OPERATION_KEY}. Tell the user: an admin or "
+        "approver must check the service and record the outcome."
+    ),
+}
+
+
+def error_result(text: str) -> JSON:
+    return {"content": [text_block(text)], "isError": True}
+
+
+def read_result(reply: Reply) -> JSON:
+    if reply.outcome == Outcome.SUCCEEDED:
+        return _success(reply.content, reply.data)
+    return {"content": [text_block(reply.reason), *_fit(reply.content)[0]], "isError": True}
+
+
+def operation_result(standing: Standing) -> JSON:
+    operation = standing.operation
+    stored = (operation.result or {}) if standing.may_see_result else {}
+    words = text_block(describe(standing))
+    if operation.status == Status.SUCCEEDED:
+        result = _success(stored.get("content", []), stored.get("data"))
+        result["content"].append(words)
+    else:
+        # No structuredContent: some hosts would show it instead of the text, and so hide the link.
+        result = {"content": [words, *_fit(stored.get("content", []))[0]], "isError": True}
+    return result | {"_meta": operation_meta(standing)}
+
+
+def operation_meta(standing: Standing) -> JSON:
+    operation = standing.operation
+    return {
+        META_KEY: {
+            "id": str(operation.pk),
+            "status": str(operation.status),
+            "replayed": standing.replayed,
+            "approval_url": operation.url if operation.approval_id else None,
+        }
+    }
+
+
+def describe(standing: Standing) -> str:
+    operation = standing.operation
+    parts = [f"Operation {operation.pk}: {operation.status}."]
+    if standing.replayed:
+        parts.append(f"This {OPERATION_KEY} was used before, so this is the earlier call; nothing new was done.")
+    if operation.is_open:
+        parts.append(what_it_waits_for(operation))
+        parts.append(
+            f'For the outcome, call {OPERATION_STATUS} with id "{operation.pk}". Do not ask again with a new key.'
+        )
+    else:
+        parts += [operation.detail, _ADVICE.get(operation.status, "") if operation.is_write else ""]
+    if not standing.may_see_result:
+        parts.append("You may no longer use this tool, so its result is withheld.")
+    return " ".join(filter(None, parts))
+
+
+def what_it_waits_for(operation: Operation) -> str:
+    approval = operation.approval
+    if operation.questions:
+        return f"It has a question for the user, who can answer at {operation.url}"
+    if operation.status == Status.RUNNING or approval is None:
+        return f"It is running: {operation.progress}." if operation.progress else "It is running."
+    if approval.status != Approval.Status.PENDING:
+        return "It has the go-ahead and is about to run."
+    until = f"by {approval.expires_at:%Y-%m-%d %H:%M} UTC"
+    if approval.awaits_requester:
+        step = "give a reason" if approval.quorum else "confirm it"
+        return f"It has not run. If the user wants it, they must {step} {until} at {operation.url}"
+    group = "" if approval.approvers == EVERYONE else f" in the group {approval.approvers}"
+    who = f"{approval.quorum} approvers{group} approve" if approval.quorum > 1 else f"an approver{group} approves"
+    return f"It has not run. It runs by itself if {who} {until} at {operation.url}"
+
+
+def _success(content: list[JSON], data: Any) -> JSON:
+    blocks, whole = _fit(content)
+    result = {"content": blocks, "isError": False}
+    if data is not None and whole:
+        result["structuredContent"] = data if isinstance(data, dict) else {"result": data}
+    return result
+
+
+def _fit(content: list[JSON]) -> tuple[list[JSON], bool]:
+    size = sum(len(block.get("text", "")) for block in content)
+    if size <= MAX_TEXT:
+        return list(content), True
+    blocks, room = [], MAX_TEXT - 1000
+    for block in content:
+        if "text" not in block:
+            blocks.append(block)
+        elif room > 0:
+            blocks.append(block | {"text": block["text"][:room]})
+            room -= len(block["text"])
+    note = f"[Cut: the result has {size:,} characters, and only the first part is shown. Ask for less.]"
+    return [*blocks, text_block(note)], False

@@ -1,0 +1,93 @@
+"""The worker. Any number may run: each job is claimed in the database before anything is done."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django.db import Error as DatabaseError
+from django.db.models import QuerySet
+
+from approvals import outbox
+from foundation.scope import all_tenants, tenant_scope
+from foundation.threads import in_database
+from gateway import claims, execution
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.2
+_CHORE_SECONDS = 600
+_MAX_JOBS = 200
+# So that one tenant's slow service cannot take every slot.
+_MAX_JOBS_PER_TENANT = 20
+
+
+class Queue:
+    def __init__(self, due: Callable[[], QuerySet[Any]], handle: Callable[[UUID], Awaitable[None]]) -> None:
+        self._due, self._handle = due, handle
+        self.jobs: dict[tuple[str, UUID], asyncio.Task[None]] = {}
+
+    async def start_due_jobs(self) -> None:
+        load = Counter(tenant for tenant, _ in self.jobs)
+        busy = [tenant for tenant, count in load.items() if count >= _MAX_JOBS_PER_TENANT]
+        for tenant, key in await in_database(self._find, busy):
+            if (tenant, key) not in self.jobs and load[tenant] < _MAX_JOBS_PER_TENANT and len(self.jobs) < _MAX_JOBS:
+                load[tenant] += 1
+                self.jobs[tenant, key] = asyncio.create_task(self._run(tenant, key))
+
+    def _find(self, busy: list[str]) -> list[tuple[str, UUID]]:
+        with all_tenants():
+            due = self._due().exclude(tenant_id__in=busy).order_by("due_at")
+            return list(due.values_list("tenant_id", "pk")[:_MAX_JOBS])
+
+    async def _run(self, tenant: str, key: UUID) -> None:
+        try:
+            with tenant_scope(tenant):
+                await self._handle(key)
+        except Exception:
+            logger.exception("The job for %s failed. It comes due again.", key)
+            await asyncio.sleep(1)
+        finally:
+            del self.jobs[tenant, key]
+
+
+class Worker:
+    def __init__(self, chores: Sequence[Callable[[], None]] = ()) -> None:
+        self._queues = [Queue(claims.due, execution.attend), Queue(outbox.due, outbox.deliver)]
+        self._chores = chores
+        self._stopping = asyncio.Event()
+
+    @property
+    def jobs(self) -> list[asyncio.Task[None]]:
+        return [job for queue in self._queues for job in queue.jobs.values()]
+
+    async def start_due_jobs(self) -> None:
+        for queue in self._queues:
+            await queue.start_due_jobs()
+
+    async def run(self) -> None:
+        """Take jobs until `stop`. Those under way are left to finish."""
+        next_chores = 0.0
+        while not self._stopping.is_set():
+            pause = _POLL_SECONDS
+            try:
+                await self.start_due_jobs()
+                if time.monotonic() >= next_chores:
+                    next_chores = time.monotonic() + _CHORE_SECONDS
+                    for chore in self._chores:
+                        await in_database(chore)
+            except DatabaseError as error:
+                logger.warning("The worker cannot use the database: %s", error)
+                pause = 1
+            except Exception:
+                logger.exception("The worker's round failed.")
+                pause = 1
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), pause)
+
+    def stop(self) -> None:
+        self._stopping.set()
