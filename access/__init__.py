@@ -1,0 +1,1 @@
+"""OAuth, sign-in, and the way from a bearer token to a principal."""

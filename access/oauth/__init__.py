@@ -1,0 +1,1 @@
+"""The authorization server: django-oauth-toolkit, subclassed for several tenants and for real hosts."""

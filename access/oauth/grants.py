@@ -1,0 +1,63 @@
+"""Redeeming codes and rotating refresh tokens. Requests for one authorization take turns."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from access import tokens
+from access.endpoints import MCP_SCOPE
+from access.models import Authorization, RefreshToken
+from audit.log import SYSTEM
+from foundation.jsontext import JSON
+from foundation.problems import Refused
+from tenants.actors import actors
+
+# Hosts refresh from several processes at once. Within this time of a rotation, the old token still gets a pair.
+GRACE = timedelta(seconds=60)
+
+
+def exchange(authorization_id: int, generation: int, issued: JSON, *, with_assertion: bool) -> None:
+    """Store a new pair in exchange for the code (generation 0) or refresh token of this generation.
+
+    Each repeat within the grace gets a pair of its own, so no token has to be kept in the clear. All those pairs share
+    a generation, and the first of them to be used retires the rest.
+    """
+    now = timezone.now()
+    with transaction.atomic():
+        authorization = (
+            Authorization.objects.select_for_update().filter(pk=authorization_id, expires_at__gt=now).first()
+        )
+        actor = next(iter(actors(pk=authorization.member_id)), None) if authorization else None
+        if authorization is None or actor is None:
+            raise Refused("The authorization has expired, or the account no longer has access.")
+        if authorization.needs_assertion and not with_assertion:
+            raise Refused("This authorization needs the client's assertion.")
+        just_rotated = authorization.renewed_at is not None and now < authorization.renewed_at + GRACE
+        if generation == authorization.generation:
+            authorization.generation += 1
+            authorization.renewed_at, authorization.expires_at = now, now + tokens.IDLE_LIFETIME
+            authorization.needs_assertion = with_assertion
+            authorization.save()
+        elif not (generation and generation == authorization.generation - 1 and just_rotated):
+            tokens.revoke(
+                authorization, by=SYSTEM, why=f"A spent {'refresh token' if generation else 'code'} came back."
+            )
+            authorization = None
+        if authorization:
+            _store(authorization, actor.user_id, issued)
+            tokens.record(authorization, "token.refreshed" if generation else "token.issued", by=actor.email)
+    if authorization is None:
+        raise Refused("It was already used, so the authorization is revoked. Sign in again.")
+
+
+def _store(authorization: Authorization, user_id: int, issued: JSON) -> None:
+    lifetime = timedelta(seconds=issued["expires_in"])
+    tokens.store_access_token(authorization, issued["access_token"], scope=MCP_SCOPE, lifetime=lifetime)
+    RefreshToken.objects.create(
+        authorization=authorization,
+        application_id=authorization.client_id,
+        user_id=user_id,
+        token_checksum=tokens.checksum(issued["refresh_token"]),
+        generation=authorization.generation,
+    )

@@ -1,0 +1,58 @@
+"""What a person may consent to."""
+
+from dataclasses import dataclass
+
+from django.utils import timezone
+
+from access import tokens
+from access.endpoints import Endpoint
+from access.models import Authorization, Client
+from access.oauth.validator import CODE_LIFETIME
+from catalog.snapshots import Exposure, catalog_for
+from foundation.scope import tenant_scope
+from tenants.actors import Actor, actor_for, tenants_of
+from tenants.models import Tenant, User
+
+
+@dataclass(frozen=True)
+class Offer:
+    tenant: Tenant
+    actor: Actor
+    endpoint: Endpoint
+    exposure: Exposure
+
+    @property
+    def key(self) -> str:
+        return f"{self.tenant.slug} {self.endpoint.path}"
+
+
+def offers_for(user: User, asked: Endpoint | None) -> list[Offer]:
+    """One offer if the host named a tenant's endpoint. Otherwise the person chooses."""
+    offers = []
+    for tenant in tenants_of(user):
+        if asked and asked.tenant not in ("", tenant.slug):
+            continue
+        with tenant_scope(tenant.slug):
+            if (actor := actor_for(user.pk)) is None:
+                continue
+            catalog = catalog_for(actor)
+        toolsets = [Endpoint(tenant.slug, name) for name in catalog.toolsets_for(actor)]
+        offers += [
+            Offer(tenant, actor, endpoint, catalog.exposure(actor, endpoint.toolset))
+            for endpoint in (Endpoint(tenant.slug), *toolsets, Endpoint())
+            if asked in (None, endpoint)
+        ]
+    return offers
+
+
+def accept(offer: Offer, client: Client) -> Authorization:
+    if client.registration_source == Client.RegistrationSource.DCR:
+        Client.objects.filter(pk=client.pk).update(usable_until=None)
+    authorization = Authorization.objects.create(
+        member_id=offer.actor.member_id,
+        client=client,
+        endpoint=offer.endpoint.path,
+        expires_at=timezone.now() + CODE_LIFETIME,
+    )
+    tokens.record(authorization, "access.granted", by=offer.actor.email)
+    return authorization

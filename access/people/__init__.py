@@ -1,0 +1,1 @@
+"""How people sign in to the web pages."""

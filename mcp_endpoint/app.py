@@ -1,0 +1,108 @@
+"""The MCP endpoint as an ASGI application. It needs no lifespan events and keeps nothing between requests."""
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError
+from mcp_types.jsonrpc import HEADER_MISMATCH, INVALID_REQUEST
+
+from access import bearers
+from access.endpoints import Endpoint
+from foundation import origin
+from foundation.jsontext import JSON
+from foundation.threads import in_database
+from mcp_endpoint import envelope, server_requests
+from mcp_endpoint.dispatch import dispatch, unavailable
+from mcp_endpoint.exchange import MAX_BODY_BYTES, Disconnected, Exchange
+from mcp_endpoint.protocol import RpcError
+from tenants.actors import Principal
+
+logger = logging.getLogger(__name__)
+
+
+async def application(scope: Any, receive: Any, send: Any) -> None:
+    exchange = Exchange(scope, receive, send)
+    with suppress(Disconnected):
+        try:
+            await _serve(exchange)
+        except RpcError as error:
+            await _fail(exchange, error, None)
+        except (OperationalError, InterfaceError) as error:
+            logger.warning("The database is not available: %s", error)
+            await _fail(exchange, unavailable(), None)
+
+
+async def _serve(exchange: Exchange) -> None:
+    endpoint = Endpoint.at(exchange.path)
+    if endpoint is None:
+        raise RpcError(INVALID_REQUEST, "There is no MCP endpoint at this path.", status=404)
+    our_origin = _check_host_and_origin(exchange)
+    if exchange.method == "OPTIONS":
+        wanted = exchange.headers.get("access-control-request-headers", "")
+        return await exchange.respond(
+            204, access_control_allow_methods="GET, POST, DELETE", access_control_allow_headers=wanted
+        )
+    try:
+        principal = await bearers.authenticate_async(exchange.headers.get("authorization"), endpoint)
+    except bearers.Rejected as rejection:
+        challenge = rejection.challenge(endpoint, bearers.metadata_url(our_origin, exchange.path))
+        body = {"error": rejection.error or "unauthorized", "error_description": rejection.message}
+        return await exchange.respond(rejection.status, body, **({"www_authenticate": challenge} if challenge else {}))
+    if exchange.method != "POST":
+        return await exchange.respond(405, allow="POST")
+    message = await _read_message(exchange)
+    try:
+        return await _handle(exchange, message, principal)
+    except RpcError as error:
+        return await _fail(exchange, error, envelope.id_of(message))
+
+
+def _check_host_and_origin(exchange: Exchange) -> str:
+    our_origin = origin.from_host(exchange.headers.get("host", ""))
+    if our_origin is None:
+        raise RpcError(INVALID_REQUEST, "The Host header does not name this server; see SIGNALBOX_URL.", status=421)
+    if (page := exchange.headers.get("origin")) is not None:
+        if not (origin.is_ours(page) or page in settings.SIGNALBOX_BROWSER_ORIGINS):
+            raise RpcError(INVALID_REQUEST, "Pages of this Origin may not call this server.", status=403)
+        exchange.response_headers |= {
+            "access-control-allow-origin": page,
+            "access-control-expose-headers": "Mcp-Session-Id, WWW-Authenticate, Retry-After",
+            "vary": "Origin",
+        }
+    return our_origin
+
+
+async def _read_message(exchange: Exchange) -> JSON:
+    if exchange.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise RpcError(INVALID_REQUEST, "The Content-Type must be application/json.", status=415)
+    body = await exchange.body()
+    if body is None:
+        raise RpcError(INVALID_REQUEST, f"The body is larger than {MAX_BODY_BYTES:,} bytes.", status=413)
+    return envelope.parse(body)
+
+
+async def _handle(exchange: Exchange, message: JSON, principal: Principal) -> None:
+    if "method" not in message:
+        if not await in_database(server_requests.accept_response, principal, message.get("id"), message.get("result")):
+            raise RpcError(INVALID_REQUEST, "No request with this id is waiting for a response.", status=400)
+        return await exchange.respond(202)
+    if "id" not in message:
+        return await exchange.respond(202)
+    request = replace(envelope.to_request(message, principal, exchange.headers), notify=exchange.notify)
+    if not (request.is_modern or exchange.accepts_stream):
+        # A server request can only go out on a stream.
+        request = replace(request, capabilities={})
+    response = await exchange.attend(dispatch(request))
+    if request.method == "initialize":
+        exchange.response_headers[envelope.SESSION_HEADER] = envelope.new_session(request)
+    return await exchange.respond(200, response)
+
+
+async def _fail(exchange: Exchange, error: RpcError, request_id: str | int | None) -> None:
+    if error.code == HEADER_MISMATCH:
+        logger.info("Refused a request from %r: %s", exchange.headers.get("user-agent"), error.message)
+    retry = {429: error.data and error.data.get("retryAfter"), 503: 2}.get(error.status)
+    await exchange.respond(error.status, error.response(request_id), **({"retry_after": str(retry)} if retry else {}))

@@ -1,0 +1,89 @@
+"""From a request to its response. Every transport comes through here."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from django.db import InterfaceError, OperationalError
+from mcp_types import SERVER_INFO_META_KEY
+from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
+from mcp_types.methods import CLIENT_REQUESTS, validate_client_request
+from pydantic import ValidationError
+
+from foundation.jsontext import JSON
+from foundation.problems import Refused
+from foundation.scope import tenant_scope
+from foundation.text import shorten
+from gateway.limits import Throttled
+from mcp_endpoint import server_requests
+from mcp_endpoint.methods import content, server, tasks, tools
+from mcp_endpoint.protocol import SERVER_INFO, Request, RpcError
+
+logger = logging.getLogger(__name__)
+
+Handler = Callable[[Request], Awaitable[JSON]]
+
+# JSON-RPC leaves this range to implementations.
+THROTTLED = -32000
+
+_BOTH_ERAS: dict[str, Handler] = {
+    "tools/list": content.list_tools,
+    "tools/call": tools.call_tool,
+    "resources/list": content.list_resources,
+    "resources/templates/list": content.list_resource_templates,
+    "resources/read": content.read_resource,
+    "prompts/list": content.list_prompts,
+    "prompts/get": content.get_prompt,
+}
+_MODERN = _BOTH_ERAS | {
+    "server/discover": server.discover,
+    "tasks/get": tasks.get,
+    "tasks/update": tasks.update,
+    "tasks/cancel": tasks.cancel,
+}
+_LEGACY = _BOTH_ERAS | {"initialize": server.initialize, "ping": server.ping}
+
+
+def unavailable() -> RpcError:
+    return RpcError(INTERNAL_ERROR, "Signalbox cannot reach its database. Retry with the same arguments.", status=503)
+
+
+async def dispatch(request: Request) -> JSON:
+    """The response to a request that succeeds. Raises RpcError for any other."""
+    try:
+        with tenant_scope(request.principal.actor.tenant):
+            return {"jsonrpc": "2.0", "id": request.id, "result": await _result(request)}
+    except RpcError:
+        raise
+    except Throttled as error:
+        raise RpcError(THROTTLED, str(error), {"retryAfter": error.retry_after}, status=429) from None
+    except Refused as refusal:
+        raise RpcError(INVALID_PARAMS, str(refusal)) from None
+    except (OperationalError, InterfaceError) as error:
+        logger.warning("The database is not available: %s", error)
+        raise unavailable() from None
+    except Exception:
+        logger.exception("%s failed.", request.method)
+        raise RpcError(INTERNAL_ERROR, "Internal error. Retry with the same arguments.") from None
+
+
+async def _result(request: Request) -> JSON:
+    handler = (_MODERN if request.is_modern else _LEGACY).get(request.method)
+    if handler is None:
+        message = f"Method not found: {shorten(request.method, 100)}"
+        # To a 2025-era host, 404 would mean that its session is gone.
+        raise RpcError(METHOD_NOT_FOUND, message, status=404 if request.is_modern else 200)
+    _validate(request)
+    if not request.is_modern:
+        return await server_requests.converse(handler, request)
+    result = await handler(request)
+    return {"resultType": "complete", **result, "_meta": {SERVER_INFO_META_KEY: SERVER_INFO, **result.get("_meta", {})}}
+
+
+def _validate(request: Request) -> None:
+    if (request.method, request.version) not in CLIENT_REQUESTS:
+        return
+    try:
+        validate_client_request(request.method, request.version, request.params)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise RpcError(INVALID_PARAMS, shorten(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}", 300)) from None

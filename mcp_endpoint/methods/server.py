@@ -1,0 +1,40 @@
+"""What the server says about itself."""
+
+from foundation.jsontext import JSON
+from mcp_endpoint.protocol import LEGACY_VERSIONS, SERVER_INFO, TASKS, VERSIONS, Request
+
+_CAPABILITIES: JSON = {"tools": {}, "resources": {}, "prompts": {}}
+_INSTRUCTIONS = (
+    "Signalbox governs these tools. Read the runbooks (resources) before you act. A write takes an operation_key: make "
+    "up a new one for each action, and reuse it only to retry that action. If a write is waiting for approval, give "
+    "the user its link and check on it with operation_status."
+)
+
+
+def cacheable(request: Request, result: JSON, ttl_ms: int = 30_000) -> JSON:
+    """Everything depends on who asks, so nothing may be shared between callers."""
+    return result | {"ttlMs": ttl_ms, "cacheScope": "private"} if request.is_modern else result
+
+
+async def discover(request: Request) -> JSON:
+    capabilities: JSON = _CAPABILITIES | {"extensions": {TASKS: {}}}
+    result = {"supportedVersions": VERSIONS, "capabilities": capabilities, "instructions": _INSTRUCTIONS}
+    return cacheable(request, result)
+
+
+def agreed_version(params: JSON) -> str:
+    asked = params.get("protocolVersion")
+    return asked if isinstance(asked, str) and asked in LEGACY_VERSIONS else LEGACY_VERSIONS[0]
+
+
+async def initialize(request: Request) -> JSON:
+    return {
+        "protocolVersion": agreed_version(request.params),
+        "capabilities": _CAPABILITIES,
+        "serverInfo": SERVER_INFO,
+        "instructions": _INSTRUCTIONS,
+    }
+
+
+async def ping(request: Request) -> JSON:
+    return {}

@@ -1,0 +1,82 @@
+"""The Tasks extension. A task is a view of an operation, and has its id."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from django.utils import timezone
+from mcp_types.jsonrpc import INVALID_PARAMS
+
+from audit import log
+from audit.chain import timestamp
+from foundation.jsontext import JSON
+from foundation.problems import Refused
+from foundation.threads import in_database
+from gateway import actions, standing
+from gateway.calls import NotFound
+from gateway.models import Status
+from gateway.results import operation_meta, operation_result, what_it_waits_for
+from gateway.standing import Standing
+from mcp_endpoint import rounds
+from mcp_endpoint.protocol import TASKS, Request, RpcError
+
+# Longer than the longest approval (7 days) and the longest run (1 day) together.
+LIFETIME = timedelta(days=10)
+
+
+def created(now: Standing) -> JSON:
+    return {"resultType": "task", **_task(now)}
+
+
+async def get(request: Request) -> JSON:
+    now = await _find(request)
+    operation, task = now.operation, _task(now)
+    if operation.questions and now.may_see_result and not request.lacks(operation.questions):
+        return task | {"status": "input_required", "inputRequests": operation.questions}
+    if task["status"] != "completed":
+        return task
+    call = request.call(operation.tool)
+    await log.record_async(call.entry("operation.read", operation.status, operation=str(operation.pk)))
+    return task | {"result": {"resultType": "complete", **operation_result(now)}}
+
+
+async def update(request: Request) -> JSON:
+    if not isinstance(request.params.get("inputResponses"), dict):
+        raise RpcError(INVALID_PARAMS, "inputResponses must be an object.")
+    operation = (await _find(request)).operation
+    await in_database(actions.answer, operation.pk, actor=request.principal.actor, responses=rounds.responses(request))
+    return {}
+
+
+async def cancel(request: Request) -> JSON:
+    operation = (await _find(request)).operation
+    # The protocol asks only for an acknowledgement. If it was too late, the task's status says so.
+    with suppress(Refused):
+        await in_database(actions.cancel, operation.pk, actor=request.principal.actor)
+    return {}
+
+
+async def _find(request: Request) -> Standing:
+    if not request.takes_task:
+        raise RpcError.missing_capability({"extensions": {TASKS: {}}})
+    with suppress(NotFound):
+        now = await in_database(standing.look, request.principal, request.params.get("taskId"))
+        if timezone.now() < now.operation.created_at + LIFETIME:
+            return now
+    await log.record_async(request.call(request.method).entry("operation.read", "not_found"))
+    raise RpcError(INVALID_PARAMS, "There is no such task, or it has expired.")
+
+
+def _task(now: Standing) -> JSON:
+    operation = now.operation
+    status = "working" if operation.is_open else "cancelled" if operation.status == Status.CANCELLED else "completed"
+    message = what_it_waits_for(operation) if operation.is_open and now.may_see_result else operation.detail
+    return {
+        "taskId": str(operation.pk),
+        "status": status,
+        "statusMessage": message or operation.status,
+        "createdAt": timestamp(operation.created_at),
+        "lastUpdatedAt": timestamp(operation.updated_at),
+        "ttlMs": int(LIFETIME.total_seconds() * 1000),
+        "pollIntervalMs": 2000 if operation.status == Status.PENDING else 500,
+        "_meta": operation_meta(now),
+    }

@@ -1,0 +1,61 @@
+"""`tools/call`: hand the call to the pipeline, then answer in a way that this host can follow."""
+
+from dataclasses import replace
+from functools import partial
+
+from connectors.base import Progress
+from foundation.jsontext import JSON
+from gateway import pipeline, questions
+from gateway.pipeline import Questions
+from gateway.results import error_result, operation_result
+from gateway.standing import Standing
+from mcp_endpoint import rounds
+from mcp_endpoint.methods import tasks
+from mcp_endpoint.protocol import Request, RpcError
+
+
+async def call_tool(request: Request) -> JSON:
+    name = request.params["name"]
+    state, responses = await rounds.earlier_state(request, name), rounds.responses(request)
+    answers = state.get("answers", {}) | questions.usable_answers(state.get("questions", {}), responses)
+    call = request.call(name, answers=answers, takes_task=request.takes_task, report=partial(_report, request))
+    if "operation" in state:
+        standing = await pipeline.resume_call(call, state["operation"], responses)
+        return _present(request, replace(standing, replayed=state["replayed"]), already_asked=state["asked"])
+    match outcome := await pipeline.call_tool(call):
+        case Standing():
+            return _present(request, outcome, already_asked=[])
+        case Questions() if missing := request.lacks(outcome.requests):
+            if request.is_modern:
+                raise RpcError.missing_capability(missing)
+            return error_result("This tool needs to ask the user something, which this host cannot do.")
+        case Questions():
+            return rounds.ask(request, outcome.requests, {"questions": outcome.requests, "answers": answers})
+    return outcome
+
+
+def _present(request: Request, standing: Standing, already_asked: list[str]) -> JSON:
+    operation = standing.operation
+    if not operation.is_open:
+        return operation_result(standing)
+    # The ways to reach the requester, best first. Where they have nothing to do, nothing is asked.
+    ways = []
+    if operation.awaits_requester:
+        ways.append(questions.confirmation_form(operation))
+    elif operation.questions and not request.takes_task:
+        ways.append(operation.questions)
+    if ways and not request.takes_task:
+        ways.append(questions.link_to_page(operation))
+    asking = next((way for way in ways if not request.lacks(way)), None)
+    # Asking twice would loop for ever with a host that answers by itself.
+    if asking and list(asking) != already_asked:
+        state = {"operation": str(operation.pk), "replayed": standing.replayed, "asked": list(asking)}
+        return rounds.ask(request, asking, state)
+    return tasks.created(standing) if request.takes_task else operation_result(standing)
+
+
+def _report(request: Request, progress: Progress) -> None:
+    if (token := request.meta.get("progressToken")) is not None:
+        details = {"total": progress.total, "message": progress.message}
+        params = {"progressToken": token, "progress": progress.done} | {k: v for k, v in details.items() if v}
+        request.notify({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})

@@ -1,0 +1,79 @@
+"""A request as handlers see it, whatever transport and era it came in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+from mcp_types.jsonrpc import MISSING_REQUIRED_CLIENT_CAPABILITY
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from foundation.jsontext import JSON
+from gateway.calls import Call, continue_trace
+from tenants.actors import Principal
+
+LEGACY_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
+VERSIONS = (*MODERN_PROTOCOL_VERSIONS, *LEGACY_VERSIONS)
+TASKS = "io.modelcontextprotocol/tasks"
+SERVER_INFO = {"name": "signalbox", "title": "Signalbox", "version": version("signalbox-mcp")}
+
+
+class RpcError(Exception):
+    def __init__(self, code: int, message: str, data: Any = None, *, status: int = 200) -> None:
+        super().__init__(message)
+        self.code, self.message, self.data, self.status = code, message, data, status
+
+    @classmethod
+    def missing_capability(cls, capabilities: JSON) -> "RpcError":
+        message = "This needs a client capability that the request does not declare."
+        return cls(MISSING_REQUIRED_CLIENT_CAPABILITY, message, {"requiredCapabilities": capabilities}, status=400)
+
+    def response(self, request_id: str | int | None) -> JSON:
+        data = {} if self.data is None else {"data": self.data}
+        return {"jsonrpc": "2.0", "id": request_id, "error": {"code": self.code, "message": self.message, **data}}
+
+
+@dataclass(frozen=True)
+class Request:
+    principal: Principal
+    id: str | int
+    method: str
+    params: JSON
+    version: str
+    capabilities: JSON
+    # None where the transport has no headers.
+    headers: dict[str, str] | None = None
+    # Sends a message ahead of the response. It may be called from any thread.
+    notify: Callable[[JSON], None] = field(default=lambda message: None)
+
+    @property
+    def is_modern(self) -> bool:
+        return self.version in MODERN_PROTOCOL_VERSIONS
+
+    @property
+    def meta(self) -> JSON:
+        return self.params.get("_meta") or {}
+
+    @property
+    def takes_task(self) -> bool:
+        extensions = self.capabilities.get("extensions")
+        return self.is_modern and isinstance(extensions, dict) and TASKS in extensions
+
+    def call(self, name: str, **fields: Any) -> Call:
+        parent = self.meta.get("traceparent") or (self.headers or {}).get("traceparent")
+        return Call(self.principal, name, self.params.get("arguments") or {}, continue_trace(parent), **fields)
+
+    def lacks(self, questions: JSON) -> JSON:
+        """The capabilities that these input requests need and the client did not declare."""
+        missing: JSON = {}
+        for question in questions.values():
+            feature = question["method"].partition("/")[0]
+            declared = self.capabilities.get(feature)
+            if feature == "elicitation":
+                mode = question["params"].get("mode", "form")
+                # An empty declaration means forms.
+                if not isinstance(declared, dict) or mode not in (declared or {"form": {}}):
+                    missing.setdefault(feature, {})[mode] = {}
+            elif not isinstance(declared, dict):
+                missing[feature] = {}
+        return missing

@@ -1,0 +1,40 @@
+"""Multi round-trip requests: what the client is asked, and the state that ties its retry to the first round."""
+
+from datetime import timedelta
+from typing import Any
+
+from mcp_types.jsonrpc import INVALID_PARAMS
+
+from audit import log
+from foundation.jsontext import JSON, normalized
+from mcp_endpoint import sealing
+from mcp_endpoint.protocol import Request, RpcError
+
+LIFETIME = timedelta(minutes=15)
+
+
+def _purpose(request: Request) -> Any:
+    params = request.params
+    return [request.method, params.get("name"), params.get("uri"), normalized(params.get("arguments") or {})]
+
+
+def ask(request: Request, questions: JSON, state: JSON) -> JSON:
+    sealed = sealing.seal(state, request.principal, _purpose(request), LIFETIME)
+    return {"resultType": "input_required", "inputRequests": questions, "requestState": sealed}
+
+
+async def earlier_state(request: Request, name: str) -> JSON:
+    """What we sealed in the round before. Empty in a first round."""
+    token = request.params.get("requestState")
+    if token is None:
+        return {}
+    state = sealing.unseal(token, request.principal, _purpose(request)) if isinstance(token, str) else None
+    if state is None:
+        await log.record_async(request.call(name).entry("request_state.refused", "refused"))
+        raise RpcError(INVALID_PARAMS, "The requestState is not valid for this request, or has expired. Start again.")
+    return state
+
+
+def responses(request: Request) -> JSON:
+    given = request.params.get("inputResponses")
+    return {key: value for key, value in given.items() if isinstance(value, dict)} if isinstance(given, dict) else {}

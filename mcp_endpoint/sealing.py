@@ -1,0 +1,35 @@
+"""State that crosses the client: encrypted, bound to the principal and to a purpose, and expiring."""
+
+import json
+import time
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+from mcp.server.request_state import AESGCMRequestStateCodec, InvalidRequestState
+
+from foundation import keys
+from foundation.jsontext import JSON, canonical, digest
+from tenants.actors import Principal
+
+
+@cache
+def _codec() -> AESGCMRequestStateCodec:
+    return AESGCMRequestStateCodec(keys.derive("sealing"))
+
+
+def fingerprint(principal: Principal, purpose: Any = None) -> str:
+    return digest([principal.actor.tenant, principal.actor.member_id, principal.client_id, principal.toolset, purpose])
+
+
+def seal(state: JSON, principal: Principal, purpose: Any, lifetime: timedelta) -> str:
+    envelope = [fingerprint(principal, purpose), int(time.time() + lifetime.total_seconds()), state]
+    return _codec().seal(canonical(envelope).encode())
+
+
+def unseal(token: str, principal: Principal, purpose: Any) -> JSON | None:
+    try:
+        binding, expires, state = json.loads(_codec().unseal(token))
+    except InvalidRequestState:
+        return None
+    return state if binding == fingerprint(principal, purpose) and time.time() < expires else None

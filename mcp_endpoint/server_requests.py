@@ -1,0 +1,82 @@
+"""A 2025-era host has no `input_required`. Its questions go out as server requests, and we do its retry for it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+from mcp_types.jsonrpc import INTERNAL_ERROR
+
+from foundation.jsontext import JSON
+from foundation.scope import all_tenants, tenant_scope
+from foundation.threads import in_database
+from mcp_endpoint.models import ServerRequest
+from mcp_endpoint.protocol import Request, RpcError
+from mcp_endpoint.sealing import fingerprint
+from tenants.actors import Principal, actor_for
+
+_PATIENCE = timedelta(minutes=10)
+_POLL_SECONDS = 0.2
+_MAX_ROUNDS = 10
+_NO_ANSWER = {"action": "cancel"}
+
+
+async def converse(handler: Callable[[Request], Awaitable[JSON]], request: Request) -> JSON:
+    for _ in range(_MAX_ROUNDS):
+        result = await handler(request)
+        if result.get("resultType") != "input_required":
+            return result
+        responses = {key: await _ask(request, question) for key, question in result["inputRequests"].items()}
+        # Minutes may have passed, so the next round runs with the rights of this moment.
+        actor = await in_database(actor_for, request.principal.actor.user_id)
+        if actor is None:
+            raise RpcError(INTERNAL_ERROR, "You no longer have access to this tenant.")
+        retry = request.params | {"inputResponses": responses, "requestState": result["requestState"]}
+        request = replace(request, params=retry, principal=replace(request.principal, actor=actor))
+    raise RpcError(INTERNAL_ERROR, f"The tool still had questions after {_MAX_ROUNDS} rounds.")
+
+
+async def _ask(request: Request, question: JSON) -> JSON:
+    row = await in_database(
+        ServerRequest.objects.create, principal=fingerprint(request.principal), expires_at=timezone.now() + _PATIENCE
+    )
+    params = dict(question.get("params", {}))
+    if params.get("mode") == "url":
+        params["elicitationId"] = str(row.pk)
+    elif request.version != "2025-11-25":
+        params.pop("mode", None)
+    request.notify({"jsonrpc": "2.0", "id": str(row.pk), "method": question["method"], "params": params})
+    deadline = time.monotonic() + _PATIENCE.total_seconds()
+    while time.monotonic() < deadline:
+        await asyncio.sleep(_POLL_SECONDS)
+        if (response := await in_database(_collect, row.pk)) is not None:
+            return response
+    return _NO_ANSWER
+
+
+def _collect(request_id: UUID) -> JSON | None:
+    row = ServerRequest.objects.filter(pk=request_id, response__isnull=False).first()
+    if row is None:
+        return None
+    row.delete()
+    return dict(row.response)
+
+
+def accept_response(principal: Principal, request_id: Any, result: Any) -> bool:
+    """Leave a host's response for the instance that is waiting for it. False if nobody asked this caller that."""
+    try:
+        key = UUID(str(request_id))
+    except ValueError:
+        return False
+    with tenant_scope(principal.actor.tenant):
+        waiting = ServerRequest.objects.filter(pk=key, principal=fingerprint(principal), response__isnull=True)
+        return bool(waiting.update(response=result if isinstance(result, dict) else _NO_ANSWER))
+
+
+def clear_expired() -> None:
+    with all_tenants():
+        ServerRequest.objects.filter(expires_at__lt=timezone.now()).delete()
