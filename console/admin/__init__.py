@@ -1,0 +1,5 @@
+"""Importing this registers the console's admin classes."""
+
+from console.admin import activity, audit, catalog, people, tenant
+
+__all__ = ["activity", "audit", "catalog", "people", "tenant"]

@@ -1,0 +1,12 @@
+from django.contrib.admin import apps
+
+
+class AdminConfig(apps.SimpleAdminConfig):
+    """Only the console's own admin classes are registered. Those of libraries know nothing about tenants."""
+
+    default = False
+    default_site = "console.site.ConsoleSite"
+
+    def ready(self) -> None:
+        super().ready()
+        import console.admin  # noqa: F401

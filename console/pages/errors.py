@@ -1,0 +1,10 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+
+def form_expired(request: HttpRequest, reason: str = "") -> HttpResponse:
+    message = (
+        "Nothing was saved. The form was opened before you switched tenant or signed in again. Go back, copy what "
+        "you typed, and reload the page."
+    )
+    return render(request, "pages/notice.html", {"title": "This form is out of date", "message": message}, status=403)

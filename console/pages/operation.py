@@ -1,0 +1,119 @@
+"""An operation's page: where approvers decide, requesters confirm or cancel, and auditors follow its story."""
+
+import json
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET, require_http_methods
+
+from approvals import quorum
+from approvals.models import Approval
+from audit.models import Event
+from audit.receipts import issue_receipt
+from catalog.models import Version
+from console.pages.questions import question_forms
+from console.tenancy import ConsoleRequest
+from foundation.problems import Refused
+from gateway import actions, versions
+from gateway.models import Operation, Status
+from tenants.actors import Actor
+from tenants.models import Role
+
+
+@never_cache
+@require_http_methods(["GET", "POST"])
+def page(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpResponse:
+    operation = get_object_or_404(actions.visible_to(request.actor), pk=operation_id)
+    refusal = None
+    if request.method == "POST":
+        try:
+            messages.success(request, _act(request, operation))
+            return redirect(request.path)
+        except Refused as error:
+            refusal = error
+            operation = actions.visible_to(request.actor).get(pk=operation_id)
+    context = _context(operation, request.actor) | {"refusal": refusal}
+    return render(request, "pages/operation.html", context, status=409 if refusal else 200)
+
+
+@never_cache
+@require_GET
+def receipt(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpResponse:
+    get_object_or_404(actions.visible_to(request.actor), pk=operation_id)
+    if not request.actor.has_role(Role.ADMIN, Role.AUDITOR):
+        raise PermissionDenied
+    try:
+        signed = issue_receipt(str(operation_id), by=request.actor.email)
+    except Refused as refusal:
+        return render(request, "pages/notice.html", {"title": "No receipt", "message": refusal}, status=409)
+    disposition = f'attachment; filename="receipt-{operation_id}.json"'
+    return HttpResponse(json.dumps(signed, indent=2), "application/json", headers={"Content-Disposition": disposition})
+
+
+def _act(request: ConsoleRequest, operation: Operation) -> str:
+    form, actor = request.POST, request.actor
+    match form.get("decision") or form.get("action"):
+        case "approve" | "deny" as decision:
+            comment, digest = form.get("comment", ""), form.get("digest", "")
+            actions.decide(operation.pk, actor=actor, approve=decision == "approve", comment=comment, digest=digest)
+            return "Your approval is recorded." if decision == "approve" else "You denied it. It will not run."
+        case "confirm":
+            actions.confirm(operation.pk, actor=actor, reason=form.get("reason", ""), via="web")
+            return "Your confirmation is recorded."
+        case "cancel":
+            actions.cancel(operation.pk, actor=actor)
+            return "Cancelled. It will not run."
+        case "answer":
+            forms = question_forms(operation.questions, form)
+            responses = {question.key: question.response() for question in forms if question.is_valid()}
+            if not actions.answer(operation.pk, actor=actor, responses=responses):
+                raise Refused("That answer does not fit the question, or the question is no longer open.")
+            return "Your answer is recorded."
+        case "happened" | "did_not_happen" as finding:
+            actions.reconcile(operation.pk, actor=actor, happened=finding == "happened", reason=form.get("reason", ""))
+            return "The outcome is recorded."
+    raise Refused("Choose one of the buttons.")
+
+
+def _context(operation: Operation, actor: Actor) -> dict[str, Any]:
+    is_requester, approval = operation.actor_id == actor.user_id, operation.approval
+    reviews = actor.has_role(Role.ADMIN, Role.AUDITOR)
+    context = {
+        "operation": operation,
+        "approval": approval,
+        "arguments": list(operation.masked_arguments.items()),
+        "is_requester": is_requester,
+        "can_cancel": is_requester and actions.can_cancel(operation),
+        "can_reconcile": actions.can_reconcile(operation, actor),
+        "questions": question_forms(operation.questions) if is_requester else [],
+        "timeline": Event.objects.filter(operation=str(operation.pk)).order_by("seq")[:200] if reviews else [],
+        "has_receipt": reviews and not operation.is_open,
+        "is_moving": operation.is_open and not operation.questions and not (approval and approval.status == "pending"),
+    }
+    return context | (_approval_context(operation, approval, actor) if approval else {})
+
+
+def _approval_context(operation: Operation, approval: Approval, actor: Actor) -> dict[str, Any]:
+    is_waiting = operation.status == Status.PENDING and approval.status == Approval.Status.PENDING
+    obstacle = quorum.why_not_now(approval, actor)
+    linked = approval.request["runbook"]
+    # The requester may have no right to the runbook, or to the tool that reads the object.
+    privileged = operation.actor_id != actor.user_id
+    runbook = linked and Version.objects.filter(kind="runbook", key=linked["uri"], number=linked["version"]).first()
+    return {
+        "shown": approval.shown,
+        "privileged": privileged,
+        "runbook": runbook.document if runbook and privileged else None,
+        "decisions": approval.decisions.select_related("user"),
+        "is_waiting": is_waiting,
+        "is_overdue": is_waiting and approval.expires_at <= timezone.now(),
+        "can_decide": is_waiting and not obstacle,
+        "obstacle": obstacle if is_waiting else None,
+        "current_version": versions.peek(operation) if is_waiting and not obstacle else None,
+    }

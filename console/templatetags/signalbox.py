@@ -1,0 +1,39 @@
+import re
+from typing import Any
+
+from django import template
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+
+from foundation import text
+from foundation.jsontext import pretty
+from gateway.models import Status
+
+register = template.Library()
+
+# This preset escapes HTML and refuses javascript: links. Images are off, since loading one would tell its host.
+_markdown = MarkdownIt("js-default").disable("image")
+_SPELLED = re.compile(r"⟦U\+[0-9A-F]{4,6}⟧")
+
+
+@register.filter
+def untrusted(value: Any) -> SafeString:
+    """Escaped, with hidden characters spelled out and marked."""
+    return mark_safe(_SPELLED.sub(r"<mark>\g<0></mark>", escape(text.visible(str(value), keep="\n"))))
+
+
+@register.filter
+def as_json(value: Any) -> str:
+    return pretty(value)
+
+
+@register.filter
+def markdown(source: str) -> SafeString:
+    return mark_safe(str(_markdown.render(source)))
+
+
+@register.filter
+def badge(status: str) -> str:
+    label = "waiting" if status in (Status.PENDING, "pending") else str(status).replace("_", " ")
+    return format_html('<span class="badge badge-{}">{}</span>', status, label) if status else ""

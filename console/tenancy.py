@@ -1,0 +1,84 @@
+"""Which tenant a page is for. A URL or a cookie may name one, but only membership puts it in scope."""
+
+import re
+from collections.abc import Callable
+from typing import cast
+
+from django.conf import settings
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.middleware.csrf import rotate_token
+from django.shortcuts import render
+
+from catalog.kinds.base import Author
+from foundation.scope import tenant_scope
+from tenants.actors import Actor, actor_for, tenants_of
+from tenants.models import Tenant, User
+
+COOKIE = "signalbox_tenant"
+_TENANT_PAGE = re.compile(r"/t/([^/]+)/")
+
+
+class ConsoleRequest(HttpRequest):
+    """A request that TenantMiddleware has let through."""
+
+    user: User
+    actor: Actor
+    tenant: Tenant
+    tenants: list[Tenant]
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    return cast(ConsoleRequest, request).actor
+
+
+def author_of(request: HttpRequest) -> Author:
+    return Author(actor_of(request).email, "console")
+
+
+class TenantMiddleware:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: ConsoleRequest) -> HttpResponse:
+        named = _TENANT_PAGE.match(request.path)
+        if not (named or request.path.startswith("/admin/")):
+            return self.get_response(request)
+        if not request.user.is_authenticated:
+            return redirect_to_login(request.get_full_path())
+        request.tenants = tenants_of(request.user)
+        return self._enter(request, named[1]) if named else self._console(request)
+
+    def _console(self, request: ConsoleRequest) -> HttpResponse:
+        slugs, remembered = [tenant.slug for tenant in request.tenants], request.COOKIES.get(COOKIE)
+        if not slugs:
+            context = {"title": "No tenant", "message": "You are not a member of any tenant. Ask an admin to add you."}
+            return render(request, "pages/notice.html", context, status=403)
+        if request.method not in ("GET", "HEAD"):
+            if remembered not in slugs and (remembered or len(slugs) > 1):
+                raise PermissionDenied
+            return self._enter(request, remembered or slugs[0])
+        query = request.GET.copy()
+        slug = query.pop("tenant", [remembered if remembered in slugs else slugs[0]])[0]
+        if slug not in slugs:
+            raise Http404
+        if remembered and remembered != slug:
+            # Every form that is open now carries the old token, so none of them can save into the new tenant.
+            rotate_token(request)
+        onward = f"{request.path}?{query.urlencode()}".removesuffix("?")
+        response = HttpResponseRedirect(onward) if "tenant" in request.GET else self._enter(request, slug)
+        if remembered != slug:
+            response.set_cookie(COOKIE, slug, secure=settings.SESSION_COOKIE_SECURE, httponly=True, samesite="Lax")
+        return response
+
+    def _enter(self, request: ConsoleRequest, slug: str) -> HttpResponse:
+        tenant = next((tenant for tenant in request.tenants if tenant.slug == slug), None)
+        if tenant is None:
+            raise Http404
+        with tenant_scope(slug):
+            actor = actor_for(request.user.pk)
+            if actor is None:
+                raise Http404
+            request.actor, request.tenant = actor, tenant
+            return self.get_response(request)

@@ -1,0 +1,1 @@
+"""An example domain app: incidents and deployments, offered as Python tools. Only the demo installs it."""

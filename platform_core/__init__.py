@@ -1,0 +1,1 @@
+"""Wiring: settings, URLs, the ASGI application, the `signalbox` command and health checks."""

@@ -1,0 +1,54 @@
+"""The worker, with the housekeeping that it does for every layer."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.contrib.sessions.backends.db import SessionStore
+from django.db import connection
+from django.utils import timezone
+
+from access import tokens
+from access.oauth import registration
+from foundation import outbound
+from foundation.threads import in_background, wait_for
+from gateway import pipeline
+from gateway.worker import Worker
+from mcp_endpoint import server_requests
+
+DRAIN_SECONDS = 30
+
+
+def _clear_expired_cache() -> None:
+    with connection.cursor() as cursor:
+        now = connection.ops.adapt_datetimefield_value(timezone.now())
+        cursor.execute("DELETE FROM signalbox_cache WHERE expires < %s", [now])
+
+
+CHORES = (
+    tokens.clear_expired,
+    registration.clear_unused_clients,
+    server_requests.clear_expired,
+    SessionStore.clear_expired,
+    _clear_expired_cache,
+)
+
+
+@contextmanager
+def background_work(*, with_worker: bool) -> Iterator[None]:
+    """On the way out, let the writes that this process has begun finish."""
+    worker = Worker(CHORES)
+    running = in_background(worker.run()) if with_worker else None
+
+    async def drain() -> None:
+        worker.stop()
+        if running:
+            await asyncio.wrap_future(running)
+        if busy := [*worker.jobs, *pipeline.in_flight]:
+            await asyncio.wait(busy, timeout=DRAIN_SECONDS)
+        await outbound.close_sessions()
+
+    try:
+        yield
+    finally:
+        wait_for(drain())

@@ -1,0 +1,39 @@
+"""The `signalbox` command."""
+
+import os
+import sys
+
+from platform_core import home
+
+
+def main() -> None:
+    command = sys.argv[1] if len(sys.argv) > 1 else ""
+    if command == "demo":
+        from platform_core.demo import use_own_folder
+
+        use_own_folder()
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "platform_core.settings")
+
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+    from django.db import Error as DatabaseError
+
+    try:
+        if command in ("migrate", "demo"):
+            home.create()
+        try:
+            django.setup()
+        except (ImportError, ValueError) as error:
+            sys.exit(f"Signalbox could not start; check SIGNALBOX_APPS and its other settings: {error}")
+        execute_from_command_line(["signalbox", *sys.argv[1:]])
+    except DatabaseError as error:
+        sys.exit(f"The database cannot be used: {error}")
+    except BrokenPipeError:
+        # Whoever was reading has stopped, as `head` does. This keeps Python from reporting it at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (ImproperlyConfigured, OSError) as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,69 @@
+"""The demo's first start. Its history is not written into the tables: these calls go through the real pipeline."""
+
+from importlib.resources import files
+from typing import Any
+from uuid import uuid4
+
+from catalog import bundles
+from catalog.kinds.base import OPERATOR
+from foundation.scope import tenant_scope
+from foundation.threads import wait_for
+from gateway import actions, execution, pipeline, reading
+from gateway.calls import Call
+from gateway.standing import Standing
+from incidents import samples
+from tenants.actors import Actor, Principal, actors
+from tenants.models import Tenant
+
+
+def set_up() -> None:
+    for slug, history in (("acme", _acme), ("globex", _globex)):
+        if not Tenant.objects.filter(slug=slug).exists():
+            bundles.apply((files("incidents") / "bundles" / f"{slug}.yaml").read_bytes(), by=OPERATOR)
+            with tenant_scope(slug):
+                samples.create(slug)
+                history()
+
+
+def _acme() -> None:
+    ben, cho = _actor("ben@acme.example"), _actor("cho@acme.example")
+    _call(ben, "search_incidents", query="search")
+    _call(ben, "get_incident", id="inc-acme-2")
+    _call(ben, "list_deployments", service="search")
+    wait_for(reading.read_runbook(Call(_principal(ben), "runbook://checkout")))
+    note = {"incident_id": "inc-acme-2", "text": "Latency rose with 2.8.0.", "operation_key": str(uuid4())}
+    _call(ben, "add_note", **note)
+    _call(ben, "add_note", **note)
+    _decide(cho, _rollback(ben, "search", "2.7.3"), approve=True, comment="Matches the graphs.")
+    _decide(cho, _rollback(ben, "payments", "5.1.0"), approve=False, comment="Payments is healthy; look at checkout.")
+    _rollback(ben, "catalog", "3.3.9")
+
+
+def _globex() -> None:
+    gus = _actor("gus@globex.example")
+    _call(gus, "get_incident", id="inc-globex-1")
+    _call(gus, "list_deployments", service="checkout")
+
+
+def _actor(email: str) -> Actor:
+    return actors(user__email=email)[0]
+
+
+def _principal(actor: Actor) -> Principal:
+    return Principal(actor, "signalbox-demo", "Demo set-up")
+
+
+def _call(actor: Actor, tool: str, **arguments: Any) -> Any:
+    return wait_for(pipeline.call_tool(Call(_principal(actor), tool, arguments)))
+
+
+def _rollback(actor: Actor, service: str, release: str) -> Standing:
+    standing: Standing = _call(actor, "rollback", service=service, release=release, operation_key=str(uuid4()))
+    return standing
+
+
+def _decide(actor: Actor, standing: Standing, *, approve: bool, comment: str) -> None:
+    operation = standing.operation
+    assert operation.approval is not None
+    actions.decide(operation.pk, actor=actor, approve=approve, comment=comment, digest=operation.approval.digest)
+    wait_for(execution.attend(operation.pk))

@@ -1,0 +1,24 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from catalog import bundles, yamltext
+from catalog.kinds.base import OPERATOR
+from platform_core.management.base import SignalboxCommand, reading
+
+
+class Command(SignalboxCommand):
+    help = "Applies a YAML bundle: all of it, or none."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--dry-run", action="store_true", help="list the changes without making them")
+        parser.add_argument("--prune", action="store_true", help="also delete what the bundle does not list")
+
+    def handle(self, *, file: Path, dry_run: bool, prune: bool, **_: Any) -> None:
+        with reading(file), file.open("rb") as stream:
+            changes = bundles.apply(stream.read(yamltext.MAX_BYTES + 1), by=OPERATOR, dry_run=dry_run, prune=prune)
+        for change in changes:
+            self.stdout.write(str(change))
+        count = f"{len(changes) or 'No'} change{'s' * (len(changes) != 1)}"
+        self.say(f"{count} would be made. This was a dry run." if dry_run else f"{count} made.")

@@ -1,0 +1,28 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+
+from foundation.problems import Refused
+from foundation.threads import release_connection
+from platform_core import serving
+from platform_core.management.base import SignalboxCommand
+
+
+class Command(SignalboxCommand):
+    help = "Runs the web UI, the MCP endpoint and the worker."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1")
+        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--server", choices=["daphne", "uvicorn"], default="daphne")
+        parser.add_argument("--workers", type=int, default=1, metavar="N", help="how many server processes")
+        parser.add_argument("--no-worker", action="store_true", help="leave approved writes to `signalbox worker`")
+
+    def handle(self, *, host: str, port: int, server: str, workers: int, no_worker: bool, **_: Any) -> None:
+        if workers < 1:
+            raise Refused("--workers must be 1 or more.")
+        release_connection()
+        listener = serving.listen(host, port)
+        self.say(f"Signalbox is at {settings.SIGNALBOX_URL} ({server} on {host}:{listener.getsockname()[1]}).")
+        serving.serve(listener, server=server, processes=workers, with_worker=not no_worker)

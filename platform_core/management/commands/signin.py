@@ -1,0 +1,20 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from access.people.links import signin_link
+from catalog.kinds.base import OPERATOR
+from foundation.problems import Refused
+from platform_core.management.base import SignalboxCommand, find_user
+
+
+class Command(SignalboxCommand):
+    help = "Prints a sign-in link that works once, for 15 minutes."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("email")
+
+    def handle(self, *, email: str, **_: Any) -> None:
+        user = find_user(email)
+        if not user.is_active:
+            raise Refused(f"{user} is deactivated.")
+        self.stdout.write(signin_link(user, by=OPERATOR.name))

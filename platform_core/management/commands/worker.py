@@ -1,0 +1,20 @@
+import signal
+import threading
+from typing import Any
+
+from foundation.threads import release_connection
+from platform_core.background import background_work
+from platform_core.management.base import SignalboxCommand
+
+
+class Command(SignalboxCommand):
+    help = "Runs approved writes and long-running tools, sends notifications, and clears what has expired."
+
+    def handle(self, **_: Any) -> None:
+        release_connection()
+        stop = threading.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: stop.set())
+        with background_work(with_worker=True):
+            self.say("The worker is running.")
+            stop.wait()

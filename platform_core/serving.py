@@ -1,0 +1,113 @@
+"""Running the ASGI application under daphne or uvicorn, in one process or several."""
+
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+from importlib.util import find_spec
+from multiprocessing.connection import wait
+from typing import Any
+
+import django
+from django.conf import settings
+
+from foundation import outbound
+from foundation.problems import Refused
+from platform_core import home
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Bind first, so that a busy port is reported before anything else is printed."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise Refused(f"Cannot listen on {host}:{port} ({error}). Choose another with --port.") from None
+    listener.setblocking(False)
+    # Accepted connections inherit this. Without it, a small reply waits some 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if not os.environ.get("SIGNALBOX_URL"):
+        settings.SIGNALBOX_URL = f"http://{'[::1]' if ':' in host else '127.0.0.1'}:{listener.getsockname()[1]}"
+        home.remember_url(settings.SIGNALBOX_URL)
+    return listener
+
+
+def serve(listener: socket.socket, *, server: str = "daphne", processes: int = 1, with_worker: bool = True) -> None:
+    if find_spec(server) is None:
+        raise Refused(f"{server} is not installed. Install signalbox-mcp[{server}].")
+    if processes == 1:
+        return _serve_here(listener, server, with_worker)
+    context = multiprocessing.get_context("spawn")
+    children = [context.Process(target=_child, args=(listener, server, with_worker)) for _ in range(processes)]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        for child in children:
+            child.start()
+        wait([child.sentinel for child in children])
+        raise Refused("A server process ended, so the others are stopped too. Start Signalbox again.")
+    finally:
+        for child in filter(multiprocessing.process.BaseProcess.is_alive, children):
+            child.terminate()
+        for child in children:
+            child.join()
+
+
+def _child(listener: socket.socket, server: str, with_worker: bool) -> None:
+    django.setup()
+    _serve_here(listener, server, with_worker)
+
+
+def _serve_here(listener: socket.socket, server: str, with_worker: bool) -> None:
+    from platform_core.asgi import application
+    from platform_core.background import background_work
+
+    with background_work(with_worker=with_worker):
+        (_daphne if server == "daphne" else _uvicorn)(application, listener)
+
+
+def _daphne(application: Any, listener: socket.socket) -> None:
+    from daphne.server import Server, twisted_loop
+    from twisted.internet import reactor
+
+    class OnListener(Server):
+        """daphne's own endpoint for an open socket knows only IPv4."""
+
+        def __init__(self) -> None:
+            super().__init__(
+                application, endpoints=["the listener"], ready_callable=self.adopt, server_name="signalbox"
+            )
+            self.endpoints: list[str] = []
+
+        def adopt(self) -> None:
+            reactor.adoptStreamPort(listener.fileno(), listener.family, self.http_factory)
+
+    OnListener().run()
+    twisted_loop.run_until_complete(outbound.close_sessions())
+
+
+def _uvicorn(application: Any, listener: socket.socket) -> None:
+    import asyncio
+
+    import uvicorn
+
+    config = uvicorn.Config(
+        application,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=10,
+    )
+
+    async def run() -> None:
+        await uvicorn.Server(config).serve([listener])
+        await outbound.close_sessions()
+
+    # uvicorn raises the signal again once it has stopped. By default that would end the process before it drains.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
+        runner.run(run())

@@ -1,0 +1,202 @@
+"""Every setting that an operator can change is an environment variable, listed in docs/settings.md."""
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import environ
+from csp.constants import NONE, SELF
+
+from platform_core import home
+
+django_stubs_ext.monkeypatch()
+
+
+def _list(name: str) -> list[str]:
+    return os.environ.get(name, "").replace(",", " ").split()
+
+
+SIGNALBOX_URL = home.public_url()
+SIGNALBOX_APPS = _list("SIGNALBOX_APPS")
+SIGNALBOX_BROWSER_ORIGINS = [origin.rstrip("/") for origin in _list("SIGNALBOX_BROWSER_ORIGINS")]
+
+SECRET_KEY, *SECRET_KEY_FALLBACKS = home.root_keys() or [""]
+DEBUG = False
+
+_url = urlsplit(SIGNALBOX_URL)
+_loopback = _url.hostname in ("127.0.0.1", "localhost", "::1")
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"] if _loopback else [_url.hostname]
+
+INSTALLED_APPS = [
+    "platform_core",
+    "mcp_endpoint",
+    "console",
+    "gateway",
+    "access",
+    "approvals",
+    "catalog",
+    "connectors",
+    "tenants",
+    "audit",
+    "console.apps.AdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "csp",
+    "oauth2_provider",
+    "rest_framework",
+    "servestatic",
+    *SIGNALBOX_APPS,
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "servestatic.middleware.ServeStaticMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "console.tenancy.TenantMiddleware",
+]
+ROOT_URLCONF = "platform_core.urls"
+ASGI_APPLICATION = "platform_core.asgi.application"
+USE_I18N = False
+TIME_ZONE = "UTC"
+DATETIME_FORMAT = "Y-m-d H:i:s"
+
+# Pages. In a wheel the templates are inside this package; in a checkout they are beside it.
+_package = Path(__file__).resolve().parent
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [] if (_package / "templates").is_dir() else [_package.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+SERVESTATIC_USE_FINDERS = True
+DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 1024 * 1024
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000
+
+# Storage
+_database: dict[str, Any] = (
+    environ.Env.db_url_config(os.environ["DATABASE_URL"]) if os.environ.get("DATABASE_URL") else {}
+)
+_database = _database or {"ENGINE": "django.db.backends.sqlite3", "NAME": home.folder() / "signalbox.sqlite3"}
+if _database["ENGINE"].endswith("sqlite3"):
+    # IMMEDIATE takes the write lock at once, so transactions queue instead of failing when they start to write.
+    _pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
+    _database["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": _pragmas}
+else:
+    _pool = {"min_size": 1, "max_size": 20, "timeout": 5}
+    _database["OPTIONS"] = {"connect_timeout": 5, **_database.get("OPTIONS", {}), "pool": _pool}
+    _database["CONN_HEALTH_CHECKS"] = True
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "signalbox_cache",
+        # It holds throttles and spent assertions, which must expire and never be evicted.
+        "OPTIONS": {"MAX_ENTRIES": 10_000_000},
+    }
+}
+
+# Email. With no server named, each message becomes a file in the data folder.
+if os.environ.get("EMAIL_URL"):
+    vars().update(environ.Env.email_url_config(os.environ["EMAIL_URL"]))
+else:
+    EMAIL_BACKEND = "django.core.mail.backends.filebased.EmailBackend"
+    EMAIL_FILE_PATH = home.folder() / "mail"
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = os.environ.get("SIGNALBOX_EMAIL_FROM", f"signalbox@{'localhost' if _loopback else _url.hostname}")
+
+# Browsers
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _url.scheme == "https"
+SECURE_HSTS_SECONDS = 365 * 86400 if _url.scheme == "https" else 0
+SESSION_COOKIE_AGE = 12 * 3600
+CSRF_FAILURE_VIEW = "console.pages.errors.form_expired"
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        "img-src": [SELF, "data:"],
+        "form-action": [SELF],
+        "base-uri": [NONE],
+        "frame-ancestors": [NONE],
+        "object-src": [NONE],
+    }
+}
+
+# People
+AUTH_USER_MODEL = "tenants.User"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher", "access.hashers.GeneratedSecretHasher"]
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "admin:index"
+ACCOUNT_ADAPTER = "access.people.adapters.AccountAdapter"
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*", "password2*"]
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+ACCOUNT_EMAIL_SUBJECT_PREFIX = "[Signalbox] "
+ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
+ACCOUNT_SESSION_REMEMBER = True
+ALLAUTH_TRUSTED_PROXY_COUNT = int(os.environ.get("SIGNALBOX_PROXIES", 0))
+
+# OAuth. Token storage, rotation and client documents are in `access.oauth`, not in the toolkit's switches.
+OAUTH2_PROVIDER_APPLICATION_MODEL = "access.Client"
+OAUTH2_PROVIDER_GRANT_MODEL = "access.Grant"
+OAUTH2_PROVIDER_ACCESS_TOKEN_MODEL = "access.AccessToken"
+OAUTH2_PROVIDER_REFRESH_TOKEN_MODEL = "access.RefreshToken"
+OAUTH2_PROVIDER_ID_TOKEN_MODEL = "access.IDToken"
+OAUTH2_PROVIDER = {
+    "OAUTH2_VALIDATOR_CLASS": "access.oauth.validator.Validator",
+    "ACCESS_TOKEN_GENERATOR": "access.tokens.new_token",
+    "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
+    "SCOPES": {"mcp": "Use what is exposed to you"},
+    "PKCE_REQUIRED": True,
+    "ALLOW_LOCALHOST_LOOPBACK": True,
+    "CLIENT_SECRET_HASHER": "generated_secret",
+    "OAUTH_PRE_TOKEN_VALIDATION": [],
+}
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "EXCEPTION_HANDLER": "console.api.errors.handle",
+    "UNAUTHENTICATED_USER": None,
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        # Its warnings quote the path of each refused request, and a path can hold a sign-in link.
+        "django.request": {"level": "ERROR"},
+    },
+}
