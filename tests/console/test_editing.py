@@ -1,0 +1,129 @@
+from html.parser import HTMLParser
+
+import pytest
+
+from catalog.models import Tool
+from tests.support.world import KINDS, hidden_fields
+
+
+class Form(HTMLParser):
+    """What a browser would submit from a page's edit form."""
+
+    def __init__(self, page):
+        super().__init__()
+        self.values, self._open = {}, None
+        self.feed(page.text[page.text.index('id="content-main"') :])
+
+    def handle_starttag(self, tag, attributes):
+        given = dict(attributes)
+        if tag in ("select", "textarea"):
+            self._open = (tag, given["name"])
+        elif tag == "option" and "selected" in given:
+            self.values.setdefault(self._open[1], []).append(given["value"])
+        elif tag == "input" and given["type"] != "submit" and (given["type"] != "checkbox" or "checked" in given):
+            self.values.setdefault(given["name"], []).append(given.get("value", "on" * (given["type"] == "checkbox")))
+
+    def handle_data(self, data):
+        if self._open and self._open[0] == "textarea":
+            self.values[self._open[1]] = data.removeprefix("\n").replace("\n", "\r\n")
+
+    def handle_endtag(self, tag):
+        self._open = None if tag in ("select", "textarea") else self._open
+
+
+def url_of(world, kind, key, view="change"):
+    with world.scope():
+        row = KINDS[kind].find(key)
+    return f"/admin/{row._meta.app_label}/{row._meta.model_name}/{row.pk}/{view}/"
+
+
+@pytest.fixture
+def admin(acme):
+    return acme.browser("ana")
+
+
+def test_saving_any_form_untouched_changes_nothing(acme, admin):
+    acme.put("webhook", {"name": "chat", "format": "slack", "url": "https://chat.example/secret"})
+    acme.put("tool", {"name": "whoami", "python": "toolbox.whoami"})
+    before = len(acme.events())
+    items = [
+        *(("tool", name) for name in ("rollback", "get_service", "whoami")),
+        *(("runbook", "runbook://checkout"), ("prompt", "incident_review"), ("toolset", "oncall"), ("webhook", "chat")),
+        *(("connection", "deploys"), ("member", acme.email("cho")), ("group", "sre"), ("tenant", acme.slug)),
+    ]
+    for item in items:
+        page = admin.get(url := url_of(acme, *item))
+        assert "secret-123" not in page.text
+        assert admin.post(url, Form(page).values).status_code == 302, item
+    assert acme.events()[before:] == []
+
+
+def test_an_admin_makes_a_working_tool_with_forms_alone(acme, admin, deploys):
+    def add(model, **values):
+        assert admin.post(f"/admin/{model}/add/", {"opened_version": 0, **values}).status_code == 302
+
+    add("connectors/connection", name="api", url=deploys.url, timeout="5s", auth_type="bearer", secret="typed-in")
+    schema = "type: object\r\nproperties:\r\n  id: {type: string}"
+    add("catalog/tool", name="look", access="read", connection="api", method="GET", path="/x/{id}", input_schema=schema)
+    add("catalog/toolset", name="all", groups=["everyone"], tools=["look"])
+    assert not acme.host("dee").call("look", id="1")["isError"]
+    assert deploys.received[0].headers["Authorization"] == "Bearer typed-in"
+    event = acme.events("tool.created")[-1]
+    assert (event.actor, event.data["via"]) == (acme.email("ana"), "console")
+
+
+def test_a_mistake_is_shown_at_its_field(acme, admin):
+    url = url_of(acme, "tool", "rollback")
+    for field, value, words in (
+        ("rules", "- {when: 'args.x', then: allow}", "[0].when: the tool has no"),
+        ("path", "x", "leading slash"),
+        ("version", "{", "not valid YAML"),
+    ):
+        errors = admin.post(url, Form(admin.get(url)).values | {field: value}).context["adminform"].form.errors
+        assert words in errors[field][0]
+
+
+def test_two_admins_do_not_silently_overwrite_each_other(acme, admin):
+    opened = Form(admin.get(url := url_of(acme, "tool", "rollback"))).values
+    acme.edit("tool", "rollback", description="Theirs.")
+    assert "Someone else changed this tool" in admin.post(url, opened | {"description": "Mine."}).text
+    assert acme.document("tool", "rollback")["description"] == "Theirs."
+
+
+def test_adding_does_not_replace_an_item_of_the_same_name(acme, admin):
+    assert "There already is" in admin.post("/admin/catalog/toolset/add/", {"opened_version": 0, "name": "oncall"}).text
+
+
+def test_history_shows_the_difference_and_restores(acme, admin):
+    acme.edit("runbook", "runbook://checkout", title="Till")
+    page = admin.get(url := url_of(acme, "runbook", "runbook://checkout", "history"))
+    assert ">-title: Checkout<" in page.text
+    admin.post(url, hidden_fields(page) | {"restore": 1})
+    assert acme.document("runbook", "runbook://checkout")["title"] == "Checkout"
+
+
+def test_deleting_is_audited_and_refused_while_the_item_is_in_use(acme, admin):
+    assert "still used by rollback" in admin.post(url_of(acme, "tool", "get_service", "delete"), {"post": "yes"}).text
+    admin.post(url_of(acme, "tool", "rollback", "delete"), {"post": "yes"})
+    with acme.scope():
+        assert [tool.name for tool in Tool.objects.all()] == ["get_service"]
+    assert acme.events("tool.deleted")[0].actor == acme.email("ana")
+
+
+def test_a_form_cannot_name_another_tenants_item(acme, other, admin):
+    other.put("connection", {"name": "theirs", "url": "https://a.example"})
+    page = admin.get(url := url_of(acme, "tool", "rollback"))
+    assert "theirs" not in page.text
+    assert "Select a valid choice" in admin.post(url, Form(page).values | {"connection": "theirs"}).text
+
+
+def test_a_form_opened_in_one_tenant_never_saves_into_another(acme, other):
+    other.put("member", {"email": acme.email("ana"), "roles": ["admin"]})
+    admin = acme.browser("ana", enforce_csrf_checks=True)
+    form = hidden_fields(admin.get(f"/admin/tenants/group/add/?tenant={acme.slug}", follow=True)) | {"name": "new"}
+    admin.get(f"/admin/?tenant={other.slug}")
+    assert "This form is out of date" in admin.post("/admin/tenants/group/add/", form).text
+    form = hidden_fields(admin.get("/admin/tenants/group/add/")) | {"name": "new"}
+    other.remove("member", acme.email("ana"))
+    assert admin.post("/admin/tenants/group/add/", form).status_code == 403
+    assert acme.events(subject="new") == other.events(subject="new") == []

@@ -1,0 +1,68 @@
+"""Runs the `signalbox` command with changes made from outside, so that the product knows nothing about tests.
+
+loopback-documents   let client metadata documents come from loopback
+die-at=N             SIGKILL this process at its Nth step: just before or after a commit, or an outbound write
+"""
+
+import os
+import signal
+import sys
+from itertools import count
+
+import django
+
+
+def allow_loopback_documents():
+    from access.oauth import documents
+    from foundation.outbound import Reach
+
+    documents.REACH = Reach(networks=("127.0.0.0/8",))
+
+
+def die_at(fatal_step):
+    from django.db.backends.base.base import BaseDatabaseWrapper
+    from django.db.backends.utils import CursorWrapper
+
+    from foundation import outbound
+
+    steps = count(1)
+    commit, execute, request = BaseDatabaseWrapper.commit, CursorWrapper.execute, outbound.request
+
+    def step(name):
+        if next(steps) == fatal_step:
+            print(f"dying {name}", flush=True)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def noting_execute(self, sql, params=None):
+        if (
+            sql.startswith(('INSERT INTO "gateway_operation"', 'UPDATE "gateway_operation"'))
+            and self.db.in_atomic_block
+        ):
+            self.db.touched_operation = True
+        return execute(self, sql, params)
+
+    def deadly_commit(self):
+        counts = self.__dict__.pop("touched_operation", False)
+        counts and step("before a commit")
+        commit(self)
+        counts and step("after a commit")
+
+    async def deadly_request(method, *args, **kwargs):
+        response = await request(method, *args, **kwargs)
+        step(f"after a {method}")
+        return response
+
+    BaseDatabaseWrapper.commit, CursorWrapper.execute, outbound.request = deadly_commit, noting_execute, deadly_request
+
+
+if __name__ == "__main__":
+    from platform_core.cli import main
+
+    split = sys.argv.index("--")
+    os.environ["DJANGO_SETTINGS_MODULE"] = "platform_core.settings"
+    django.setup()
+    for change in sys.argv[1:split]:
+        name, _, value = change.partition("=")
+        die_at(int(value)) if name == "die-at" else allow_loopback_documents()
+    sys.argv[1:] = sys.argv[split + 1 :]
+    main()

@@ -1,0 +1,22 @@
+"""The product's own settings, in a data folder that lasts for one test run."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+from platform_core import home
+
+for _name in [name for name in os.environ if name.startswith("SIGNALBOX_") or name in ("EMAIL_URL", "REDIS_URL")]:
+    del os.environ[_name]
+os.environ["SIGNALBOX_HOME"] = tempfile.mkdtemp(prefix="signalbox-tests-")
+os.environ["SIGNALBOX_APPS"] = "incidents tests.support.toolbox"
+atexit.register(shutil.rmtree, os.environ["SIGNALBOX_HOME"], ignore_errors=True)
+home.create()
+
+from platform_core.settings import *  # noqa: E402, F403
+from platform_core.settings import DATABASES  # noqa: E402
+
+# A file, or a database of this run's own, so that the server processes that tests start can share it.
+_database = DATABASES["default"]
+_database["TEST"] = {"NAME": _database["NAME"] if "sqlite" in _database["ENGINE"] else f"signalbox_test_{os.getpid()}"}

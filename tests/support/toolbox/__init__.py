@@ -1,0 +1,1 @@
+"""Python tools for the tests, built on the public API alone."""

@@ -1,0 +1,61 @@
+import asyncio
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from connectors.api import Context, ToolError, tool
+from incidents.models import Service
+
+
+class Colour(BaseModel):
+    colour: Literal["red", "green"]
+
+
+@tool(kind="read")
+def whoami(context: Context) -> dict:
+    """Who is calling."""
+    return {"tenant": context.tenant, "actor": context.actor, "groups": sorted(context.groups)}
+
+
+@tool(kind="read")
+def favourite(context: Context) -> str:
+    answer = context.ask("colour", "Which colour?", Colour)
+    return answer.colour if answer else "no answer"
+
+
+@tool(kind="read", timeout="1m")
+async def count(context: Context, steps: int, until: str = "") -> dict:
+    """Reports each step, then waits for a file to appear."""
+    for step in range(1, steps + 1):
+        context.progress(step, steps, "Counting")
+        await asyncio.sleep(0.01)
+    while until and not await asyncio.to_thread(Path(until).exists):  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    return {"counted": steps}
+
+
+@tool(kind="read", timeout="100ms")
+async def hang() -> None:
+    await asyncio.Event().wait()
+
+
+@tool()
+def paint(context: Context, log: str) -> str:
+    answer = context.ask("colour", "Which colour?", Colour)
+    if answer is None:
+        raise ToolError("No colour was chosen.")
+    with Path(log).open("a") as file:
+        file.write(f"{answer.colour}\n")
+    return f"Painted {answer.colour}."
+
+
+@tool()
+def explode(pin: str = "") -> None:
+    raise RuntimeError(f"the pin was {pin}")
+
+
+@tool(atomic=True)
+def half_done(name: str) -> None:
+    Service.objects.create(name=name, release="1")
+    raise RuntimeError("after the first change")

@@ -1,0 +1,204 @@
+"""A tenant of a test's own. The audit log cannot be emptied, so tests stay apart by name instead of by rollback."""
+
+import asyncio
+import re
+import secrets
+import time
+from datetime import timedelta
+from html import unescape
+
+from django.conf import settings
+from django.test import Client
+from django.utils import timezone
+
+from access.endpoints import Endpoint
+from access.tokens import issue_personal_token
+from audit.models import Event
+from catalog import bundles, yamltext
+from catalog.editing import editing
+from catalog.kinds import SECTIONS, TENANT
+from catalog.kinds.base import OPERATOR
+from foundation.scope import tenant_scope
+from foundation.threads import wait_for
+from gateway.models import Operation
+from gateway.worker import Worker
+from tenants.actors import actors
+from tenants.models import User
+from tests.support.host import Host, operation
+
+BUNDLE = """
+format: 1
+tenant: {slug: SLUG, name: SLUG Ltd, private_networks: [127.0.0.0/8], python_tools: [incidents, toolbox]}
+members:
+  - {email: ana@SLUG.example, roles: [admin]}
+  - {email: ben@SLUG.example, groups: [sre]}
+  - {email: cho@SLUG.example, roles: [approver], groups: [sre]}
+  - {email: dee@SLUG.example, roles: [auditor]}
+  - {email: eve@SLUG.example, roles: [approver], groups: [sre]}
+  - {email: fay@SLUG.example, roles: [approver]}
+connections:
+  - {name: deploys, type: http, url: "UPSTREAM", timeout: 5s, auth: {type: bearer, secret: upstream-secret-123}}
+tools:
+  - name: get_service
+    description: Current release of a service.
+    kind: read
+    connection: deploys
+    http: {method: GET, path: "/services/{name}"}
+    input_schema: {type: object, properties: {name: {type: string}}, required: [name]}
+  - name: rollback
+    description: Roll a service back to an earlier release.
+    kind: write
+    connection: deploys
+    http: {method: POST, path: "/services/{name}/rollback"}
+    input_schema:
+      type: object
+      properties: {name: {type: string}, release: {type: string}, ticket_pin: {type: string}}
+      required: [name, release]
+    sensitive: [ticket_pin]
+    target: "service/{{ name }}"
+    effect: "Roll {{ name }} back to {{ release }}"
+    runbook: "runbook://checkout"
+    version: {tool: get_service, arguments: {name: "{{ name }}"}, pointer: /version, send_as: If-Match}
+    rules:
+      - {when: 'args.name == "sandbox"', then: allow}
+      - {then: approve, approvers: sre, quorum: 1, expires: 1h}
+runbooks:
+  - {uri: "runbook://checkout", title: Checkout, text: "# When checkout fails"}
+prompts:
+  - {name: incident_review, arguments: [{name: id, required: true}], template: "Review incident {{ id }}."}
+toolsets:
+  - name: oncall
+    groups: [sre]
+    tools: [get_service, rollback]
+    runbooks: ["runbook://checkout"]
+    prompts: [incident_review]
+"""
+KINDS = {kind.name: kind for kind in (TENANT, *SECTIONS)}
+
+
+def new_slug():
+    return f"t{secrets.token_hex(4)}"
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "It did not happen in time."
+        time.sleep(0.05)
+    return result
+
+
+def run_worker():
+    """Do every job that is due now, in this process."""
+
+    async def rounds():
+        worker = Worker()
+        while True:
+            await worker.start_due_jobs()
+            if not worker.jobs:
+                return
+            await asyncio.wait(worker.jobs)
+
+    wait_for(asyncio.wait_for(rounds(), 30))
+
+
+def hidden_fields(response):
+    pairs = re.findall(r'<input type="hidden" name="([^"]+)" value="([^"]*)"', response.text)
+    return {name: unescape(value) for name, value in pairs}
+
+
+class World:
+    def __init__(self, upstream, bundle=BUNDLE):
+        self.slug, self.upstream = new_slug(), upstream
+        self.bundle = bundle.replace("SLUG", self.slug).replace("UPSTREAM", upstream.url)
+        bundles.apply(self.bundle, by=OPERATOR)
+
+    def scope(self):
+        return tenant_scope(self.slug)
+
+    def email(self, name):
+        return name if "@" in name else f"{name}@{self.slug}.example"
+
+    def user(self, name):
+        return User.objects.get(email=self.email(name))
+
+    def actor(self, name):
+        with self.scope():
+            return actors(user__email=self.email(name))[0]
+
+    # Editing, as the operator
+
+    def document(self, kind, key):
+        with self.scope():
+            return KINDS[kind].document(KINDS[kind].find(key))
+
+    def put(self, kind, document):
+        with self.scope(), editing(OPERATOR) as editor:
+            return editor.put(KINDS[kind], yamltext.load(document) if isinstance(document, str) else document)
+
+    def edit(self, kind, key, /, **changes):
+        return self.put(kind, self.document(kind, key) | changes)
+
+    def remove(self, kind, key):
+        with self.scope(), editing(OPERATOR) as editor:
+            editor.remove(KINDS[kind], key)
+
+    def expose(self, document, kind="tool"):
+        row = self.put(kind, document)
+        section = KINDS[kind].section
+        self.edit("toolset", "oncall", **{section: [*self.document("toolset", "oncall").get(section, []), str(row)]})
+
+    def rules(self, *rules):
+        self.edit("tool", "rollback", rules=list(rules))
+
+    # Acting
+
+    def token(self, name, endpoint=None):
+        with self.scope():
+            endpoint = endpoint or Endpoint(self.slug)
+            return issue_personal_token(
+                self.actor(name), endpoint, name="Test host", lifetime=timedelta(hours=1), by="tests"
+            )
+
+    def host(self, name="ben", toolset="", origin=None, **options):
+        endpoint = Endpoint(self.slug, toolset)
+        return Host(f"{origin or settings.SIGNALBOX_URL}{endpoint.path}", self.token(name, endpoint), **options)
+
+    def browser(self, name, **options):
+        client = Client(SERVER_NAME="127.0.0.1", **options)
+        client.force_login(self.user(name))
+        return client
+
+    def api(self, name):
+        token = self.token(name, Endpoint.api(self.slug))
+        return Client(SERVER_NAME="127.0.0.1", headers={"Authorization": f"Bearer {token}"})
+
+    def ask(self, host=None, **arguments):
+        """Ask for a rollback, and return its operation's id."""
+        usual = {"name": "checkout", "release": "v41", "operation_key": secrets.token_hex(8)}
+        return operation((host or self.host()).call("rollback", **usual | arguments))["id"]
+
+    def page(self, operation_id):
+        return f"/t/{self.slug}/operations/{operation_id}"
+
+    def decide(self, name, operation_id, decision="approve", **fields):
+        form = {"decision": decision, "comment": "", "digest": self.operation(operation_id).approval.digest}
+        return self.browser(name).post(self.page(operation_id), form | fields)
+
+    def make_due(self, operation_id):
+        """Skip the wait for a lease to run out or a retry to come round."""
+        with self.scope():
+            Operation.objects.filter(pk=operation_id, due_at__isnull=False).update(due_at=timezone.now())
+
+    # Looking
+
+    def operation(self, operation_id):
+        with self.scope():
+            return Operation.objects.select_related("approval").get(pk=operation_id)
+
+    def status(self, operation_id):
+        return self.operation(operation_id).status
+
+    def events(self, action=None, **conditions):
+        with self.scope():
+            return list(Event.objects.filter(**conditions, **({"action": action} if action else {})).order_by("seq"))
