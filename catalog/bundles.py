@@ -7,7 +7,7 @@ from django.db import transaction
 
 from catalog import yamltext
 from catalog.editing import Change, Editor, editing
-from catalog.kinds import GROUPS, SECTIONS, TENANT, TOOLS
+from catalog.kinds import GROUPS, MEMBERS, SECTIONS, TENANT
 from catalog.kinds.base import Author, Kind
 from catalog.specs import place
 from foundation.jsontext import JSON
@@ -101,4 +101,4 @@ def _goes_last(kind: Kind[Any, Any], document: Any) -> bool:
     """A write goes after the read that supplies its version, and the new admins go before the old ones step down."""
     if not isinstance(document, dict):
         return False
-    return "version" in document if kind is TOOLS else "admin" not in str(document.get("roles", "admin"))
+    return "admin" not in str(document.get("roles")) if kind is MEMBERS else "version" in document

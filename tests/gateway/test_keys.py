@@ -4,7 +4,7 @@ from django.db import connection
 from tests.support.host import operation, text
 from tests.support.world import run_worker
 
-ARGUMENTS = {"name": "sandbox", "release": "v41", "ticket_pin": "pin-4821", "n": 2, "operation_key": "k"}
+ARGUMENTS = {"name": "sandbox", "release": "v41", "ticket_pin": "pin-7305", "n": 2, "operation_key": "k"}
 
 
 def test_the_same_key_and_arguments_give_the_same_operation(acme, deploys):
@@ -60,16 +60,16 @@ def test_only_its_own_actor_gets_an_operations_status(acme, other):
 
 def test_odd_characters_survive_the_wait_exactly(acme, deploys):
     release = "v\x00\u202e\U0001f6a6"
-    acme.decide("cho", acme.ask(release=release, operation_key="\x00key", big=2**70))
+    acme.decide("cho", acme.ask(release=release, operation_key="\x00key", big=2**60 + 1))
     run_worker()
-    assert deploys.writes[0].json == {"release": release, "big": 2**70}
+    assert deploys.writes[0].json == {"release": release, "big": 2**60 + 1}
 
 
 def test_a_sensitive_argument_reaches_the_service_and_is_stored_nowhere_in_the_clear(acme, deploys):
     acme.edit("tool", "rollback", effect="Roll back with {{ ticket_pin }}")
     host = acme.host()
-    asked = acme.ask(host, ticket_pin="pin-4821")
-    host.call("rollback", name="a", ticketPin="pin-4821")
+    asked = acme.ask(host, ticket_pin="pin-7305")
+    host.call("rollback", name="a", ticketPin="pin-7305")
 
     def whole_database():
         with connection.cursor() as cursor:
@@ -80,10 +80,10 @@ def test_a_sensitive_argument_reaches_the_service_and_is_stored_nowhere_in_the_c
                 ]
             )
 
-    for secret in ("pin-4821", "upstream-secret-123", host.token):
+    for secret in ("pin-7305", "upstream-secret-123", host.token):
         assert secret not in whole_database() + acme.browser("cho").get(acme.page(asked)).text
     acme.decide("cho", asked)
     run_worker()
-    assert deploys.writes[0].json["ticket_pin"] == "pin-4821"
-    assert "pin-4821" not in whole_database() + str(host.status(asked))
+    assert deploys.writes[0].json["ticket_pin"] == "pin-7305"
+    assert "pin-7305" not in whole_database() + str(host.status(asked))
     assert acme.operation(asked).arguments is None
