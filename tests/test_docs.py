@@ -1,0 +1,25 @@
+import re
+
+from catalog import bundles
+from catalog.kinds.base import OPERATOR
+from tests.support.processes import ROOT
+from tests.support.world import new_slug
+
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+def test_the_bundle_in_the_docs_applies():
+    source = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/bundles.md").read_text(), re.DOTALL)[1]
+    changes = bundles.apply(source.replace("acme", new_slug()), by=OPERATOR, dry_run=True)
+    assert "created toolset oncall" in map(str, changes)
+
+
+def test_every_setting_is_on_the_settings_page():
+    source = "".join((ROOT / "platform_core" / name).read_text() for name in ("settings.py", "home.py"))
+    names = set(re.findall(r'"(SIGNALBOX_\w+|\w+_URL)"', source))
+    assert names == set(re.findall(r"^\| `([A-Z_]+)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE))
+
+
+def test_every_link_leads_to_a_file():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
