@@ -3,8 +3,7 @@
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
-from operator import itemgetter
+from functools import cache
 
 from django.db import transaction
 from django.utils import timezone
@@ -33,15 +32,15 @@ class Entry:
     data: JSON = field(default_factory=dict)
 
 
-def record(entry: Entry) -> None:
+def record(*entries: Entry) -> None:
     """Append inside the caller's transaction, so that an action and its event commit together or not at all."""
     with transaction.atomic():
-        _append([entry])
+        _append(entries)
 
 
 async def record_async(entry: Entry) -> None:
     """Append in a transaction shared with concurrent requests, and return once it has committed."""
-    await _group_commit.submit((current_tenant(), entry))
+    await _group_commit(current_tenant()).submit(entry)
 
 
 def _append(entries: Iterable[Entry]) -> None:
@@ -77,12 +76,13 @@ def _label(text: str) -> str:
     return shorten(visible(text), 500)
 
 
-def _append_batch(batch: list[tuple[str, Entry]]) -> list[None]:
-    # One transaction for each tenant, so that no head is locked while we wait for another.
-    for tenant, items in groupby(sorted(batch, key=itemgetter(0)), key=itemgetter(0)):
-        with tenant_scope(tenant), transaction.atomic():
-            _append(entry for _, entry in items)
-    return [None] * len(batch)
+@cache
+def _group_commit(tenant: str) -> Batcher[Entry, None]:
+    """One for each tenant, so that waiting for one tenant's head delays no other."""
 
+    def commit(batch: list[Entry]) -> list[None]:
+        with tenant_scope(tenant):
+            record(*batch)
+        return [None] * len(batch)
 
-_group_commit = Batcher(_append_batch)
+    return Batcher(commit)

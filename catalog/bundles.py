@@ -30,7 +30,7 @@ def apply(source: bytes | str, *, by: Author, dry_run: bool = False, prune: bool
         with tenant_scope(slug) if by.is_operator else nullcontext(), transaction.atomic():
             if by.is_operator:
                 Tenant.objects.get_or_create(slug=slug)
-            with editing(by) as editor:
+            with editing(by, dry_run=dry_run) as editor:
                 _apply(editor, bundle, prune)
             transaction.set_rollback(dry_run)
         return editor.changes

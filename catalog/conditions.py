@@ -3,14 +3,17 @@
 import re
 from typing import Any
 
+import re2
 from cel_expr_python import cel
 
+from catalog.schemas import compile_pattern
 from foundation.jsontext import JSON, canonical
 from tenants.actors import Actor
 
 MAX_LENGTH = 1000
 # CEL caps iterations, but not what one iteration costs. This caps iterations times the size of the arguments.
 _MAX_LOOP_COST = 50_000_000
+_MAX_PATTERN_SIZE = 2000
 
 _MAP = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
 _STRINGS = cel.Type.List(cel.Type.STRING)
@@ -27,6 +30,7 @@ _runtime = cel.NewEnv(variables={"args": _MAP, "actor": _MAP})
 
 _LOOP = re.compile(r"\.\s*(all|exists|exists_one|filter|map)\s*\(")
 _STRING = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+_LITERAL_PATTERN = re.compile(rf"\.matches\s*\(\s*(r?(?:{_STRING.pattern}))\s*\)")
 _ARGUMENT = re.compile(r"(?<![\w.])args\.(\w+)\b(?!\s*\()")
 _PRESENCE = re.compile(r"\bhas\(\s*args(?:\.\w+)+\s*\)")
 
@@ -42,6 +46,7 @@ def check_condition(source: str, properties: JSON) -> None:
     loops = _LOOP.findall(source)
     if len(loops) > 2 or "map" in loops or (loops and "+" in source) or "//" in _STRING.sub("", source):
         raise ValueError("a condition can have two loops at most, no map(), no + beside a loop, and no comments")
+    _check_patterns(source, looping=bool(loops))
     for name in _ARGUMENT.findall(_STRING.sub('""', source)):
         if name not in properties:
             raise ValueError(f"the tool has no argument {name!r}; it has {', '.join(properties) or 'none'}")
@@ -57,6 +62,19 @@ def check_condition(source: str, properties: JSON) -> None:
         raise ValueError(f"a condition must be true or false, but this one gives {typed.return_type().name().lower()}")
 
 
+def _check_patterns(source: str, *, looping: bool) -> None:
+    literals = _LITERAL_PATTERN.findall(source)
+    if len(literals) != len(re.findall(r"matches\s*\(", source)) or (literals and looping):
+        raise ValueError('write a pattern as text.matches("…"), with a literal and not beside a loop')
+    for literal in literals:
+        try:
+            size = compile_pattern(_runtime.compile(literal).eval().value()).programsize
+        except (RuntimeError, re2.error):
+            raise ValueError(f"the pattern {literal} is not valid RE2") from None
+        if size > _MAX_PATTERN_SIZE:
+            raise ValueError(f"the pattern {literal} is too complex")
+
+
 def _type_of(schema: Any) -> Any:
     return _TYPES.get(str(schema.get("type")), cel.Type.DYN) if isinstance(schema, dict) else cel.Type.DYN
 
@@ -69,8 +87,11 @@ class Condition:
 
     def holds(self, arguments: JSON, actor: Actor) -> bool:
         """Raises ConditionError, with a message that quotes no value."""
+        text = canonical(arguments)
+        # The engine would see a string only up to its first NUL, while the service gets all of it.
+        if "\\u0000" in text.replace("\\\\", ""):
+            raise ConditionError("an argument has a NUL character")
         if self._loops:
-            text = canonical(arguments)
             iterations = min(10_000, (text.count(",") + len(actor.groups) + self._length // 2) ** self._loops)
             if iterations * len(text) > _MAX_LOOP_COST:
                 raise ConditionError("the arguments are too large for it")

@@ -1,5 +1,6 @@
 """The one way to change what a tenant curates. Bundles, console forms and the API all come through here."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.scope import current_tenant
 from tenants.models import EVERYONE, Group, Tenant
+
+_MAX_SECONDS = 3
 
 
 class Outdated(Refused):
@@ -45,10 +48,13 @@ class Editor:
     def __init__(self, by: Author) -> None:
         self.by = by
         self.changes: list[Change] = []
+        self.entries: list[log.Entry] = []
         self.mentioned_groups: set[str] = set()
+        self._started = time.monotonic()
 
     def put(self, kind: Kind[Any, Any], document: Any, *, expected_version: int | None = None) -> Any:
         """Create or replace an item, and return its row. An `expected_version` of 0 means that it must be new."""
+        self._keep_time()
         spec = kind.spec.parse(document)
         key = getattr(spec, kind.key)
         row = kind.find(key)
@@ -65,6 +71,7 @@ class Editor:
         return row
 
     def remove(self, kind: Kind[Any, Any], key: str, *, expected_version: int | None = None) -> None:
+        self._keep_time()
         row = kind.find(key)
         if row is None:
             raise Refused(f"There is no {kind.name} {key!r}.")
@@ -81,6 +88,11 @@ class Editor:
             users = ", ".join(sorted(map(str, error.protected_objects)))
             raise Refused(f"The {kind.name} {key} is still used by {users}.") from None
         self._record(kind, key, before, None)
+
+    def _keep_time(self) -> None:
+        """On SQLite an edit holds the only write lock, so a tenant's admin may not hold it for long."""
+        if not self.by.is_operator and time.monotonic() - self._started > _MAX_SECONDS:
+            raise Refused("This is too large for one edit, so nothing was saved. Split it, or ask the operator.")
 
     def _ensure_groups(self, names: list[str]) -> None:
         if new := set(names) - self.mentioned_groups - {EVERYONE}:
@@ -99,7 +111,7 @@ class Editor:
         )
         data = {"via": self.by.via, "version": number, "before": before, "after": after}
         data |= {"secret_changed": True} if new_secret else {}
-        log.record(log.Entry(f"{kind.name}.{change.action}", actor=self.by.name, subject=key, data=data))
+        self.entries.append(log.Entry(f"{kind.name}.{change.action}", actor=self.by.name, subject=key, data=data))
         self.changes.append(change)
         return int(number)
 
@@ -116,6 +128,8 @@ def editing(by: Author, *, dry_run: bool = False) -> Iterator[Editor]:
             transaction.set_rollback(True)
         elif editor.changes:
             tenant.update(revision=F("revision") + 1)
+            # Last, because the tenant's calls wait from here until the commit.
+            log.record(*editor.entries)
 
 
 def _require_version(kind: Kind[Any, Any], key: str, row: Any, expected: int | None) -> None:

@@ -1,5 +1,6 @@
 """What happens to a call. The first matching rule decides."""
 
+import time
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Literal, Self
@@ -13,6 +14,7 @@ from foundation.jsontext import JSON
 from tenants.actors import Actor
 from tenants.models import EVERYONE
 
+_MAX_CPU_SECONDS = 0.25
 MAX_EXPIRY = "7d"
 Expiry = Annotated[str, duration("1s", MAX_EXPIRY)]
 
@@ -72,8 +74,11 @@ class Policy:
         self._default = _DEFAULT_FOR_WRITES if write else _DEFAULT_FOR_READS
 
     def decide(self, arguments: JSON, actor: Actor) -> Verdict:
+        started = time.thread_time()
         for condition, verdict in self._rules:
             try:
+                if condition and time.thread_time() - started > _MAX_CPU_SECONDS:
+                    raise ConditionError("the rules before it used up the budget")
                 if condition is None or condition.holds(arguments, actor):
                     return verdict
             except ConditionError as error:

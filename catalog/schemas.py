@@ -18,7 +18,7 @@ from foundation.problems import Invalid
 from foundation.text import shorten
 
 MAX_SCHEMA_CHARACTERS = 200_000
-_MAX_STEPS = 100_000
+_MAX_STEPS = 50_000
 _MAX_FAULTS = 5
 
 _steps_left: ContextVar[list[int]] = ContextVar("schema_steps_left")
@@ -38,7 +38,7 @@ def _spend(steps: int) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _regex(pattern: str) -> Any:
+def compile_pattern(pattern: str) -> Any:
     options = re2.Options()
     options.log_errors = False
     options.max_mem = 1 << 20
@@ -46,7 +46,7 @@ def _regex(pattern: str) -> Any:
 
 
 def _matches(pattern: str, text: str) -> bool:
-    regex = _regex(pattern)
+    regex = compile_pattern(pattern)
     _spend(1 + len(text) * regex.programsize // 2000)
     return regex.search(text) is not None
 
@@ -74,8 +74,17 @@ def _additional_properties(validator: Any, allowed: Any, instance: Any, schema: 
 
 
 def _unique_items(validator: Any, unique: bool, instance: Any, schema: JSON) -> Iterator[ValidationError]:
-    if unique and isinstance(instance, list) and len({canonical(normalized(i)) for i in instance}) < len(instance):
-        yield ValidationError("")
+    if unique and isinstance(instance, list):
+        spellings = [canonical(normalized(item)) for item in instance]
+        _spend(sum(map(len, spellings)) // 20)
+        if len(set(spellings)) < len(spellings):
+            yield ValidationError("")
+
+
+def _is_boolean(checker: Any, instance: Any) -> bool:
+    """The walk behind `unevaluated*` passes no keyword of ours, but it does ask this of every subschema."""
+    _spend(1)
+    return isinstance(instance, bool)
 
 
 def _counted(keyword: Keyword) -> Keyword:
@@ -96,7 +105,8 @@ def _bounded(dialect: Any) -> Any:
         "additionalProperties": _additional_properties,
         "uniqueItems": _unique_items,
     }
-    return validators.extend(dialect, {name: _counted(check) for name, check in (dialect.VALIDATORS | linear).items()})
+    keywords = {name: _counted(check) for name, check in (dialect.VALIDATORS | linear).items()}
+    return validators.extend(dialect, keywords, type_checker=dialect.TYPE_CHECKER.redefine("boolean", _is_boolean))
 
 
 def _dialect(schema: JSON) -> tuple[Any, Specification[Any]]:
@@ -138,7 +148,7 @@ def check_schema(schema: JSON) -> None:
 
 def _check_pattern(pattern: str) -> None:
     try:
-        _regex(pattern)
+        compile_pattern(pattern)
     except re2.error:
         message = f"the pattern {pattern!r} is not valid RE2, which has no look-around and no back-references"
         raise Invalid.at(message=message) from None

@@ -90,10 +90,11 @@ class Template:
         except (RecursionError, SyntaxError):
             raise ValueError("the template is nested too deeply") from None
         self._nodes = len(every_node) or 1
+        self._constants = sum(len(str(node.value)) for node in every_node if isinstance(node, nodes.Const))
         self._scans = sum(isinstance(node, nodes.Filter | nodes.Operand) for node in every_node) or 1
 
     def render(self, values: Mapping[str, Any]) -> str:
-        size = len(_text(values)) + 1
+        size = len(_text(values)) + self._constants + 1
         budget = _Budget(min(_MAX_STEPS // self._nodes, _MAX_CHARACTERS // (size * self._scans)))
         output = ""
         try:

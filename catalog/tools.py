@@ -34,6 +34,11 @@ _REASON_SCHEMA = {
     "maxLength": MAX_REASON_LENGTH,
     "description": "Why the user wants this, in their words. Leave it out if they gave no reason: they will be asked.",
 }
+# With any of these, the schema itself says which other arguments there may be.
+_OPEN_KEYWORDS = (
+    *("additionalProperties", "unevaluatedProperties", "dependentSchemas", "$ref", "$dynamicRef"),
+    *("allOf", "anyOf", "oneOf", "if"),
+)
 _ONLY_A_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
@@ -83,7 +88,11 @@ class CompiledTool:
 
     @cached_property
     def validator(self) -> Validator:
-        return Validator(self.input_schema)
+        schema = self.input_schema
+        # An argument that nobody declared would be passed on unchecked, and logged even if it is a misspelled secret.
+        if schema.get("properties") and schema.keys().isdisjoint(_OPEN_KEYWORDS):
+            schema = schema | {"additionalProperties": False}
+        return Validator(schema)
 
     @cached_property
     def added_schema(self) -> JSON:

@@ -50,6 +50,8 @@ class Reply:
     etag: str | None = None
     # MCP input requests by key.
     questions: JSON = field(default_factory=dict)
+    # The service was unreachable or overloaded, and may well answer later.
+    transient: bool = False
 
     def without(self, secrets: Collection[str]) -> "Reply":
         if not secrets:

@@ -6,7 +6,3 @@ class AdminConfig(apps.SimpleAdminConfig):
 
     default = False
     default_site = "console.site.ConsoleSite"
-
-    def ready(self) -> None:
-        super().ready()
-        import console.admin  # noqa: F401

@@ -1,9 +1,11 @@
 """Making untrusted text safe to show and to store."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Collection
 from typing import Any
+from urllib.parse import quote
 
 MASK = "[masked]"
 
@@ -28,6 +30,17 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def _spellings(secrets: Collection[str]) -> list[str]:
+    """Each secret as it is, and as it would stand inside JSON text or a URL. The longest come first."""
+    found = {
+        spelling
+        for secret in secrets
+        if len(secret) >= _SHORTEST_SECRET
+        for spelling in (secret, quote(secret, safe=""), json.dumps(secret, ensure_ascii=False)[1:-1])
+    }
+    return sorted(found, key=len, reverse=True)
+
+
 def scrub(value: Any, secrets: Collection[str]) -> Any:
     """A JSON value with each secret masked, for services that echo what they were sent."""
     if not secrets:
@@ -37,9 +50,8 @@ def scrub(value: Any, secrets: Collection[str]) -> Any:
     if isinstance(value, list):
         return [scrub(item, secrets) for item in value]
     if isinstance(value, str):
-        for secret in sorted(secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET:
-                value = value.replace(secret, MASK)
+        for spelling in _spellings(secrets):
+            value = value.replace(spelling, MASK)
         return value
     is_secret_number = type(value) in (int, float) and str(value) in secrets and len(str(value)) >= _SHORTEST_SECRET
     return MASK if is_secret_number else value

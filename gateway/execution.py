@@ -20,7 +20,7 @@ from gateway import claims, lifecycle
 from gateway.binding import Clearance, Lapsed, recheck
 from gateway.lifecycle import Overtaken
 from gateway.models import Operation, Status
-from gateway.versions import read_object
+from gateway.versions import ReaderDown, read_object
 
 logger = logging.getLogger(__name__)
 
@@ -91,8 +91,10 @@ class Run:
             arguments = clearance.tool.own_arguments(operation.arguments)
             try:
                 state = await read_object(clearance, arguments, operation.traceparent)
+            except ReaderDown as outage:
+                return await in_database(self._wait_for_reader, str(outage))
             except Refused as refusal:
-                return await in_database(self._try_later, str(refusal))
+                raise Lapsed(Status.STALE, str(refusal)) from None
             if state.version != operation.object_version:
                 change = f"from version {operation.object_version} to {state.version}"
                 raise Lapsed(Status.STALE, f"The object changed after the request, {change}.")
@@ -107,10 +109,12 @@ class Run:
             await in_database(self._commit_intent)
         reply = await tool.connector.call(invocation)
         # The reply exists only in this process, so it is worth waiting out a database restart.
+        unsettled = dict(vars(self.operation))
         for pause in (1, 2, 4, 8):
             try:
                 return await in_database(self._settle, reply, tool.connector.may_resend)
             except OperationalError:
+                vars(self.operation).update(unsettled)
                 await asyncio.sleep(pause)
         return await in_database(self._settle, reply, tool.connector.may_resend)
 
@@ -136,15 +140,19 @@ class Run:
         with transaction.atomic():
             sent_at = self.operation.sent_at or (now if self.operation.is_write else None)
             lifecycle.update(self.operation, sent_at=sent_at, due_at=now + lifecycle.LEASE)
-            recheck(self.operation)
-            lifecycle.record(self.operation, "operation.started", attempt=self.operation.attempts)
+            self._record_start()
+
+    def _record_start(self) -> None:
+        # In this order. The event waits for any edit that is being recorded, so the check then sees that edit.
+        lifecycle.record(self.operation, "operation.started", attempt=self.operation.attempts)
+        recheck(self.operation)
 
     def _run_atomically(self, connector: PythonConnector, invocation: Invocation, cleared: bool) -> None:
         with transaction.atomic():
             # This locks the row, so the lease cannot be taken over while the tool runs.
             lifecycle.update(self.operation, due_at=timezone.now() + lifecycle.LEASE)
             if not cleared:
-                recheck(self.operation)
+                self._record_start()
             self._settle(connector.call_in_transaction(invocation), may_resend=False)
 
     def _settle(self, reply: Reply, may_resend: bool) -> None:
@@ -171,6 +179,16 @@ class Run:
             waiting = {"lease": None, "sent_at": None, "attempts": 0, "due_at": timezone.now() + ANSWER_WITHIN}
             lifecycle.update(self.operation, questions=reply.questions, **waiting)
             lifecycle.record(self.operation, "operation.asked", questions=list(reply.questions))
+
+    def _wait_for_reader(self, why: str) -> None:
+        """An approval is too dear to lose to a short outage, so this goes on until the approval expires."""
+        operation = self.operation
+        if operation.approval is None:
+            return self._try_later(why)
+        now = timezone.now()
+        pause = min(max((now - operation.created_at) / 10, timedelta(seconds=1)), timedelta(seconds=30))
+        later = {"lease": None, "due_at": now + pause, "attempts": operation.attempts - 1}
+        return lifecycle.update(operation, detail=visible(why), **later)
 
     def _try_later(self, why: str) -> None:
         pause = timedelta(seconds=2 ** (self.operation.attempts - 1) / 2)

@@ -1,6 +1,7 @@
 """The one path of a tool call: find the exposed tool, validate, apply rules, execute or record, audit, answer."""
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ from gateway.questions import LINK
 from gateway.results import error_result, read_result
 from gateway.standing import Standing
 from tenants.actors import Principal
+
+logger = logging.getLogger(__name__)
 
 _WAIT_BEFORE_TASK = 5.0
 
@@ -134,8 +137,8 @@ async def _read(call: Call, tool: CompiledTool, verdict: Verdict) -> JSON | Ques
     )
     try:
         reply = (await tool.connector.call(invocation)).without(tool.secrets_in(call.arguments))
-    except asyncio.CancelledError:
-        await log.record_async(_entry(call, tool, "cancelled", **facts))
+    except (asyncio.CancelledError, Exception) as error:
+        await log.record_async(_entry(call, tool, "failed" if isinstance(error, Exception) else "cancelled", **facts))
         raise
     outcome = reply.outcome if reply.outcome in (Outcome.SUCCEEDED, Outcome.ASKING) else Outcome.FAILED
     await log.record_async(_entry(call, tool, outcome.value, detail=reply.reason, **facts))
@@ -166,12 +169,18 @@ async def _begin(
     if operation.lease:
         sending = asyncio.create_task(Run(operation, call.report).start(clearance))
         in_flight.add(sending)
-        sending.add_done_callback(in_flight.discard)
+        sending.add_done_callback(_sent)
         await asyncio.wait([sending], timeout=max(0, deadline - time.monotonic()))
         if not sending.done() or sending.exception():
             # The copy in memory may hold changes that are not committed.
             return await in_database(lifecycle.operations().get, pk=operation.pk)
     return operation
+
+
+def _sent(sending: asyncio.Task[None]) -> None:
+    in_flight.discard(sending)
+    if not sending.cancelled() and (error := sending.exception()):
+        logger.error("A write broke off. A worker takes it up when its lease runs out.", exc_info=error)
 
 
 async def _replay(call: Call, tool: CompiledTool) -> Standing | None:

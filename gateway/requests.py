@@ -92,6 +92,9 @@ def _commit(
             log.record(call_entry(call, operation, replayed=False))
             if approval:
                 approvals.submit(approval)
+            if operation.lease and operation.due_at and operation.due_at < timezone.now() + lifecycle.LEASE / 2:
+                # Much of the lease went on waiting for the database.
+                lifecycle.update(operation, due_at=timezone.now() + lifecycle.LEASE)
     except IntegrityError:
         if lifecycle.operations().filter(actor_id=operation.actor_id, key=operation.key).exists():
             raise KeyTaken from None

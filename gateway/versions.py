@@ -20,6 +20,10 @@ _PEEK_SECONDS = 3
 _SAFE_VERSION = re.compile(r'(W/)?"[ !#-~]{1,200}"|[ !#-~]{1,200}')
 
 
+class ReaderDown(Refused):
+    """The object could not be read now, but may be later."""
+
+
 @dataclass(frozen=True)
 class ObjectState:
     version: str | int
@@ -35,7 +39,8 @@ async def read_object(clearance: Clearance, arguments: JSON, traceparent: str) -
     lookup = tool.version_arguments(arguments)
     reply = await reader.connector.call(Invocation(clearance.actor, lookup, traceparent))
     if reply.outcome != Outcome.SUCCEEDED:
-        raise Refused(f"The object could not be read with {reader.name}; check the arguments. {reply.reason}".strip())
+        failure = ReaderDown if reply.transient else Refused
+        raise failure(f"The object could not be read with {reader.name}. {reply.reason}".strip())
     version = _version_in(reply.data, tool.row.version_check.get("pointer"), reply.etag)
     if version is None:
         raise Refused(f"{reader.name} did not give the object's version where this tool expects it.")

@@ -71,7 +71,7 @@ ROOT_URLCONF = "platform_core.urls"
 ASGI_APPLICATION = "platform_core.asgi.application"
 USE_I18N = False
 TIME_ZONE = "UTC"
-DATETIME_FORMAT = "Y-m-d H:i:s"
+FORMAT_MODULE_PATH = "console.formats"
 
 # Pages. In a wheel the templates are inside this package; in a checkout they are beside it.
 _package = Path(__file__).resolve().parent

@@ -1,5 +1,4 @@
 from allauth.account import views as account
-from django.contrib import admin
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
@@ -29,5 +28,4 @@ urlpatterns = [
     path("", include("access.oauth.urls")),
     path("", include("console.urls")),
     path("accounts/", include(accounts)),
-    path("admin/", admin.site.urls),
 ]

@@ -44,9 +44,9 @@ class HttpConnector:
         except Refused as refusal:
             return Reply(Outcome.FAILED, str(refusal))
         except outbound.NotSent as error:
-            return Reply(Outcome.FAILED, f"Nothing was sent to {name}: {error}.")
+            return Reply(Outcome.FAILED, f"Nothing was sent to {name}: {error}.", transient=True)
         except outbound.NoAnswer as error:
-            return Reply(Outcome.UNKNOWN, f"The request went to {name}, but {error}.")
+            return Reply(Outcome.UNKNOWN, f"The request went to {name}, but {error}.", transient=True)
         return reply_from(response).without(credential.secrets)
 
 

@@ -1,5 +1,7 @@
 """Importing this registers the console's admin classes."""
 
+from django.contrib.admin import site
+
 from console.admin import activity, audit, catalog, people, tenant
 
-__all__ = ["activity", "audit", "catalog", "people", "tenant"]
+__all__ = ["activity", "audit", "catalog", "people", "site", "tenant"]

@@ -1,6 +1,7 @@
 """Editing a curated item. A form only builds the item's document; `catalog.editing` checks and stores it."""
 
 import difflib
+import textwrap
 from typing import Any, ClassVar
 
 from django import forms
@@ -35,7 +36,7 @@ class YamlField(LongText):
         super().__init__(rows=rows, code=True, **options)
 
     def prepare_value(self, value: Any) -> Any:
-        return value if isinstance(value, str | None) else yamltext.dump(value)
+        return value if isinstance(value, str | None) else textwrap.dedent(yamltext.dump(value))
 
     def clean(self, value: Any) -> Any:
         try:

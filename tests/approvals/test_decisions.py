@@ -121,3 +121,7 @@ def test_a_confirmation_is_the_requesters_alone(acme):
     assert acme.browser("ana").post(acme.page(asked), {"action": "confirm"}).status_code == 409
     assert acme.decide("ben", asked).status_code == 409
     assert acme.operation(asked).approval.status == "pending"
+
+
+def test_a_nul_cannot_hide_the_rest_of_an_argument_from_a_rule(acme, deploys):
+    assert (acme.status(acme.ask(name="sandbox\0prod")), deploys.received) == ("denied", [])

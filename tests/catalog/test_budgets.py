@@ -117,3 +117,24 @@ def test_a_looping_condition_refuses_huge_arguments(acme):
         Condition("args.tags.all(a, !args.name.matches(a))").holds(
             {"tags": ["a"] * 5000, "name": "b" * 10**5}, acme.actor("ben")
         )
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'args.tags.all(a, a.matches("x"))',
+        "args.name.matches(args.name)",
+        r'args.name.matches("\\pL{100}")',
+        'args.name.matches("(")',
+    ],
+)
+def test_a_pattern_in_a_condition_is_a_small_valid_literal(source):
+    check_condition(r'args.name.matches("^v\\d+$") || args.name.matches(r"\d")', PROPERTIES)
+    with pytest.raises(ValueError, match="pattern"):
+        check_condition(source, PROPERTIES)
+
+
+def test_the_walk_for_unevaluated_properties_draws_on_the_budget():
+    chain = {str(n): {"$ref": f"#/$defs/{n + 1}", "$dynamicRef": f"#/$defs/{n + 1}"} for n in range(40)}
+    schema = {"unevaluatedProperties": False, "$ref": "#/$defs/0", "$defs": chain | {"40": {}}}
+    assert "too complex" in Validator(schema).faults({})[0]

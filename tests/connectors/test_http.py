@@ -7,7 +7,7 @@ name: probe
 kind: read
 connection: deploys
 http: {method: GET, path: "/items/{id}/detail"}
-input_schema: {type: object, properties: {id: {}, pin: {}}}
+input_schema: {type: object, properties: {id: {}, pin: {}, tags: {}, on: {}, n: {}, nothing: {}}}
 sensitive: [pin]
 """
 
@@ -99,3 +99,21 @@ def test_trace_context_goes_into_the_event_and_on_to_the_service(acme, host, dep
     host.rpc("tools/call", {"name": "probe", "arguments": {"id": 1}, "_meta": meta})
     assert deploys.received[0].headers["traceparent"].startswith(f"00-{trace}-")
     assert acme.events("tool.called")[0].data["trace_id"] == trace
+
+
+def test_an_echoed_secret_is_masked_in_its_escaped_spellings_too(host, deploys):
+    deploys.on_read = lambda request: (200, {"path": request.path, "pin": 'pa"ss\\word'})
+    assert "word" not in str(host.call("probe", id=1, pin='pa"ss\\word'))
+
+
+@pytest.mark.parametrize(
+    ("charset", "body", "expected"), [("ISO-8859-1", b"caf\xe9", "café"), ("utf-7", b"+2AA-", "+2AA-")]
+)
+def test_only_a_real_character_set_is_honoured(host, deploys, charset, body, expected):
+    deploys.on_read = lambda request: (200, body, {"Content-Type": f"text/plain; charset={charset}"})
+    assert text(host.call("probe", id=1)) == expected
+
+
+def test_an_undeclared_argument_is_neither_passed_on_nor_logged(acme, deploys):
+    assert "ticketPin: not a known name" in text(acme.host().call("get_service", name="a", ticketPin="pin-4821"))
+    assert (deploys.received, acme.events("tool.called")[0].data["arguments"]["ticketPin"]) == ([], "[masked]")

@@ -7,12 +7,13 @@ def words(world, name, operation_id):
 
 def test_the_approver_sees_all_that_the_approval_binds(acme):
     acme.rules({"then": "approve", "approvers": "sre", "quorum": 2})
+    acme.accept_any_argument()
     asked = acme.ask(ticket_pin="pin-4821", unlisted={"force": True})
     acme.decide("eve", asked, comment="Looks right.")
     acme.edit("runbook", "runbook://checkout", text="A later text.")
     page = words(acme, "cho", asked)
     for expected in (
-        *(acme.email("ben"), "Test host", "service/checkout", "Roll checkout back to v41", "rollback, version 2"),
+        *(acme.email("ben"), "Test host", "service/checkout", "Roll checkout back to v41", "rollback, version 3"),
         *("ticket_pin&quot;[masked]", "force&quot;: true", "Bound to version 7, which is still current", "v42"),
         *("Rule 1: 2 approvers in the group sre", "minutes left", "Checkout, version 1", "When checkout fails"),
         *(acme.email("eve"), "Looks right.", "written by the model"),
@@ -22,6 +23,7 @@ def test_the_approver_sees_all_that_the_approval_binds(acme):
 
 
 def test_a_models_text_stays_text_and_hides_nothing(acme):
+    acme.accept_any_argument()
     asked = acme.ask(release="<script>x</script>\u202e14v\u200b", **{"<b>\u2066": 1})
     page = acme.browser("cho").get(acme.page(asked)).text
     assert not any(raw in page for raw in ("<script>x", "<b>", "\u202e", "\u200b", "\u2066"))

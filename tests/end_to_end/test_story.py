@@ -141,10 +141,11 @@ async def test_a_host_signs_in_a_colleague_approves_and_an_auditor_verifies(
     log.write_text(exported := (await command("audit", "export", "--tenant", acme)).stdout)
     key.write_text((await command("audit", "key")).stdout)
     story = [event for event in map(json.loads, exported.splitlines()) if event.get("operation") == rollback["id"]]
-    assert [(event["action"], event["actor"].partition("@")[0], event["outcome"]) for event in story[:4]] == [
+    assert [(event["action"], event["actor"].partition("@")[0], event["outcome"]) for event in story[:5]] == [
         ("tool.called", "ben", "pending_approval"),
         ("approval.requested", "ben", ""),
         ("approval.decided", "cho", "approved"),
+        ("operation.started", "ben", "running"),
         ("operation.finished", "ben", "succeeded"),
     ]
     assert story[0]["client"] == client_id

@@ -130,7 +130,9 @@ def test_an_object_that_cannot_be_read_is_refused_before_anyone_is_asked(acme):
 
 def test_a_brief_outage_of_the_reader_does_not_lose_an_approval(acme, deploys, approved):
     deploys.on_read = lambda request: (503, {})
-    run_worker()
+    for _ in range(8):
+        acme.make_due(approved)
+        run_worker()
     assert (acme.status(approved), deploys.writes) == ("running", [])
     deploys.on_read = None
     acme.make_due(approved)
@@ -139,6 +141,7 @@ def test_a_brief_outage_of_the_reader_does_not_lose_an_approval(acme, deploys, a
 
 
 def test_the_version_can_be_an_etag_or_go_as_an_argument(acme, deploys):
+    acme.accept_any_argument()
     reader = {"tool": "get_service", "arguments": {"name": "{{ name }}"}}
     acme.edit("tool", "rollback", version=reader | {"pointer": "/version", "send_as": "expected"})
     acme.ask(name="sandbox", expected=999)

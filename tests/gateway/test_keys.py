@@ -7,6 +7,12 @@ from tests.support.world import run_worker
 ARGUMENTS = {"name": "sandbox", "release": "v41", "ticket_pin": "pin-7305", "n": 2, "operation_key": "k"}
 
 
+@pytest.fixture(autouse=True)
+def _open_schemas(acme, other):
+    acme.accept_any_argument()
+    other.accept_any_argument()
+
+
 def test_the_same_key_and_arguments_give_the_same_operation(acme, deploys):
     first = acme.host().call("rollback", **ARGUMENTS)
     second = acme.host(version="2025-06-18").call("rollback", **dict(reversed(ARGUMENTS.items())) | {"n": 2.0})
@@ -59,6 +65,7 @@ def test_only_its_own_actor_gets_an_operations_status(acme, other):
 
 
 def test_odd_characters_survive_the_wait_exactly(acme, deploys):
+    acme.rules()
     release = "v\x00\u202e\U0001f6a6"
     acme.decide("cho", acme.ask(release=release, operation_key="\x00key", big=2**60 + 1))
     run_worker()

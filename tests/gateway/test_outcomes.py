@@ -4,7 +4,9 @@ import threading
 from urllib.parse import urlsplit
 
 import pytest
+from django.db import OperationalError
 
+from audit import log
 from gateway import claims
 from gateway.models import Operation
 from tests.support.host import operation, text
@@ -130,3 +132,16 @@ def test_a_person_reconciles_an_unknown_outcome_with_a_reason(acme, deploys, fin
     (event,) = acme.events("operation.reconciled")
     assert (event.actor, event.outcome, event.data["reason"]) == (acme.email("ana"), status, form["reason"])
     assert (operation(acme.host().status(asked))["status"], len(deploys.writes)) == (status, 1)
+
+
+def test_a_reply_is_not_lost_to_a_database_error(acme, deploys, monkeypatch):
+    append, failures = log._append, []
+
+    def flaky(entries):
+        if failures:
+            raise failures.pop()
+        append(entries)
+
+    monkeypatch.setattr(log, "_append", flaky)
+    deploys.on_write = lambda request: failures.append(OperationalError()) or (200, {})
+    assert acme.status(acme.ask(name="sandbox")) == "succeeded"

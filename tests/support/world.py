@@ -148,6 +148,10 @@ class World:
         section = KINDS[kind].section
         self.edit("toolset", "oncall", **{section: [*self.document("toolset", "oncall").get(section, []), str(row)]})
 
+    def accept_any_argument(self):
+        schema = self.document("tool", "rollback")["input_schema"]
+        self.edit("tool", "rollback", input_schema=schema | {"additionalProperties": True})
+
     def rules(self, *rules):
         self.edit("tool", "rollback", rules=list(rules))
 
