@@ -8,7 +8,7 @@ demo: .venv/.runtime
 
 install: .venv/.everything
 
-test: install
+test: install $(if $(shell command -v npm),tests/node/node_modules)
 	$(BIN)/pytest $(ARGS)
 
 lint: install
@@ -22,6 +22,11 @@ lock: install
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		pyproject.toml --output-file constraints.txt $(ARGS)
+
+# The TypeScript client, the conformance suite and an OpenID provider. Without npm, the tests that use them are skipped.
+tests/node/node_modules: tests/node/package-lock.json
+	cd tests/node && npm ci --silent --no-audit --no-fund
+	@touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

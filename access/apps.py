@@ -6,7 +6,17 @@ class AccessConfig(AppConfig):
     name = "access"
 
     def ready(self) -> None:
-        from access.people import events
+        from allauth.account import signals as account
+        from allauth.mfa import signals as mfa
 
+        from access.people import events, sessions
+
+        for signal in (account.password_set, account.password_changed, account.password_reset):
+            signal.connect(events.recorder("user.password_changed"), weak=False)
+        mfa.authenticator_added.connect(events.recorder("user.second_factor_added"), weak=False)
+        mfa.authenticator_removed.connect(events.recorder("user.second_factor_removed"), weak=False)
+        mfa.authentication_failed.connect(events.recorder("user.signed_in", "refused"), weak=False)
+        for signal in (mfa.authenticator_added, mfa.authenticator_used):
+            signal.connect(sessions.note_second_factor)
         user_logged_in.connect(events.signed_in)
         user_login_failed.connect(events.sign_in_failed)

@@ -1,7 +1,8 @@
 """From an Authorization header to a principal. It is looked up afresh for every request."""
 
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
@@ -12,6 +13,7 @@ from audit import log
 from foundation.batching import Batcher
 from foundation.scope import all_tenants, tenant_scope
 from tenants.actors import Actor, Principal, actors
+from tenants.clients import is_admitted
 
 
 class Rejected(Exception):
@@ -61,43 +63,69 @@ def _unwrap(result: Principal | Rejected) -> Principal:
     return result
 
 
+class _Token(NamedTuple):
+    checksum: str
+    scope: str
+    authorization_id: int
+    endpoint: str
+    name: str
+    second_factor: bool
+    member_id: int
+    email: str
+    client_id: str | None
+    client_name: str | None
+    client_usable_until: datetime | None
+    client_made_by: int | None
+    tenant: str
+    suspended: bool
+    require_second_factor: bool
+    allowed_clients: list[str]
+    blocked_clients: list[str]
+
+
+# Where each field of _Token comes from, in order.
+_COLUMNS = (
+    *("token_checksum", "scope"),
+    *(
+        f"authorization__{name}"
+        for name in ("id", "endpoint", "name", "second_factor", "member", "member__user__email")
+    ),
+    *(f"application__{name}" for name in ("client_id", "name", "usable_until", "user")),
+    *(f"authorization__tenant__{name}" for name in ("slug", *_Token._fields[-4:])),
+)
+
+
 def _look_up(batch: list[_Presented]) -> list[Principal | Rejected]:
     rows = AccessToken.objects.filter(token_checksum__in={item.checksum for item in batch}, expires__gt=timezone.now())
-    tokens = {
-        row["token_checksum"]: row
-        for row in rows.values(
-            *("token_checksum", "scope", "authorization_id", "authorization__endpoint", "authorization__name"),
-            *("authorization__member_id", "authorization__tenant_id", "authorization__tenant__suspended"),
-            "authorization__member__user__email",
-            *("application__client_id", "application__name", "application__usable_until"),
-        )
-    }
+    tokens = {token.checksum: token for token in map(_Token._make, rows.values_list(*_COLUMNS))}
     with all_tenants():
-        members = {a.member_id: a for a in actors(pk__in={row["authorization__member_id"] for row in tokens.values()})}
+        members = {actor.member_id: actor for actor in actors(pk__in={token.member_id for token in tokens.values()})}
     return [_judge(item.endpoint, tokens.get(item.checksum), members) for item in batch]
 
 
-def _judge(endpoint: Endpoint, token: Any, members: dict[int, Actor]) -> Principal | Rejected:
+def _judge(endpoint: Endpoint, token: _Token | None, members: dict[int, Actor]) -> Principal | Rejected:
     if token is None:
         return Rejected(401, "invalid_token", "The token is unknown, expired or revoked.")
-    actor = members.get(token["authorization__member_id"])
-    client_id = client_id_of(token["authorization_id"], token["application__client_id"])
-    usable_until = token["application__usable_until"]
-    if token["authorization__endpoint"] != endpoint.path:
+    actor, client_id = members.get(token.member_id), client_id_of(token.authorization_id, token.client_id)
+    if token.endpoint != endpoint.path:
         rejection = Rejected(401, "invalid_token", "The token is for another endpoint.")
-    elif token["authorization__tenant__suspended"]:
+    elif token.suspended:
         rejection = Rejected(403, "access_denied", "This tenant is suspended.")
-    elif actor is None:
-        rejection = Rejected(401, "invalid_token", "This account is deactivated.")
-    elif usable_until and usable_until <= timezone.now():
+    elif actor is None or token.client_made_by not in (None, actor.owner_id):
+        rejection = Rejected(401, "invalid_token", "This account is deactivated, or has lost or changed its owner.")
+    elif not is_admitted(client_id, allowed=token.allowed_clients, blocked=token.blocked_clients):
+        rejection = Rejected(403, "access_denied", "This tenant does not allow this client.")
+    elif token.require_second_factor and not token.second_factor:
+        rejection = Rejected(401, "invalid_token", "This tenant now requires a second factor. Sign in again.")
+    elif token.client_usable_until and token.client_usable_until <= timezone.now():
         rejection = Rejected(401, "invalid_token", "The client's metadata document is no longer available.")
-    elif endpoint.scope not in token["scope"].split():
+    elif endpoint.scope not in token.scope.split():
         rejection = Rejected(403, "insufficient_scope", f"The token lacks the scope {endpoint.scope}.")
     else:
-        return Principal(actor, client_id, token["application__name"] or token["authorization__name"], endpoint.toolset)
-    with tenant_scope(token["authorization__tenant_id"]):
-        who, data = token["authorization__member__user__email"], {"detail": rejection.message}
-        log.record(log.Entry("access.refused", who, client_id, target=endpoint.path, outcome="refused", data=data))
+        return Principal(actor, client_id, token.client_name or token.name, endpoint.toolset)
+    with tenant_scope(token.tenant):
+        details: dict[str, Any] = {"target": endpoint.path, "outcome": "refused", "data": {"detail": rejection.message}}
+        log.record(log.Entry("access.refused", token.email, client_id, **details))
     return rejection
 
 

@@ -31,7 +31,7 @@ class Endpoint:
 
     @classmethod
     def named_by(cls, resource: str) -> "Endpoint | None":
-        """The MCP endpoint that an OAuth `resource` names."""
+        """The MCP endpoint that an OAuth `resource` names, if it names one."""
         try:
             url = urlsplit(resource)
         except ValueError:

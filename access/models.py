@@ -6,19 +6,23 @@ from oauth2_provider import models as toolkit
 
 from access.oauth import redirects
 from foundation.fields import JSONTextField
-from tenants.models import Member, User
+from tenants.models import Member, Tenant, User
 from tenants.scoping import TenantModel
 
 
 class Client(toolkit.AbstractApplication):
     """An OAuth client. One that registered itself belongs to no tenant, and holds no rights of its own."""
 
+    # The tenant that registered it, and the only one where it works.
+    home = models.ForeignKey(Tenant, models.PROTECT, null=True, related_name="+")
+    # For client credentials. `user` is then the owner who made them.
+    service_account = models.ForeignKey(Member, models.CASCADE, null=True, related_name="+")
     auth_methods = JSONTextField(default=list)
     jwks = JSONTextField(null=True)
     jwks_uri = models.TextField(blank=True)
     # For a metadata document: when the last good copy becomes too old, and why the last fetch failed.
     usable_until = models.DateTimeField(null=True)
-    fetch_error = models.TextField(blank=True)
+    fetch_error = models.TextField("problem with its document", blank=True)
 
     class Meta:
         verbose_name = "OAuth client"
@@ -28,6 +32,11 @@ class Client(toolkit.AbstractApplication):
         """The host that vouches for this client by publishing its metadata document."""
         is_document = self.registration_source == self.RegistrationSource.CIMD
         return urlsplit(self.client_id).netloc if is_document else None
+
+    @property
+    def provenance(self) -> str:
+        own = "service account" if self.service_account_id else "registered by an admin"
+        return own if self.home_id else self.verified_host or "unverified"
 
     def is_usable(self, request: object = None) -> bool:
         return self.usable_until is None or timezone.now() < self.usable_until
@@ -50,6 +59,8 @@ class Authorization(TenantModel):
     renewed_at = models.DateTimeField("last renewed", null=True)
     # Once the client has proved itself with a key, it must do so for every refresh.
     needs_assertion = models.BooleanField(default=False)
+    # Whether it was given in a session that had used a second factor. True where no session was involved.
+    second_factor = models.BooleanField(default=True)
     created_at = models.DateTimeField("connected", auto_now_add=True)
     expires_at = models.DateTimeField("expires", db_index=True)
 
@@ -77,6 +88,20 @@ class RefreshToken(toolkit.AbstractRefreshToken):
 
 class IDToken(toolkit.AbstractIDToken):
     """Never issued. The toolkit needs its token models to be in one app."""
+
+
+class ExternalIdentity(TenantModel):
+    """Who a member is at an identity provider. After the first sign-in this counts, and no longer the address."""
+
+    member = models.ForeignKey(Member, models.CASCADE, related_name="identities")
+    issuer = models.TextField()
+    subject = models.CharField(max_length=255)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "issuer", "subject"], name="access_identity_once")]
+
+    def __str__(self) -> str:
+        return self.subject
 
 
 class SigninLink(models.Model):

@@ -5,13 +5,17 @@ import secrets
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from access.endpoints import Endpoint
 from access.models import AccessToken, Authorization, Grant, RefreshToken, SigninLink
 from audit import log
+from foundation.problems import Refused
 from foundation.scope import all_tenants
 from tenants.actors import Actor
+from tenants.clients import PERSONAL_TOKEN
+from tenants.models import Role
 
 # How long a connected host may go without refreshing.
 IDLE_LIFETIME = timedelta(days=30)
@@ -37,14 +41,30 @@ def store_access_token(authorization: Authorization, token: str, *, scope: str, 
 
 
 @transaction.atomic
-def issue_personal_token(actor: Actor, endpoint: Endpoint, *, name: str, lifetime: timedelta, by: str) -> str:
+def issue_personal_token(
+    actor: Actor, endpoint: Endpoint, *, name: str, lifetime: timedelta, by: str, second_factor: bool = True
+) -> str:
     authorization = Authorization.objects.create(
-        member_id=actor.member_id, name=name, endpoint=endpoint.path, generation=1, expires_at=timezone.now() + lifetime
+        member_id=actor.member_id,
+        name=name,
+        endpoint=endpoint.path,
+        generation=1,
+        second_factor=second_factor,
+        expires_at=timezone.now() + lifetime,
     )
+    if not authorization.tenant.admits(client_of(authorization)):
+        raise Refused("This tenant does not allow personal tokens.")
     token = new_token()
     store_access_token(authorization, token, scope=endpoint.scope, lifetime=lifetime)
     record(authorization, "token.issued", by=by)
     return token
+
+
+def revocable_by(actor: Actor) -> QuerySet[Authorization]:
+    """An admin's reach is the tenant. Anyone else's is their own hosts, and their service accounts."""
+    authorizations = Authorization.objects.select_related("client", "member__user").order_by("-created_at")
+    own = Q(member_id=actor.member_id) | Q(member__owner_id=actor.user_id)
+    return authorizations if actor.has_role(Role.ADMIN) else authorizations.filter(own)
 
 
 @transaction.atomic
@@ -55,16 +75,19 @@ def revoke(authorization: Authorization, *, by: str, why: str = "") -> None:
 
 def client_id_of(authorization_id: int, client_id: str | None) -> str:
     """How the audit log names a client. A personal token is its own client."""
-    return client_id or f"token:{authorization_id}"
+    return client_id or f"{PERSONAL_TOKEN}{authorization_id}"
+
+
+def client_of(authorization: Authorization) -> str:
+    return client_id_of(authorization.pk, authorization.client.client_id if authorization.client else None)
 
 
 def record(authorization: Authorization, action: str, *, by: str, **data: object) -> None:
-    client = authorization.client
     log.record(
         log.Entry(
             action,
             actor=by,
-            client=client_id_of(authorization.pk, client and client.client_id),
+            client=client_of(authorization),
             subject=authorization.member.user.email,
             target=authorization.endpoint,
             data={"name": str(authorization), **data},

@@ -25,6 +25,8 @@ class Approval(TenantModel):
 
     id = models.UUIDField(primary_key=True)
     requester = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # If the requester is a service account, its owner when it asked.
+    requester_owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     # All that is bound and shown. It never changes.
     request = JSONTextField()
     approvers = models.CharField(max_length=64)

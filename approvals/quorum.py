@@ -1,15 +1,21 @@
 """Who may decide, and whether enough of them have. Rights are read afresh every time."""
 
+from datetime import datetime, timedelta
+
 from django.utils import timezone
 
 from approvals.models import Approval, Decision
 from tenants.actors import Actor, actors
 from tenants.models import EVERYONE, Role
 
+FRESH = timedelta(minutes=5)
+
 
 def why_not_approver(approval: Approval, actor: Actor) -> str | None:
     if actor.user_id == approval.requester_id:
         return "You asked for this, so someone else must decide."
+    if actor.user_id == approval.requester_owner_id:
+        return "You own the service account that asked for this, so someone else must decide."
     if not approval.quorum:
         return "This needs only the requester's confirmation."
     if not actor.has_role(Role.APPROVER):
@@ -30,6 +36,11 @@ def why_not_now(approval: Approval, actor: Actor) -> str | None:
     if approval.awaits_requester:
         return "The requester has yet to give the reason that the rule asks for."
     return None
+
+
+def needs_fresh_signin(approval: Approval, signed_in_at: datetime | None) -> bool:
+    is_fresh = signed_in_at is not None and timezone.now() - signed_in_at < FRESH
+    return approval.tenant.require_fresh_signin and not is_fresh
 
 
 def approvers_for(approval: Approval) -> list[Actor]:

@@ -23,6 +23,7 @@ def draft(
     approval = Approval(
         id=operation,
         requester_id=requester.user_id,
+        requester_owner_id=requester.owner_id,
         request=request,
         approvers=rule.approvers,
         quorum=rule.quorum if rule.then == "approve" else 0,
@@ -58,10 +59,14 @@ def confirm(approval: Approval, *, actor: Actor, reason: str, via: str) -> None:
     outbox.enqueue(approval)
 
 
-def decide(approval: Approval, *, actor: Actor, approve: bool, comment: str, digest: str) -> None:
+def decide(
+    approval: Approval, *, actor: Actor, approve: bool, comment: str, digest: str, signed_in_at: datetime | None
+) -> None:
     """Record a decision made in a signed-in browser. `digest` names what the page showed."""
     if problem := quorum.why_not_now(approval, actor):
         raise Refused(problem)
+    if approve and quorum.needs_fresh_signin(approval, signed_in_at):
+        raise Refused("This tenant asks you to confirm who you are before you approve.")
     if digest != approval.digest:
         raise Refused("The page you saw does not match this request. Read it again, then decide.")
     _add(approval, actor, Decision.Kind.APPROVED if approve else Decision.Kind.DENIED, _note(comment), "web")

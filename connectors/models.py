@@ -45,3 +45,20 @@ class Webhook(Credentialed):
 
     format = models.CharField(max_length=10, choices=Format)
     url = models.TextField("URL", blank=True)
+
+
+class IdentityProvider(Credentialed):
+    """A tenant's OpenID Connect provider. Its secret is our client secret there."""
+
+    issuer = models.TextField()
+    client_id = models.CharField("client ID", max_length=200)
+    scopes = models.CharField(max_length=200)
+    groups_claim = models.CharField(max_length=200)
+    groups = JSONTextField(default=dict)
+    roles = JSONTextField(default=dict)
+    create_members = models.BooleanField(default=False)
+    enforces_second_factor = models.BooleanField(default=False)
+
+    @property
+    def public_id(self) -> str:
+        return f"{self.tenant_id}.{self.name}"

@@ -10,8 +10,8 @@ from django.urls import URLPattern, URLResolver
 _SECTIONS = {
     "Activity": ("approval", "operation", "event"),
     "Catalog": ("tool", "runbook", "prompt", "toolset", "connection"),
-    "People": ("member", "group", "authorization"),
-    "Tenant": ("tenant", "webhook", "notification"),
+    "People": ("member", "group", "serviceaccount", "authorization"),
+    "Tenant": ("tenant", "identityprovider", "client", "webhook", "notification"),
 }
 
 

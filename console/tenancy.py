@@ -11,9 +11,10 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.middleware.csrf import rotate_token
 from django.shortcuts import render
 
+from access.people import sessions
 from catalog.kinds.base import Author
 from foundation.scope import tenant_scope
-from tenants.actors import Actor, actor_for, tenants_of
+from tenants.actors import Actor, actor_for
 from tenants.models import Tenant, User
 
 COOKIE = "signalbox_tenant"
@@ -47,7 +48,7 @@ class TenantMiddleware:
             return self.get_response(request)
         if not request.user.is_authenticated:
             return redirect_to_login(request.get_full_path())
-        request.tenants = tenants_of(request.user)
+        request.tenants = sessions.reachable_tenants(request)
         return self._enter(request, named[1]) if named else self._console(request)
 
     def _console(self, request: ConsoleRequest) -> HttpResponse:
@@ -76,6 +77,8 @@ class TenantMiddleware:
         tenant = next((tenant for tenant in request.tenants if tenant.slug == slug), None)
         if tenant is None:
             raise Http404
+        if sessions.lacks_second_factor(request, tenant):
+            return sessions.ask_for_second_factor(request, tenant)
         with tenant_scope(slug):
             actor = actor_for(request.user.pk)
             if actor is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -37,10 +38,14 @@ def approvals_visible_to(actor: Actor) -> QuerySet[Approval]:
     return approvals if actor.has_role(Role.ADMIN, Role.AUDITOR) else approvals.filter(operation__in=visible_to(actor))
 
 
-def decide(operation_id: UUID, *, actor: Actor, approve: bool, comment: str, digest: str) -> None:
+def decide(
+    operation_id: UUID, *, actor: Actor, approve: bool, comment: str, digest: str, signed_in_at: datetime | None = None
+) -> None:
     with _acting(operation_id, actor, "decide") as operation:
         approval = _open_approval(operation)
-        approvals.decide(approval, actor=actor, approve=approve, comment=comment, digest=digest)
+        approvals.decide(
+            approval, actor=actor, approve=approve, comment=comment, digest=digest, signed_in_at=signed_in_at
+        )
         if not approve:
             because = f" Their comment: {comment.strip()}" if comment.strip() else ""
             lifecycle.finish(operation, Status.DENIED, f"{actor.email} denied it.{because}", by=actor.email)
@@ -99,6 +104,15 @@ def cancel(operation_id: UUID, *, actor: Actor) -> None:
         if not can_cancel(operation):
             raise Refused(f"It is too late to cancel: the operation is {operation.status}.")
         lifecycle.finish(operation, Status.CANCELLED, "The requester cancelled it.", by=actor.email)
+
+
+def withdraw_requests(user_id: int, client_id: str, *, by: str) -> None:
+    """Cancel what a host asked for in this user's name, now that a person has revoked that host."""
+    asked = Operation.objects.filter(actor_id=user_id, client_id=client_id, due_at__isnull=False)
+    for operation_id in asked.values_list("pk", flat=True):
+        with lifecycle.locked(operation_id) as operation:
+            if can_cancel(operation):
+                lifecycle.finish(operation, Status.CANCELLED, "The host that asked for it was revoked.", by=by)
 
 
 def can_reconcile(operation: Operation, actor: Actor) -> bool:

@@ -60,7 +60,11 @@ def recheck(operation: Operation) -> Clearance:
     actor = actor_for(operation.actor_id)
     if actor is None:
         raise Lapsed(Status.STALE, "The requester no longer has access to this tenant.")
+    if operation.approval and operation.approval.requester_owner_id != actor.owner_id:
+        raise Lapsed(Status.STALE, "The service account has had a change of owner.")
     catalog = catalog_for(actor)
+    if not catalog.tenant.admits(operation.client_id):
+        raise Lapsed(Status.STALE, "The client that asked for it is now blocked.")
     tool = catalog.exposure(actor, operation.toolset).tools.get(operation.tool)
     if tool is None:
         raise Lapsed(Status.STALE, "The requester may no longer use this tool.")

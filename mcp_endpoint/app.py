@@ -1,8 +1,10 @@
 """The MCP endpoint as an ASGI application. It needs no lifespan events and keeps nothing between requests."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -30,9 +32,6 @@ async def application(scope: Any, receive: Any, send: Any) -> None:
             await _serve(exchange)
         except RpcError as error:
             await _fail(exchange, error, None)
-        except (OperationalError, InterfaceError) as error:
-            logger.warning("The database is not available: %s", error)
-            await _fail(exchange, unavailable(), None)
 
 
 async def _serve(exchange: Exchange) -> None:
@@ -45,19 +44,26 @@ async def _serve(exchange: Exchange) -> None:
         return await exchange.respond(
             204, access_control_allow_methods="GET, POST, DELETE", access_control_allow_headers=wanted
         )
+    authenticate = partial(bearers.authenticate_async, exchange.headers.get("authorization"), endpoint)
+    request_id = None
     try:
-        principal = await bearers.authenticate_async(exchange.headers.get("authorization"), endpoint)
+        principal = await authenticate()
+        if exchange.method != "POST":
+            return await exchange.respond(405, allow="POST")
+        message = await _read_message(exchange)
+        request_id = envelope.id_of(message)
+        return await _handle(exchange, message, principal, authenticate)
+    except RpcError as error:
+        return await _fail(exchange, error, request_id)
+    except (OperationalError, InterfaceError) as error:
+        logger.warning("The database is not available: %s", error)
+        return await _fail(exchange, unavailable(), request_id)
     except bearers.Rejected as rejection:
+        if exchange.is_streaming:
+            return await _fail(exchange, RpcError(INVALID_REQUEST, rejection.message), request_id)
         challenge = rejection.challenge(endpoint, bearers.metadata_url(our_origin, exchange.path))
         body = {"error": rejection.error or "unauthorized", "error_description": rejection.message}
         return await exchange.respond(rejection.status, body, **({"www_authenticate": challenge} if challenge else {}))
-    if exchange.method != "POST":
-        return await exchange.respond(405, allow="POST")
-    message = await _read_message(exchange)
-    try:
-        return await _handle(exchange, message, principal)
-    except RpcError as error:
-        return await _fail(exchange, error, envelope.id_of(message))
 
 
 def _check_host_and_origin(exchange: Exchange) -> str:
@@ -84,7 +90,9 @@ async def _read_message(exchange: Exchange) -> JSON:
     return envelope.parse(body)
 
 
-async def _handle(exchange: Exchange, message: JSON, principal: Principal) -> None:
+async def _handle(
+    exchange: Exchange, message: JSON, principal: Principal, authenticate: Callable[[], Awaitable[Principal]]
+) -> None:
     if "method" not in message:
         if not await in_database(server_requests.accept_response, principal, message.get("id"), message.get("result")):
             raise RpcError(INVALID_REQUEST, "No request with this id is waiting for a response.", status=400)
@@ -95,7 +103,7 @@ async def _handle(exchange: Exchange, message: JSON, principal: Principal) -> No
     if not (request.is_modern or exchange.accepts_stream):
         # A server request can only go out on a stream.
         request = replace(request, capabilities={})
-    response = await exchange.attend(dispatch(request))
+    response = await exchange.attend(dispatch(request), recheck=authenticate)
     if request.method == "initialize":
         exchange.response_headers[envelope.SESSION_HEADER] = envelope.new_session(request)
     return await exchange.respond(200, response)

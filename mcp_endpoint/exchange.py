@@ -10,7 +10,8 @@ import pydantic_core
 from foundation.jsontext import JSON
 
 MAX_BODY_BYTES = 1024 * 1024
-_KEEP_ALIVE_SECONDS = 15
+_RECHECK_SECONDS = 1
+_RECHECKS_PER_KEEP_ALIVE = 15
 _STREAM_HEADERS = {"content-type": "text/event-stream", "x-accel-buffering": "no"}
 
 
@@ -40,6 +41,10 @@ class Exchange:
         return headers
 
     @property
+    def is_streaming(self) -> bool:
+        return self._streaming
+
+    @property
     def accepts_stream(self) -> bool:
         accept = self.headers.get("accept", "*/*")
         return "text/event-stream" in accept or "*/*" in accept
@@ -60,18 +65,23 @@ class Exchange:
     def notify(self, message: JSON) -> None:
         self._loop.call_soon_threadsafe(self._ahead.put_nowait, message)
 
-    async def attend(self, work: Coroutine[Any, Any, JSON]) -> JSON:
-        """Await the work while relaying what it sends ahead. It is cancelled if the client goes away."""
+    async def attend(self, work: Coroutine[Any, Any, JSON], recheck: Callable[[], Awaitable[object]]) -> JSON:
+        """Await the work while relaying what it sends ahead. It is cancelled if the client goes or `recheck` raises."""
         task, gone = asyncio.ensure_future(work), asyncio.ensure_future(self._receive())
         for future in (task, gone):
             future.add_done_callback(lambda _: self._ahead.put_nowait(None))
+        ticks, next_tick = 0, self._loop.time() + _RECHECK_SECONDS
         try:
             while True:
+                if self._loop.time() >= next_tick:
+                    await recheck()
+                    ticks, next_tick = ticks + 1, self._loop.time() + _RECHECK_SECONDS
+                    if ticks % _RECHECKS_PER_KEEP_ALIVE == 0:
+                        await self._stream(b": keep-alive\n\n")
                 try:
-                    async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
+                    async with asyncio.timeout_at(next_tick):
                         message = await self._ahead.get()
                 except TimeoutError:
-                    await self._stream(b": keep-alive\n\n")
                     continue
                 if message is None:
                     break

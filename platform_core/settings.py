@@ -43,11 +43,15 @@ INSTALLED_APPS = [
     "console.apps.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
+    "django.contrib.humanize",
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "csp",
     "oauth2_provider",
     "rest_framework",
@@ -65,6 +69,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
+    "access.people.sessions.ConfinementMiddleware",
     "console.tenancy.TenantMiddleware",
 ]
 ROOT_URLCONF = "platform_core.urls"
@@ -162,6 +167,15 @@ ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
 ACCOUNT_EMAIL_SUBJECT_PREFIX = "[Signalbox] "
 ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 ACCOUNT_SESSION_REMEMBER = True
+MFA_ADAPTER = "access.people.adapters.MFAAdapter"
+MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
+MFA_PASSKEY_LOGIN_ENABLED = True
+MFA_TOTP_ISSUER = "Signalbox"
+MFA_TOTP_TOLERANCE = 1
+# An address is given by an admin and is never edited, so allauth's own verification has nothing to add.
+MFA_ALLOW_UNVERIFIED_EMAIL = True
+MFA_WEBAUTHN_ALLOW_INSECURE_ORIGIN = _loopback
+SOCIALACCOUNT_ADAPTER = "access.sso.adapter.ProviderAdapter"
 ALLAUTH_TRUSTED_PROXY_COUNT = int(os.environ.get("SIGNALBOX_PROXIES", 0))
 
 # OAuth. Token storage, rotation and client documents are in `access.oauth`, not in the toolkit's switches.

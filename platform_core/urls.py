@@ -1,31 +1,8 @@
-from allauth.account import views as account
-from django.urls import include, path, re_path
+from django.urls import include, path
 from django.views.generic import RedirectView
-
-from access.people import links
-
-# Only these of allauth's pages: there is no sign-up, and an email address is an identity that nobody edits.
-accounts = [
-    path("login/", account.login, name="account_login"),
-    path("logout/", account.logout, name="account_logout"),
-    path("inactive/", account.account_inactive, name="account_inactive"),
-    path("reauthenticate/", account.reauthenticate, name="account_reauthenticate"),
-    path("password/change/", account.password_change, name="account_change_password"),
-    path("password/set/", account.password_set, name="account_set_password"),
-    path("password/reset/", account.password_reset, name="account_reset_password"),
-    path("password/reset/done/", account.password_reset_done, name="account_reset_password_done"),
-    path("password/reset/key/done/", account.password_reset_from_key_done, name="account_reset_password_from_key_done"),
-    re_path(
-        r"^password/reset/key/(?P<uidb36>[0-9A-Za-z]+)-(?P<key>.+)/$",
-        account.password_reset_from_key,
-        name="account_reset_password_from_key",
-    ),
-    path("link/<str:secret>", links.follow_link, name="signin_link"),
-]
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
-    path("", include("access.oauth.urls")),
+    path("", include("access.urls")),
     path("", include("console.urls")),
-    path("accounts/", include(accounts)),
 ]

@@ -19,6 +19,8 @@ class Actor:
     groups: frozenset[str]
     # The tenant's revision when these rights were read. It picks the catalog that goes with them.
     revision: int
+    # For a service account, the user who owns it.
+    owner_id: int | None = None
 
     def has_role(self, *roles: str) -> bool:
         return not self.roles.isdisjoint(roles)
@@ -35,10 +37,29 @@ class Principal:
 
 
 def actors(**conditions: Any) -> list[Actor]:
-    """The actors among the members in scope that meet the conditions, in one query."""
+    """The actors among the members in scope that meet the conditions."""
     rows = Member.objects.filter(user__is_active=True, tenant__suspended=False, **conditions).values(
-        "pk", "tenant_id", "user_id", "user__email", "tenant__revision", "groups__name", *(f"is_{r}" for r in Role)
+        "pk",
+        "tenant_id",
+        "owner_id",
+        "user_id",
+        "user__email",
+        "tenant__revision",
+        "groups__name",
+        *(f"is_{r}" for r in Role),
     )
+    return _with_active_owners(_assemble(rows))
+
+
+def _with_active_owners(found: list[Actor]) -> list[Actor]:
+    """A service account works only while someone answers for it."""
+    if not (owners := {actor.owner_id for actor in found if actor.owner_id}):
+        return found
+    present = set(Member.objects.filter(user_id__in=owners, user__is_active=True).values_list("tenant_id", "user_id"))
+    return [actor for actor in found if not actor.owner_id or (actor.tenant, actor.owner_id) in present]
+
+
+def _assemble(rows: Any) -> list[Actor]:
     members = {}
     groups: dict[int, set[str]] = {}
     for row in rows:
@@ -53,6 +74,7 @@ def actors(**conditions: Any) -> list[Actor]:
             roles=frozenset(role for role in Role.values if row[f"is_{role}"]),
             groups=frozenset(groups[key]),
             revision=row["tenant__revision"],
+            owner_id=row["owner_id"],
         )
         for key, row in members.items()
     ]

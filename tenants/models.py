@@ -6,9 +6,12 @@ from django.db import models
 
 from foundation.fields import JSONTextField
 from foundation.outbound import Reach
+from tenants.clients import is_admitted
 from tenants.scoping import TenantModel
 
 EVERYONE = "everyone"
+# A service account's address ends in this. The .invalid domain can never receive mail.
+SERVICE_DOMAIN = "service.invalid"
 
 
 class Role(models.TextChoices):
@@ -44,6 +47,11 @@ class Tenant(models.Model):
     version = models.PositiveIntegerField(default=0, editable=False)
     revision = models.BigIntegerField(default=0, editable=False, help_text="Goes up with any change in the tenant.")
 
+    require_second_factor = models.BooleanField(default=False)
+    require_fresh_signin = models.BooleanField(default=False)
+    allowed_clients = JSONTextField(default=list)
+    blocked_clients = JSONTextField(default=list)
+
     # Only the operator sets these.
     suspended = models.BooleanField(default=False)
     private_networks = JSONTextField(default=list)
@@ -56,6 +64,9 @@ class Tenant(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def admits(self, client_id: str) -> bool:
+        return is_admitted(client_id, allowed=self.allowed_clients, blocked=self.blocked_clients)
 
     @property
     def reach(self) -> Reach:
@@ -93,6 +104,8 @@ class Member(Versioned):
     is_approver = models.BooleanField("approver", default=False)
     is_auditor = models.BooleanField("auditor", default=False)
     groups = models.ManyToManyField(Group, related_name="members")
+    # Set for a service account: the person who answers for it.
+    owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
 
     class Meta(Versioned.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="tenants_member_user")]
@@ -103,3 +116,8 @@ class Member(Versioned):
     @property
     def roles(self) -> list[str]:
         return [role for role in Role.values if getattr(self, f"is_{role}")]
+
+
+class ServiceAccount(Member):
+    class Meta:
+        proxy = True

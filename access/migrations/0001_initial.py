@@ -140,7 +140,19 @@ class Migration(migrations.Migration):
                 ("jwks", foundation.fields.JSONTextField(null=True)),
                 ("jwks_uri", models.TextField(blank=True)),
                 ("usable_until", models.DateTimeField(null=True)),
-                ("fetch_error", models.TextField(blank=True)),
+                ("fetch_error", models.TextField(blank=True, verbose_name="problem with its document")),
+                (
+                    "home",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="tenants.tenant"
+                    ),
+                ),
+                (
+                    "service_account",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="tenants.member"
+                    ),
+                ),
                 (
                     "user",
                     models.ForeignKey(
@@ -166,6 +178,7 @@ class Migration(migrations.Migration):
                 ("generation", models.PositiveIntegerField(default=0)),
                 ("renewed_at", models.DateTimeField(null=True, verbose_name="last renewed")),
                 ("needs_assertion", models.BooleanField(default=False)),
+                ("second_factor", models.BooleanField(default=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="connected")),
                 ("expires_at", models.DateTimeField(db_index=True, verbose_name="expires")),
                 (
@@ -435,6 +448,36 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="ExternalIdentity",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("issuer", models.TextField()),
+                ("subject", models.CharField(max_length=255)),
+                (
+                    "member",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="identities", to="tenants.member"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+                "base_manager_name": "objects",
+                "constraints": [
+                    models.UniqueConstraint(fields=("tenant", "issuer", "subject"), name="access_identity_once")
+                ],
+            },
         ),
         migrations.AddIndex(
             model_name="refreshtoken",

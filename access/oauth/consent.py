@@ -22,6 +22,7 @@ from access import throttle
 from access.endpoints import MCP_SCOPE, Endpoint
 from access.models import Authorization, Client
 from access.oauth import documents, offers, redirects
+from access.people import sessions
 from foundation.problems import Refused
 from foundation.scope import all_tenants, tenant_scope
 from tenants.models import User
@@ -86,16 +87,21 @@ class ConsentView(OAuthLibMixin, View):
 
     def _consent(self, request: HttpRequest, asked: _Asked) -> HttpResponse:
         _check(request)
-        choices = offers.offers_for(cast(User, request.user), _resource(request))
+        tenants = sessions.reachable_tenants(request)
+        choices = offers.offers_for(cast(User, request.user), tenants, asked.client, _resource(request))
         if not choices:
             raise _Declined("access_denied", f"{request.user} has no access to this endpoint, or it does not exist.")
-        if request.method == "POST":
-            if "allow" not in request.POST:
-                return self._send_back(asked.answer(error="access_denied"))
-            chosen = request.POST.get("offer", choices[0].key if len(choices) == 1 else None)
-            for offer in choices:
-                if offer.key == chosen:
-                    return self._send_back(self._grant(request, asked, offer))
+        choices = [offer for offer in choices if offer.tenant.admits(asked.client.client_id)]
+        if not choices:
+            raise _Declined("access_denied", "Your tenant does not allow this client. An admin can change that.")
+        if request.method == "POST" and "allow" not in request.POST:
+            return self._send_back(asked.answer(error="access_denied"))
+        key = request.POST.get("offer", choices[0].key if len(choices) == 1 else None)
+        if chosen := next((offer for offer in choices if offer.key == key), None):
+            if sessions.lacks_second_factor(request, chosen.tenant):
+                return sessions.ask_for_second_factor(request, chosen.tenant)
+            if request.method == "POST":
+                return self._send_back(self._grant(request, asked, chosen))
         context = {
             "client": asked.client,
             "offers": choices,
@@ -107,7 +113,8 @@ class ConsentView(OAuthLibMixin, View):
     def _grant(self, request: HttpRequest, asked: _Asked, offer: offers.Offer) -> str:
         query = {name: request.GET[name] for name in _PARAMETERS if request.GET.get(name)}
         with tenant_scope(offer.tenant.slug), transaction.atomic():
-            credentials = {"user": request.user, "client": asked.client, "consent": offers.accept(offer, asked.client)}
+            consent = offers.accept(offer, asked.client, second_factor=sessions.has_second_factor(request))
+            credentials = {"user": request.user, "client": asked.client, "consent": consent}
             try:
                 headers, _, _ = self.get_oauthlib_core().server.create_authorization_response(
                     f"{request.path}?{urlencode(query)}", scopes=[MCP_SCOPE], credentials=credentials

@@ -6,8 +6,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from access import tokens
-from access.endpoints import MCP_SCOPE
-from access.models import Authorization, RefreshToken
+from access.endpoints import MCP_SCOPE, Endpoint
+from access.models import Authorization, Client, RefreshToken
 from audit.log import SYSTEM
 from foundation.jsontext import JSON
 from foundation.problems import Refused
@@ -31,6 +31,11 @@ def exchange(authorization_id: int, generation: int, issued: JSON, *, with_asser
         actor = next(iter(actors(pk=authorization.member_id)), None) if authorization else None
         if authorization is None or actor is None:
             raise Refused("The authorization has expired, or the account no longer has access.")
+        tenant = authorization.tenant
+        if not tenant.admits(tokens.client_of(authorization)):
+            raise Refused("This tenant has blocked the client.")
+        if tenant.require_second_factor and not authorization.second_factor:
+            raise Refused("This tenant now requires a second factor. Sign in again.")
         if authorization.needs_assertion and not with_assertion:
             raise Refused("This authorization needs the client's assertion.")
         just_rotated = authorization.renewed_at is not None and now < authorization.renewed_at + GRACE
@@ -49,6 +54,22 @@ def exchange(authorization_id: int, generation: int, issued: JSON, *, with_asser
             tokens.record(authorization, "token.refreshed" if generation else "token.issued", by=actor.email)
     if authorization is None:
         raise Refused("It was already used, so the authorization is revoked. Sign in again.")
+
+
+@transaction.atomic
+def issue_for_service(client: Client, endpoint: Endpoint, issued: JSON) -> None:
+    """The client credentials grant. The credentials work only while whoever made them still owns the account."""
+    actor = next(iter(actors(pk=client.service_account_id, owner_id=client.user_id)), None)
+    if actor is None or client.home is None or not client.home.admits(client.client_id):
+        raise Refused("The service account is blocked, or has lost or changed its owner.")
+    now, lifetime = timezone.now(), timedelta(seconds=issued["expires_in"])
+    columns = {"member_id": actor.member_id, "client": client, "endpoint": endpoint.path}
+    authorization = Authorization.objects.filter(**columns).first() or Authorization(**columns, generation=1)
+    authorization.renewed_at, authorization.expires_at = now, now + lifetime
+    authorization.save()
+    issued["scope"] = endpoint.scope
+    tokens.store_access_token(authorization, issued["access_token"], scope=endpoint.scope, lifetime=lifetime)
+    tokens.record(authorization, "token.issued", by=actor.email)
 
 
 def _store(authorization: Authorization, user_id: int, issued: JSON) -> None:

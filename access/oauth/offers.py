@@ -10,7 +10,7 @@ from access.models import Authorization, Client
 from access.oauth.validator import CODE_LIFETIME
 from catalog.snapshots import Exposure, catalog_for
 from foundation.scope import tenant_scope
-from tenants.actors import Actor, actor_for, tenants_of
+from tenants.actors import Actor, actor_for
 from tenants.models import Tenant, User
 
 
@@ -26,11 +26,11 @@ class Offer:
         return f"{self.tenant.slug} {self.endpoint.path}"
 
 
-def offers_for(user: User, asked: Endpoint | None) -> list[Offer]:
+def offers_for(user: User, tenants: list[Tenant], client: Client, asked: Endpoint | None) -> list[Offer]:
     """One offer if the host named a tenant's endpoint. Otherwise the person chooses."""
     offers = []
-    for tenant in tenants_of(user):
-        if asked and asked.tenant not in ("", tenant.slug):
+    for tenant in tenants:
+        if (asked and asked.tenant not in ("", tenant.slug)) or client.home_id not in (None, tenant.slug):
             continue
         with tenant_scope(tenant.slug):
             if (actor := actor_for(user.pk)) is None:
@@ -45,13 +45,14 @@ def offers_for(user: User, asked: Endpoint | None) -> list[Offer]:
     return offers
 
 
-def accept(offer: Offer, client: Client) -> Authorization:
+def accept(offer: Offer, client: Client, *, second_factor: bool) -> Authorization:
     if client.registration_source == Client.RegistrationSource.DCR:
         Client.objects.filter(pk=client.pk).update(usable_until=None)
     authorization = Authorization.objects.create(
         member_id=offer.actor.member_id,
         client=client,
         endpoint=offer.endpoint.path,
+        second_factor=second_factor,
         expires_at=timezone.now() + CODE_LIFETIME,
     )
     tokens.record(authorization, "access.granted", by=offer.actor.email)

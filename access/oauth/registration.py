@@ -7,12 +7,14 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from access import throttle
+from access.clients import new_client_id
 from access.models import Client
 from access.oauth.client_metadata import NONE, SECRET_METHODS, BadMetadata, ClientMetadata
 from access.oauth.token_views import oauth_error
 from access.tokens import new_token
 from foundation import jsontext
 from foundation.scope import all_tenants
+from tenants.clients import SELF_REGISTERED
 
 _MAX_BYTES = 32 * 1024
 # A client that nobody has consented to is forgotten after this. One that was ever used is kept.
@@ -35,7 +37,11 @@ def register(request: HttpRequest) -> HttpResponse:
     method, secret, now = metadata.auth_methods[0], new_token(), timezone.now()
     columns = metadata.columns() | {"name": metadata.name or "Unnamed client", "auth_methods": [method]}
     client = Client.objects.create(
-        **columns, client_secret=secret, registration_source="dcr", usable_until=now + UNUSED_LIFETIME
+        **columns,
+        client_id=new_client_id(SELF_REGISTERED),
+        client_secret=secret,
+        registration_source="dcr",
+        usable_until=now + UNUSED_LIFETIME,
     )
     registered = {
         "client_id": client.client_id,

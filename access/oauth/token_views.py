@@ -11,7 +11,7 @@ from oauth2_provider.views.mixins import OAuthLibMixin
 
 from access.tokens import checksum
 
-GRANT_TYPES = ("authorization_code", "refresh_token")
+GRANT_TYPES = ("authorization_code", "refresh_token", "client_credentials")
 # oauthlib makes any parameter an attribute of its request, so only those that we expect get that far.
 _PARAMETERS = (
     *("grant_type", "code", "code_verifier", "redirect_uri", "refresh_token", "resource", "token", "token_type_hint"),

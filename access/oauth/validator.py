@@ -23,6 +23,20 @@ def _field(request: Any, name: str) -> str:
     return str(dict(request.decoded_body or ()).get(name, ""))
 
 
+def _resources(request: Any) -> list[str]:
+    return [value for key, value in request.decoded_body if key == "resource"]
+
+
+def _service_endpoint(request: Any) -> Endpoint:
+    tenant, api = request.client.home_id, Endpoint.api(request.client.home_id)
+    named = {api if url.rstrip("/") == api.url else Endpoint.named_by(url) for url in _resources(request)}
+    endpoint = named.pop() if named else Endpoint(tenant)
+    if named or endpoint is None or endpoint.tenant not in ("", tenant):
+        description = "The resource must be one endpoint of the service account's own tenant."
+        raise errors.CustomOAuth2Error("invalid_target", description=description, request=request)
+    return endpoint
+
+
 def _authorization(authorization_id: int) -> Authorization | None:
     with all_tenants():
         return Authorization.objects.filter(pk=authorization_id).first()
@@ -121,19 +135,26 @@ class Validator(OAuth2Validator):
         return stored is not None
 
     def save_bearer_token(self, token: JSON, request: Any, *args: Any, **kwargs: Any) -> None:
+        try:
+            if request.grant_type == "client_credentials":
+                with tenant_scope(request.client.home_id):
+                    grants.issue_for_service(request.client, _service_endpoint(request), token)
+            else:
+                self._exchange(token, request)
+        except Refused as refusal:
+            raise errors.InvalidGrantError(description=str(refusal), request=request) from None
+
+    def _exchange(self, token: JSON, request: Any) -> None:
         authorization_id, generation = request.spent
         authorization = _authorization(authorization_id)
         if authorization is None:
             raise errors.InvalidGrantError(request=request)
-        named = [Endpoint.named_by(value) for key, value in request.decoded_body if key == "resource" and value]
+        named = map(Endpoint.named_by, _resources(request))
         if any(endpoint is None or endpoint.path != authorization.endpoint for endpoint in named):
             description = "The resource is not the endpoint that was consented to."
             raise errors.CustomOAuth2Error("invalid_target", description=description, request=request)
-        try:
-            with tenant_scope(authorization.tenant_id):
-                grants.exchange(authorization_id, generation, token, with_assertion=request.with_assertion)
-        except Refused as refusal:
-            raise errors.InvalidGrantError(description=str(refusal), request=request) from None
+        with tenant_scope(authorization.tenant_id):
+            grants.exchange(authorization_id, generation, token, with_assertion=request.with_assertion)
 
     def revoke_token(self, token: str, token_type_hint: str | None, request: Any, *args: Any, **kwargs: Any) -> None:
         for model in (AccessToken, RefreshToken):

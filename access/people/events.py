@@ -1,24 +1,34 @@
 """Sign-ins go into the audit log of each tenant that the person belongs to."""
 
+from collections.abc import Callable
 from typing import Any
 
+from allauth.account.authentication import get_authentication_records
 from django.http import HttpRequest
 
+from access.people.sessions import reachable_tenants
 from audit import log
 from foundation.scope import tenant_scope
 from tenants.actors import tenants_of
-from tenants.models import User
+from tenants.models import Tenant, User
 
 
-def record_for(user: User, action: str, *, by: str = "", outcome: str = "", **data: Any) -> None:
-    for tenant in tenants_of(user):
+def record_for(
+    user: User, action: str, *, by: str = "", outcome: str = "", tenants: list[Tenant] | None = None, **data: Any
+) -> None:
+    for tenant in tenants_of(user) if tenants is None else tenants:
         with tenant_scope(tenant.slug):
             log.record(log.Entry(action, actor=by or user.email, subject=user.email, outcome=outcome, data=data))
 
 
 def signed_in(request: HttpRequest, user: User, **_: Any) -> None:
-    methods = [record["method"] for record in request.session.get("account_authentication_methods", ())]
-    record_for(user, "user.signed_in", outcome="succeeded", methods=methods)
+    methods = [record["method"] for record in get_authentication_records(request, user)]
+    record_for(user, "user.signed_in", outcome="succeeded", tenants=reachable_tenants(request, user), methods=methods)
+
+
+def recorder(action: str, outcome: str = "") -> Callable[..., None]:
+    """A receiver for one of allauth's signals about a user."""
+    return lambda user, **_: record_for(user, action, outcome=outcome)
 
 
 def sign_in_failed(credentials: dict[str, str], **_: Any) -> None:

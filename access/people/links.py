@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from allauth.account.internal.flows.login import record_authentication
 from allauth.account.utils import perform_login
+from django.contrib.auth import logout
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -38,7 +39,7 @@ def follow_link(request: HttpRequest, secret: str) -> HttpResponse:
     if link is None or not unspent.delete()[0]:
         context = {"title": "This link no longer works", "message": "A sign-in link works once, for 15 minutes."}
         return render(request, "pages/notice.html", context, status=410)
-    request.session.flush()
+    logout(request)
     record_authentication(request, link.user, method="link")
     response: HttpResponse = perform_login(request, link.user, email_verification="none")
     return response

@@ -51,6 +51,15 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "requester_owner",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
                     "tenant",
                     models.ForeignKey(
                         editable=False,

@@ -5,6 +5,7 @@ from typing import Any
 from catalog.kinds.base import Kind
 from catalog.kinds.connections import ConnectionKind, WebhookKind
 from catalog.kinds.content import PromptKind, RunbookKind
+from catalog.kinds.identity import IdentityProviderKind, ServiceAccountKind
 from catalog.kinds.people import GroupKind, MemberKind
 from catalog.kinds.tenant import TenantKind
 from catalog.kinds.tools import ToolKind
@@ -13,6 +14,8 @@ from catalog.kinds.toolsets import ToolsetKind
 TENANT = TenantKind()
 GROUPS = GroupKind()
 MEMBERS = MemberKind()
+SERVICE_ACCOUNTS = ServiceAccountKind()
+IDENTITY_PROVIDERS = IdentityProviderKind()
 CONNECTIONS = ConnectionKind()
 WEBHOOKS = WebhookKind()
 RUNBOOKS = RunbookKind()
@@ -21,4 +24,15 @@ PROMPTS = PromptKind()
 TOOLSETS = ToolsetKind()
 
 # Each refers only to those before it.
-SECTIONS: tuple[Kind[Any, Any], ...] = (GROUPS, MEMBERS, CONNECTIONS, WEBHOOKS, RUNBOOKS, TOOLS, PROMPTS, TOOLSETS)
+SECTIONS: tuple[Kind[Any, Any], ...] = (
+    GROUPS,
+    MEMBERS,
+    SERVICE_ACCOUNTS,
+    IDENTITY_PROVIDERS,
+    CONNECTIONS,
+    WEBHOOKS,
+    RUNBOOKS,
+    TOOLS,
+    PROMPTS,
+    TOOLSETS,
+)

@@ -31,14 +31,14 @@ class SecretSpec(Spec):
         return self
 
 
-def _store_secret(row: Credentialed, spec: SecretSpec, by: Author, *, keep: bool) -> None:
+def store_secret(row: Credentialed, spec: SecretSpec, by: Author, *, keep: bool) -> None:
     if spec.secret_env:
         by.require_operator("secret_env")
     if spec.secret or spec.secret_env or not keep:
         row.secret, row.secret_env = spec.secret, spec.secret_env or ""
 
 
-def _without_variable(holder: JSON) -> JSON:
+def without_variable(holder: JSON) -> JSON:
     return {key: value for key, value in holder.items() if key != "secret_env"}
 
 
@@ -84,14 +84,14 @@ class ConnectionKind(Kind[Connection, ConnectionSpec]):
         return {"auth": row.auth | {"secret_env": row.secret_env}} if row.secret_env else {}
 
     def for_admins(self, document: JSON) -> JSON:
-        return document | {"auth": _without_variable(document["auth"])} if "auth" in document else document
+        return document | {"auth": without_variable(document["auth"])} if "auth" in document else document
 
     def hidden(self, row: Connection) -> Any:
         return row.secret
 
     def store(self, row: Connection, spec: ConnectionSpec, by: Author) -> None:
         with place("auth"):
-            _store_secret(row, spec.auth or SecretSpec(), by, keep=bool(spec.auth) and _same_origin(row.url, spec.url))
+            store_secret(row, spec.auth or SecretSpec(), by, keep=bool(spec.auth) and _same_origin(row.url, spec.url))
         super().store(row, spec, by)
 
 
@@ -111,7 +111,7 @@ class WebhookKind(Kind[Webhook, WebhookSpec]):
         return {"secret_env": row.secret_env or None}
 
     def for_admins(self, document: JSON) -> JSON:
-        return _without_variable(document)
+        return without_variable(document)
 
     def hidden(self, row: Webhook) -> Any:
         return row.secret
@@ -122,13 +122,13 @@ class WebhookKind(Kind[Webhook, WebhookSpec]):
             if spec.secret:
                 raise Invalid.at("secret", message="a Slack webhook has only a url, which is kept as its secret")
             spec = spec.model_copy(update={"secret": spec.url or None, "url": ""})
-            _store_secret(row, spec, by, keep=same_format)
+            store_secret(row, spec, by, keep=same_format)
         elif not spec.url:
             raise Invalid.at("url", message="this is required")
         else:
             with place("secret"):
                 _check_signing_secret(spec.secret)
-            _store_secret(row, spec, by, keep=same_format and _same_origin(row.url, spec.url))
+            store_secret(row, spec, by, keep=same_format and _same_origin(row.url, spec.url))
         super().store(row, spec, by)
 
 

@@ -1,13 +1,16 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 from django.db.models import QuerySet
+from pydantic import Field
 
 from catalog.kinds.base import Author, Kind
 from catalog.models import Tool
 from catalog.specs import Email, Name, Spec
 from foundation.jsontext import JSON
 from foundation.problems import Invalid, Refused
-from tenants.models import EVERYONE, Group, Member, Role, User
+from tenants.models import EVERYONE, SERVICE_DOMAIN, Group, Member, Role, User
+
+GroupNames = Annotated[list[Name], Field(max_length=500)]
 
 
 class GroupSpec(Spec):
@@ -37,7 +40,7 @@ class GroupKind(Kind[Group, GroupSpec]):
 class MemberSpec(Spec):
     email: Email
     roles: list[Literal["admin", "approver", "auditor"]] = []
-    groups: list[Name] = []
+    groups: GroupNames = []
 
 
 class MemberKind(Kind[Member, MemberSpec]):
@@ -48,7 +51,9 @@ class MemberKind(Kind[Member, MemberSpec]):
     spec = MemberSpec
 
     def rows(self) -> QuerySet[Member]:
-        return Member.objects.select_related("user").prefetch_related("groups").order_by("user__email")
+        return (
+            Member.objects.filter(owner=None).select_related("user").prefetch_related("groups").order_by("user__email")
+        )
 
     def find(self, key: str) -> Member | None:
         return self.rows().filter(user__email=key).first()
@@ -63,6 +68,8 @@ class MemberKind(Kind[Member, MemberSpec]):
         return spec.groups
 
     def store(self, row: Member, spec: MemberSpec, by: Author) -> None:
+        if spec.email.endswith(SERVICE_DOMAIN):
+            raise Invalid.at("email", message="this is the address of a service account")
         if Role.ADMIN not in spec.roles:
             self.before_removal(row, by)
         row.user = User.objects.for_email(spec.email)
@@ -72,6 +79,6 @@ class MemberKind(Kind[Member, MemberSpec]):
         row.groups.set(Group.objects.filter(name__in=spec.groups))
 
     def before_removal(self, row: Member, by: Author) -> None:
-        others = Member.objects.filter(is_admin=True, user__is_active=True).exclude(pk=row.pk)
+        others = Member.objects.filter(is_admin=True, owner=None, user__is_active=True).exclude(pk=row.pk)
         if row.is_admin and not by.is_operator and not others.exists():
             raise Invalid.at("roles", message=f"{row} is the last admin; make someone else an admin first")

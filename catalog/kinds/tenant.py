@@ -13,6 +13,11 @@ from tenants.models import Tenant
 OPERATOR_KEYS = ("suspended", "private_networks", "python_tools", "limits")
 
 
+_CLIENT = r"unverified|tokens|token:\d+|(dcr|app|svc)_\w+|https://[!-~]{1,247}|[a-z0-9-]+(\.[a-z0-9-]+)+"
+_CLIENT_ADVICE = "write a client ID, a lower-case host name such as claude.ai, `unverified` or `tokens`"
+ClientEntries = Annotated[list[Annotated[str, shaped(_CLIENT, _CLIENT_ADVICE)]], Field(max_length=500)]
+
+
 class Limits(Spec):
     calls_per_minute: int | None = Field(default=None, ge=1)
     actor_calls_per_minute: int | None = Field(default=None, ge=1)
@@ -21,6 +26,10 @@ class Limits(Spec):
 class TenantSpec(Spec):
     slug: Annotated[str, shaped(r"[a-z0-9][a-z0-9_-]{0,39}", "use up to 40 lower-case letters, digits and hyphens")]
     name: Line = ""
+    require_second_factor: bool = False
+    require_fresh_signin: bool = False
+    allowed_clients: ClientEntries = []
+    blocked_clients: ClientEntries = []
     suspended: bool = False
     private_networks: list[Annotated[str, AfterValidator(lambda text: str(ip_network(text)))]] = []
     python_tools: list[Name] = []
@@ -32,7 +41,7 @@ class TenantKind(Kind[Tenant, TenantSpec]):
 
     name = "tenant"
     key = "slug"
-    columns = ("slug", "name", "suspended", "private_networks", "python_tools")
+    columns = tuple(name for name in TenantSpec.model_fields if name != "limits")
     model = Tenant
     spec = TenantSpec
 
@@ -40,7 +49,8 @@ class TenantKind(Kind[Tenant, TenantSpec]):
         return Tenant.objects.filter(slug=current_tenant())
 
     def for_admins(self, document: JSON) -> JSON:
-        return {key: value for key, value in document.items() if key not in OPERATOR_KEYS}
+        """With the defaults spelled out, since here a missing key would not bring its default back."""
+        return TenantSpec.model_validate(document).model_dump(exclude=set(OPERATOR_KEYS))
 
     def references(self, row: Tenant) -> dict[str, object]:
         return {"limits": row.limits or None}

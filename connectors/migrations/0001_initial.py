@@ -43,6 +43,41 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="IdentityProvider",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("version", models.PositiveIntegerField(default=0, editable=False)),
+                ("name", models.CharField(max_length=64)),
+                ("secret", foundation.fields.EncryptedField(editable=False, null=True)),
+                ("secret_env", models.CharField(blank=True, editable=False, max_length=100)),
+                ("issuer", models.TextField()),
+                ("client_id", models.CharField(max_length=200, verbose_name="client ID")),
+                ("scopes", models.CharField(max_length=200)),
+                ("groups_claim", models.CharField(max_length=200)),
+                ("groups", foundation.fields.JSONTextField(default=dict)),
+                ("roles", foundation.fields.JSONTextField(default=dict)),
+                ("create_members", models.BooleanField(default=False)),
+                ("enforces_second_factor", models.BooleanField(default=False)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+                "abstract": False,
+                "base_manager_name": "objects",
+                "constraints": [
+                    models.UniqueConstraint(fields=("tenant", "name"), name="connectors_identityprovider_name")
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Webhook",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),

@@ -1,19 +1,19 @@
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import Count, QuerySet
+from django.db import transaction
+from django.db.models import Count
 from django.http import HttpRequest
-from django.utils import timezone
 
-from access import tokens
-from access.models import Authorization
+from access.people.invitations import invite
 from catalog import kinds
-from console.admin.base import ConsoleAdmin
-from console.admin.catalog import names_of
+from console.admin.catalog import choices, names_of
 from console.admin.documents import DocumentAdmin, DocumentForm
 from console.tenancy import actor_of
-from tenants.models import Group, Member, Role
+from foundation.problems import Refused
+from tenants.models import Group, Member, Role, ServiceAccount
 
 
 class MemberForm(DocumentForm):
@@ -35,6 +35,21 @@ class MemberAdmin(DocumentAdmin[Member]):
     list_display = ("email", "role_names", "group_names")
     list_filter = ("is_admin", "is_approver", "is_auditor", "groups")
     search_fields = ("user__email",)
+    actions = ("send_invitation",)
+
+    def response_add(self, request: HttpRequest, obj: Member, post_url_continue: str | None = None) -> Any:
+        transaction.on_commit(lambda: self.send_invitation(request, [obj]))
+        return super().response_add(request, obj, post_url_continue)
+
+    @admin.action(description="Send the invitation again")
+    def send_invitation(self, request: HttpRequest, members: Iterable[Member]) -> None:
+        try:
+            for member in members:
+                invite(member, by=actor_of(request).email)
+        except Refused as refusal:
+            messages.error(request, str(refusal))
+        else:
+            messages.success(request, "An invitation was sent by email.")
 
     @admin.display(ordering="user__email")
     def email(self, member: Member) -> str:
@@ -47,6 +62,24 @@ class MemberAdmin(DocumentAdmin[Member]):
     @admin.display(description="groups")
     def group_names(self, member: Member) -> str:
         return ", ".join(map(str, member.groups.all()))
+
+
+class ServiceAccountForm(DocumentForm):
+    kind = kinds.SERVICE_ACCOUNTS
+
+    name = forms.CharField()
+    owner = forms.EmailField(help_text="A member. They make its credentials, and cannot approve its requests.")
+    roles = forms.MultipleChoiceField(
+        choices=choices(Role.ADMIN, Role.AUDITOR), required=False, widget=forms.CheckboxSelectMultiple
+    )
+    groups = forms.MultipleChoiceField(choices=names_of(Group), required=False, widget=forms.CheckboxSelectMultiple)
+
+
+@admin.register(ServiceAccount)
+class ServiceAccountAdmin(DocumentAdmin[ServiceAccount]):
+    form = ServiceAccountForm
+    first_step = "A service account lets a program call tools. Its owner gets its credentials under Connected hosts."
+    list_display = ("user", "owner", "version")
 
 
 class GroupForm(DocumentForm):
@@ -68,31 +101,3 @@ class GroupAdmin(DocumentAdmin[Group]):
     @admin.display(description="members")
     def size(self, group: Any) -> int:
         return int(group.size)
-
-
-@admin.register(Authorization)
-class AuthorizationAdmin(ConsoleAdmin[Authorization]):
-    """Admins see the tenant's connected hosts and tokens. Everyone else sees their own."""
-
-    roles = None
-    views = ("changelist",)
-    first_step = "No host is connected yet. The overview shows the URL to give yours."
-    list_display = ("host", "member", "endpoint", "created_at", "renewed_at", "expires_at")
-    list_display_links = None
-    actions = ("revoke",)
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Authorization]:
-        actor = actor_of(request)
-        live = Authorization.objects.filter(generation__gt=0, expires_at__gt=timezone.now())
-        live = live.select_related("client", "member__user").order_by("-created_at")
-        return live if actor.has_role(Role.ADMIN) else live.filter(member_id=actor.member_id)
-
-    def host(self, authorization: Authorization) -> str:
-        client = authorization.client
-        return f"{authorization} ({client.verified_host or 'unverified' if client else 'token'})"
-
-    @admin.action(description="Revoke")
-    def revoke(self, request: HttpRequest, selected: QuerySet[Authorization]) -> None:
-        for authorization in selected:
-            tokens.revoke(authorization, by=actor_of(request).email)
-        messages.success(request, "Revoked. Their next request is refused.")

@@ -7,13 +7,16 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import redirect
+from django.urls import reverse
 
 from approvals.models import Notification
 from catalog import kinds
-from connectors.models import Webhook
+from connectors.models import IdentityProvider, Webhook
 from console.admin.base import ConsoleAdmin
 from console.admin.catalog import secret_field
-from console.admin.documents import DocumentAdmin, DocumentForm
+from console.admin.documents import DocumentAdmin, DocumentForm, YamlField
+from foundation.jsontext import JSON
+from foundation.origin import absolute
 from foundation.scope import current_tenant
 from tenants.models import Role, Tenant
 
@@ -23,6 +26,17 @@ class TenantForm(DocumentForm):
 
     slug = forms.CharField()
     name = forms.CharField()
+    require_second_factor = forms.BooleanField(
+        label="Require a second factor", required=False, help_text="Hosts connected without one must sign in again."
+    )
+    require_fresh_signin = forms.BooleanField(
+        label="Require a fresh sign-in to approve", required=False, help_text="Within the last five minutes."
+    )
+    allowed_clients = YamlField(rows=2, help_text="If any are listed, only these may connect: [claude.ai, vscode.dev]")
+    blocked_clients = YamlField(rows=2, help_text="Client IDs, hosts, `unverified` or `tokens`. A block always wins.")
+
+    def document(self) -> JSON:
+        return {"allowed_clients": [], "blocked_clients": []} | super().document()
 
 
 @admin.register(Tenant)
@@ -34,6 +48,34 @@ class TenantAdmin(DocumentAdmin[Tenant]):
         if not self.may_enter(request):
             raise PermissionDenied
         return redirect("admin:tenants_tenant_change", quote(current_tenant()))
+
+
+class IdentityProviderForm(DocumentForm):
+    kind = kinds.IDENTITY_PROVIDERS
+
+    name = forms.CharField(help_text="Shown on the sign-in button.")
+    issuer = forms.CharField(help_text="Such as https://login.example.com")
+    client_id = forms.CharField(label="Client ID")
+    secret = secret_field(label="Client secret", help_text="Never shown again. Leave it empty to keep it.")
+    scopes = forms.CharField(initial="openid email profile")
+    groups_claim = forms.CharField(initial="groups")
+    groups = YamlField(rows=3, help_text="From the provider's groups to groups here: {Platform Team: [sre]}")
+    roles = YamlField(rows=3, help_text="From the provider's groups to roles here: {Team Leads: [approver]}")
+    create_members = forms.BooleanField(required=False, help_text="Anyone in a mapped group joins when they sign in.")
+    enforces_second_factor = forms.BooleanField(
+        required=False, help_text="If it always does, without saying so in amr."
+    )
+
+
+@admin.register(IdentityProvider)
+class IdentityProviderAdmin(DocumentAdmin[IdentityProvider]):
+    form = IdentityProviderForm
+    first_step = "Add an OpenID Connect provider for single sign-on. This list then shows the redirect URI to give it."
+    list_display = ("name", "issuer", "redirect_uri")
+
+    @admin.display(description="redirect URI")
+    def redirect_uri(self, provider: IdentityProvider) -> str:
+        return absolute(reverse("openid_connect_callback", args=[provider.public_id]))
 
 
 class WebhookForm(DocumentForm):

@@ -12,6 +12,7 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods
 
+from access.people.sessions import signed_in_at
 from approvals import quorum
 from approvals.models import Approval
 from audit.models import Event
@@ -38,7 +39,8 @@ def page(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpRespon
         except Refused as error:
             refusal = error
             operation = actions.visible_to(request.actor).get(pk=operation_id)
-    context = _context(operation, request.actor) | {"refusal": refusal}
+    stale_signin = operation.approval and quorum.needs_fresh_signin(operation.approval, signed_in_at(request))
+    context = _context(operation, request.actor) | {"refusal": refusal, "stale_signin": stale_signin}
     return render(request, "pages/operation.html", context, status=409 if refusal else 200)
 
 
@@ -61,7 +63,14 @@ def _act(request: ConsoleRequest, operation: Operation) -> str:
     match form.get("decision") or form.get("action"):
         case "approve" | "deny" as decision:
             comment, digest = form.get("comment", ""), form.get("digest", "")
-            actions.decide(operation.pk, actor=actor, approve=decision == "approve", comment=comment, digest=digest)
+            actions.decide(
+                operation.pk,
+                actor=actor,
+                approve=decision == "approve",
+                comment=comment,
+                digest=digest,
+                signed_in_at=signed_in_at(request),
+            )
             return "Your approval is recorded." if decision == "approve" else "You denied it. It will not run."
         case "confirm":
             actions.confirm(operation.pk, actor=actor, reason=form.get("reason", ""), via="web")

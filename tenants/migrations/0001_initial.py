@@ -25,6 +25,19 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Group",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("version", models.PositiveIntegerField(default=0, editable=False)),
+                ("name", models.CharField(max_length=64)),
+            ],
+            options={
+                "ordering": ["name"],
+                "abstract": False,
+                "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
             name="Tenant",
             fields=[
                 ("slug", models.SlugField(max_length=40, primary_key=True, serialize=False)),
@@ -36,6 +49,10 @@ class Migration(migrations.Migration):
                         default=0, editable=False, help_text="Goes up with any change in the tenant."
                     ),
                 ),
+                ("require_second_factor", models.BooleanField(default=False)),
+                ("require_fresh_signin", models.BooleanField(default=False)),
+                ("allowed_clients", foundation.fields.JSONTextField(default=list)),
+                ("blocked_clients", foundation.fields.JSONTextField(default=list)),
                 ("suspended", models.BooleanField(default=False)),
                 ("private_networks", foundation.fields.JSONTextField(default=list)),
                 ("python_tools", foundation.fields.JSONTextField(default=list)),
@@ -47,28 +64,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Group",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("version", models.PositiveIntegerField(default=0, editable=False)),
-                ("name", models.CharField(max_length=64)),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        editable=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="tenants.tenant",
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["name"],
-                "abstract": False,
-                "base_manager_name": "objects",
-            },
-        ),
-        migrations.CreateModel(
             name="Member",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -77,6 +72,15 @@ class Migration(migrations.Migration):
                 ("is_approver", models.BooleanField(default=False, verbose_name="approver")),
                 ("is_auditor", models.BooleanField(default=False, verbose_name="auditor")),
                 ("groups", models.ManyToManyField(related_name="members", to="tenants.group")),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
                 (
                     "user",
                     models.ForeignKey(
@@ -96,8 +100,28 @@ class Migration(migrations.Migration):
             options={
                 "abstract": False,
                 "base_manager_name": "objects",
-                "constraints": [models.UniqueConstraint(fields=("tenant", "user"), name="tenants_member_user")],
             },
+        ),
+        migrations.CreateModel(
+            name="ServiceAccount",
+            fields=[],
+            options={
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("tenants.member",),
+        ),
+        migrations.AddField(
+            model_name="group",
+            name="tenant",
+            field=models.ForeignKey(
+                editable=False, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="tenants.tenant"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="member",
+            constraint=models.UniqueConstraint(fields=("tenant", "user"), name="tenants_member_user"),
         ),
         migrations.AddConstraint(
             model_name="group",

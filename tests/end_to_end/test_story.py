@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import pytest
 from mcp import Client
-from mcp.client.oauth import BrowserAuth, issuer_hash
+from mcp.client.oauth import BrowserAuth
 from mcp.shared.exceptions import MCPError
 from playwright.async_api import expect
 
@@ -42,12 +42,12 @@ def tenants(tmp_path):
 
 
 @pytest.fixture
-def client_id(start, tls, daphne):
+def client_id(start, tls):
     site = start(Upstream(tls))
     document = {
         "client_id": f"{site.url}/client.json",
         "client_name": "Story Host",
-        "redirect_uris": [f"http://127.0.0.1/{issuer_hash(daphne.url)}/callback"],
+        "redirect_uris": ["http://127.0.0.1/cimd/callback"],
         "grant_types": ["authorization_code", "refresh_token"],
         "token_endpoint_auth_method": "none",
     }
@@ -62,7 +62,7 @@ def client_id(start, tls, daphne):
 async def test_a_host_signs_in_a_colleague_approves_and_an_auditor_verifies(
     daphne, tenants, client_id, browser, tmp_path, mode, era
 ):
-    acme, globex = tenants.acme, tenants.globex
+    acme, globex, test = tenants.acme, tenants.globex, asyncio.current_task()
 
     async def command(*arguments, **options):
         return await asyncio.to_thread(signalbox, *arguments, SIGNALBOX_URL=daphne.url, **options)
@@ -79,7 +79,9 @@ async def test_a_host_signs_in_a_colleague_approves_and_an_auditor_verifies(
             await page.click("button[name=allow]")
 
         async def open_url(url):
-            consenting.append(asyncio.create_task(consent(url)))
+            consenting.append(task := asyncio.create_task(consent(url)))
+            # Otherwise the client would wait five minutes for a callback that is not coming.
+            task.add_done_callback(lambda done: done.exception() and test.cancel(str(done.exception())))
 
         auth = BrowserAuth("Story Host", client_metadata_url=client_id, open_url=open_url)
         return Client(f"{daphne.url}/t/{tenant}/mcp", auth=auth, mode=mode)

@@ -1,0 +1,23 @@
+"""What only the operator may do to a user, since a user belongs to no one tenant."""
+
+from allauth.mfa.models import Authenticator
+from django.db import transaction
+
+from access.people.events import record_for
+from tenants.models import User
+
+
+@transaction.atomic
+def set_active(user: User, active: bool, *, by: str) -> None:
+    user.is_active = active
+    user.save(update_fields=["is_active"])
+    record_for(user, "user.activated" if active else "user.deactivated", by=by)
+
+
+@transaction.atomic
+def clear_credentials(user: User, *, by: str) -> None:
+    """For someone who has lost their password or device. Changing the password also ends their web sessions."""
+    user.set_unusable_password()
+    user.save(update_fields=["password"])
+    Authenticator.objects.filter(user=user).delete()
+    record_for(user, "user.credentials_cleared", by=by)

@@ -1,0 +1,77 @@
+"""How much a browser's session proves, and so which tenants it may enter."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, cast
+
+from allauth.account.authentication import get_authentication_records
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from tenants.actors import tenants_of
+from tenants.models import Tenant, User
+
+# A session that began at a tenant's identity provider holds that tenant's slug here, until it ends.
+CONFINED_TO = "confined_to"
+_SECOND_FACTOR = "second_factor"
+
+_SIGN_IN_STEPS = ("mfa_authenticate", "mfa_reauthenticate", "mfa_login_webauthn", "mfa_reauthenticate_webauthn")
+_PASSWORD_PAGES = ("account_change_password", "account_set_password")
+
+
+def reachable_tenants(request: HttpRequest, user: User | None = None) -> list[Tenant]:
+    """A tenant's identity provider speaks for that tenant alone, whatever else the same person belongs to."""
+    confined = request.session.get(CONFINED_TO)
+    return [tenant for tenant in tenants_of(user or cast(User, request.user)) if confined in (None, tenant.slug)]
+
+
+def note_second_factor(request: HttpRequest | None, user: User, **_: Any) -> None:
+    if request is not None:
+        request.session[_SECOND_FACTOR] = user.pk
+
+
+def has_second_factor(request: HttpRequest) -> bool:
+    return bool(request.session.get(_SECOND_FACTOR) == request.user.pk)
+
+
+def lacks_second_factor(request: HttpRequest, tenant: Tenant) -> bool:
+    return tenant.require_second_factor and not has_second_factor(request)
+
+
+def ask_for_second_factor(request: HttpRequest, tenant: Tenant) -> HttpResponse:
+    user: Any = request.user
+    context = {"needed_by": tenant, "enrolled": user.authenticator_set.exists(), "tenants": reachable_tenants(request)}
+    return render(request, "pages/second_factor.html", context, status=403)
+
+
+def signed_in_at(request: HttpRequest) -> datetime | None:
+    """When the person last proved who they are. An identity provider's own session may be much older than ours."""
+    records = get_authentication_records(request, request.user)
+    times = [record.get("auth_time", 0) if record["method"] == "sso" else record["at"] for record in records]
+    return datetime.fromtimestamp(max(times), UTC) if times else None
+
+
+class ConfinementMiddleware:
+    """A password or second factor opens every tenant, so a confined session can neither set nor remove one."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        return self.get_response(request)
+
+    def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
+        name = (request.resolver_match and request.resolver_match.url_name) or ""
+        if not name.startswith(("account_", "mfa_")) or CONFINED_TO not in request.session:
+            return None
+        if name == "account_login" and not request.user.is_authenticated:
+            # A single sign-on that was given up half way.
+            request.session.flush()
+        elif name in _PASSWORD_PAGES or (name.startswith("mfa_") and name not in _SIGN_IN_STEPS):
+            message = (
+                "You came in through single sign-on. To manage a password or second factor, sign in with a password."
+            )
+            return render(
+                request, "pages/notice.html", {"title": "Not in this session", "message": message}, status=403
+            )
+        return None

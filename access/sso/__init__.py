@@ -1,0 +1,1 @@
+"""Single sign-on through a tenant's own OpenID Connect provider, with allauth running the protocol."""

@@ -1,0 +1,59 @@
+"""allauth speaks to providers through `requests`. This sends those requests through the outbound guard."""
+
+from typing import Any
+
+import requests
+from requests.adapters import BaseAdapter
+
+from foundation import outbound
+from foundation.origin import is_loopback
+from foundation.threads import wait_for
+
+_TIMEOUT = 10
+_MAX_BYTES = 256 * 1024
+
+
+class _Guarded(BaseAdapter):
+    def __init__(self, reach: outbound.Reach) -> None:
+        super().__init__()
+        self._reach = reach
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:
+        url, body = str(request.url), request.body
+        if not (url.startswith("https://") or is_loopback(url)):
+            raise requests.ConnectionError("it does not use https")
+        sending = outbound.request(
+            str(request.method),
+            url,
+            headers={name: str(value) for name, value in request.headers.items() if name != "Accept-Encoding"},
+            body=body.encode() if isinstance(body, str) else None,
+            reach=self._reach,
+            timeout=_TIMEOUT,
+            max_bytes=_MAX_BYTES,
+        )
+        try:
+            answer = wait_for(sending)
+        except outbound.OutboundError as error:
+            raise requests.ConnectionError(str(error)) from None
+        response = requests.Response()
+        response.status_code, response._content, response.request, response.url = (
+            answer.status,
+            answer.body,
+            request,
+            url,
+        )
+        # No Location and no cookies, so there is nothing for `requests` to follow or keep.
+        response.headers["Content-Type"] = answer.headers.get("Content-Type", "")
+        return response
+
+    def close(self) -> None:
+        """There is no connection to close."""
+
+
+def guarded_session(reach: outbound.Reach) -> requests.Session:
+    session = requests.Session()
+    # Otherwise the server's .netrc would supply credentials for whatever host an admin names.
+    session.trust_env = False
+    for scheme in ("https://", "http://"):
+        session.mount(scheme, _Guarded(reach))
+    return session

@@ -1,0 +1,195 @@
+"""Connected hosts, personal tokens, service accounts' credentials and OAuth clients."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.utils import timezone
+
+from access import clients, tokens
+from access.endpoints import Endpoint
+from access.models import Authorization, Client
+from access.people.sessions import has_second_factor
+from catalog.editing import editing
+from catalog.kinds import SERVICE_ACCOUNTS, TENANT
+from catalog.snapshots import catalog_for
+from console.admin.base import ConsoleAdmin
+from console.tenancy import actor_of, author_of
+from foundation.origin import absolute
+from foundation.problems import Refused
+from foundation.scope import current_tenant
+from gateway import actions
+from tenants.models import Role, Tenant
+
+
+def _shown_once(
+    request: HttpRequest, fields: dict[str, forms.Field], make: Callable[..., dict[str, Any]], **words: str
+) -> HttpResponse:
+    """A form whose result is a secret. It is in this one response, and in no session or message."""
+    form = forms.Form(request.POST if request.method == "POST" else None)
+    form.fields.update(fields)
+    context: dict[str, Any] = {"form": form, **words}
+    if form.is_valid():
+        try:
+            context["shown_once"] = make(**form.cleaned_data)
+        except Refused as refusal:
+            form.add_error(None, str(refusal))
+    return TemplateResponse(request, "console/form.html", admin.site.each_context(request) | context)
+
+
+@admin.register(Authorization)
+class AuthorizationAdmin(ConsoleAdmin[Authorization]):
+    roles = None
+    views = ("changelist",)
+    first_step = "No host is connected yet. The overview shows the URL to give yours."
+    list_display = ("host", "member", "endpoint", "created_at", "renewed_at", "expires_at")
+    list_display_links = None
+    search_fields = ("name", "client__name", "member__user__email")
+    actions = ("revoke",)
+    change_list_template = "console/authorization_list.html"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Authorization]:
+        return tokens.revocable_by(actor_of(request)).filter(generation__gt=0, expires_at__gt=timezone.now())
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            path("token/", self.admin_site.admin_view(self.token_view), name="personal_token"),
+            path("service/", self.admin_site.admin_view(self.service_view), name="service_credentials"),
+            *super().get_urls(),
+        ]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        owns_accounts = SERVICE_ACCOUNTS.rows().filter(owner_id=actor_of(request).user_id).exists()
+        return super().changelist_view(request, {"owns_accounts": owns_accounts})
+
+    def host(self, authorization: Authorization) -> str:
+        return f"{authorization} ({authorization.client.provenance if authorization.client else 'personal token'})"
+
+    @admin.action(description="Revoke")
+    def revoke(self, request: HttpRequest, selected: QuerySet[Authorization]) -> None:
+        by = actor_of(request).email
+        for authorization in selected:
+            client, user_id, client_id = (
+                authorization.client,
+                authorization.member.user_id,
+                tokens.client_of(authorization),
+            )
+            with transaction.atomic():
+                tokens.revoke(authorization, by=by)
+                if client and client.service_account_id and Client.objects.filter(pk=client.pk).exists():
+                    # Its secret would only fetch another token.
+                    clients.delete(client, by=by)
+            actions.withdraw_requests(user_id, client_id, by=by)
+        messages.success(request, "Revoked. Their next request is refused, and what they had asked for is cancelled.")
+
+    def token_view(self, request: HttpRequest) -> HttpResponse:
+        actor = actor_of(request)
+        names = ["", *catalog_for(actor).toolsets_for(actor)]
+        endpoints = {e.url: e for e in (*(Endpoint(actor.tenant, name) for name in names), Endpoint.api(actor.tenant))}
+
+        def make(name: str, endpoint: str, days: int) -> dict[str, Any]:
+            options: dict[str, Any] = {"name": name, "lifetime": timedelta(days=days), "by": actor.email}
+            token = tokens.issue_personal_token(
+                actor, endpoints[endpoint], second_factor=has_second_factor(request), **options
+            )
+            return {"Token": token, "For": endpoint}
+
+        fields = {
+            "name": forms.CharField(max_length=100, help_text="Approvers see this name."),
+            "endpoint": forms.ChoiceField(choices=[(url, url) for url in endpoints]),
+            "days": forms.IntegerField(label="Expires in days", min_value=1, max_value=366, initial=30),
+        }
+        about = "It acts as you at one endpoint, for scripts and for hosts that cannot sign in."
+        return _shown_once(request, fields, make, title="New personal token", about=about, button="Create the token")
+
+    def service_view(self, request: HttpRequest) -> HttpResponse:
+        actor = actor_of(request)
+        owned = {SERVICE_ACCOUNTS.key_of(row): row for row in SERVICE_ACCOUNTS.rows().filter(owner_id=actor.user_id)}
+
+        def make(account: str) -> dict[str, Any]:
+            made = clients.issue_service_credentials(owned[account], by=actor)
+            token_url = absolute(reverse("oauth2_provider:token"))
+            return {"Client ID": made.client_id, "Client secret": made.secret, "Token URL": token_url}
+
+        fields: dict[str, forms.Field] = {"account": forms.ChoiceField(choices=[(name, name) for name in owned])}
+        about = "For a service account that you own. Its earlier credentials and tokens stop working at once."
+        return _shown_once(request, fields, make, title="New credentials", about=about, button="Create credentials")
+
+
+@admin.register(Client)
+class ClientAdmin(ConsoleAdmin[Client]):
+    roles = (Role.ADMIN,)
+    views = ("changelist", "add")
+    first_step = "Clients appear here as people connect them. Add one only for a host that asks you for a client ID."
+    list_display = ("name", "provenance", "client_id", "fetch_error")
+    list_display_links = None
+    actions = ("block", "allow", "remove")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Client]:
+        return clients.known_here().order_by("name")
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        tenant = Tenant.objects.get(slug=current_tenant())
+
+        @admin.display(boolean=True, description="let in")
+        def admitted(client: Client) -> bool:
+            return tenant.admits(client.client_id)
+
+        return (*self.list_display, admitted)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.may_enter(request)
+
+    def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if not self.may_enter(request):
+            raise PermissionDenied
+
+        def make(redirect_uris: str, **details: Any) -> dict[str, Any]:
+            made = clients.pre_register(redirect_uris=redirect_uris.split(), by=actor_of(request), **details)
+            return {"Client ID": made.client_id, "Client secret": made.secret}
+
+        fields = {
+            "name": forms.CharField(max_length=100),
+            "redirect_uris": forms.CharField(
+                label="Redirect URIs", widget=forms.Textarea({"rows": 3}), max_length=5000
+            ),
+            "confidential": forms.BooleanField(label="Give it a secret", required=False),
+        }
+        about = "It works in this tenant only. Each person still signs in and consents."
+        return _shown_once(request, fields, make, title="Register a client", about=about, button="Register")
+
+    @admin.action(description="Block")
+    def block(self, request: HttpRequest, selected: QuerySet[Client]) -> None:
+        self._set_admitted(request, selected, False)
+
+    @admin.action(description="Allow")
+    def allow(self, request: HttpRequest, selected: QuerySet[Client]) -> None:
+        self._set_admitted(request, selected, True)
+
+    @admin.action(description="Delete (registered here only)")
+    def remove(self, request: HttpRequest, selected: QuerySet[Client]) -> None:
+        for client in selected:
+            try:
+                clients.delete(client, by=actor_of(request).email)
+            except Refused as refusal:
+                messages.error(request, str(refusal))
+
+    def _set_admitted(self, request: HttpRequest, selected: QuerySet[Client], admitted: bool) -> None:
+        ids = {client.client_id for client in selected}
+        with editing(author_of(request)) as editor:
+            tenant = Tenant.objects.get(slug=current_tenant())
+            allowed, blocked = set(tenant.allowed_clients), set(tenant.blocked_clients)
+            # An empty list of allowed clients lets in all, so it must stay empty.
+            allowed, blocked = (allowed and allowed | ids, blocked - ids) if admitted else (allowed, blocked | ids)
+            lists = {"allowed_clients": sorted(allowed), "blocked_clients": sorted(blocked)}
+            tenant = editor.put(TENANT, {"slug": tenant.slug, **lists})
+        if admitted and not all(map(tenant.admits, ids)):
+            messages.warning(request, "A wider entry under Settings still blocks it.")

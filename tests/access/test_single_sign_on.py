@@ -1,0 +1,143 @@
+"""Against a real OpenID provider in a process of its own."""
+
+import json
+from urllib.parse import urlsplit
+
+import httpx2
+import pytest
+from django.test import Client
+
+from access.people import sessions
+from tests.support.node import node
+from tests.support.processes import free_port
+from tests.support.world import World
+
+
+class Provider:
+    def __init__(self, world, accounts, origin):
+        self.world, self._accounts, self.url = world, accounts, f"http://127.0.0.1:{free_port()}"
+        self.path = f"/accounts/sso/{world.slug}.corp"
+        self.process = node("provider.mjs", urlsplit(self.url).port, accounts, f"{origin}{self.path}/callback/")
+        self._host = urlsplit(origin).netloc
+        document = {"name": "corp", "issuer": self.url, "client_id": "signalbox", "secret": "provider-secret"}
+        world.put("identity_provider", document | {"groups": {"Platform": ["sre"]}, "roles": {"Leads": ["approver"]}})
+
+    def stop(self):
+        self.process.stop()
+
+    def know(self, subject, **claims):
+        self._accounts.write_text(json.dumps({subject: {"email_verified": True, **claims}}))
+
+    def callback_for(self, browser, subject, query=""):
+        with httpx2.Client(trust_env=False, base_url=self.url) as there:
+            form = there.get(browser.post(f"{self.path}/login/{query}").url).headers["location"]
+            return there.get(there.post(form, data={"login": subject}).headers["location"]).headers["location"]
+
+    def sign_in(self, name, subject=None, query="", **claims):
+        self.know(subject or name, email=self.world.email(name), **claims)
+        browser = Client(headers={"Host": self._host})
+        browser.last = browser.get(self.callback_for(browser, subject or name, query))
+        return browser
+
+
+@pytest.fixture
+def provider(acme, start, tmp_path, origin):
+    running = start(Provider(acme, tmp_path / "accounts.json", origin))
+    running.process.says("listening")
+    return running
+
+
+def is_in(browser):
+    return browser.get("/admin/").status_code == 200
+
+
+def test_mapped_groups_and_roles_follow_the_provider_and_the_rest_stay(acme, provider):
+    acme.edit("member", acme.email("dee"), groups=["finance"])
+    assert is_in(provider.sign_in("dee", groups=["Platform", "Leads", "Unmapped"]))
+    assert (acme.actor("dee").groups, acme.actor("dee").roles) == (
+        {"everyone", "finance", "sre"},
+        {"auditor", "approver"},
+    )
+    provider.sign_in("dee", groups=[])
+    assert (acme.actor("dee").groups, acme.actor("dee").roles) == ({"everyone", "finance"}, {"auditor"})
+    assert acme.events("member.updated")[-1].data["via"] == "sso"
+
+
+def test_strangers_stay_out_unless_the_tenant_lets_mapped_groups_join(acme, provider):
+    assert "not a member" in provider.sign_in("new", groups=["Platform"]).last.text
+    acme.edit("identity_provider", "corp", create_members=True)
+    assert not is_in(provider.sign_in("new", groups=["Unmapped"]))
+    assert not is_in(provider.sign_in("new", groups=["Platform"], email_verified=False))
+    assert is_in(provider.sign_in("new", groups=["Platform"]))
+    assert not is_in(provider.sign_in("new", subject="someone who got the address later", groups=["Platform"]))
+    assert len(acme.events("user.signed_in", outcome="refused")) == 4
+
+
+def test_a_tenants_provider_never_gains_a_users_access_to_another_tenant(acme, other, provider, flow, origin):
+    victim, asked = other.email("ana"), other.ask()
+    acme.put("member", {"email": victim})
+    flow.browser = browser = provider.sign_in(victim)
+    assert is_in(browser)
+    assert other.events("user.signed_in") == []
+
+    # Neither the sign-in page nor a cookie shakes the confinement off.
+    browser.get("/accounts/login/")
+    browser.cookies["signalbox_tenant"] = other.slug
+    assert browser.post("/admin/tenants/group/add/", {"opened_version": 0, "name": "x"}).status_code == 403
+    assert other.slug not in browser.get("/admin/").text.replace(victim, "")
+    assert [browser.get(path).status_code for path in (f"/admin/?tenant={other.slug}", other.page(asked))] == [404, 404]
+    assert flow.allow(resource=f"{origin}/t/{other.slug}/mcp").status_code == 403
+    assert flow.allow({"offer": f"{other.slug} /mcp"}, resource=f"{origin}/mcp").status_code == 400
+    for path in ("password/set/", "password/change/", "2fa/totp/activate/", "2fa/webauthn/add/", "2fa/recovery-codes/"):
+        assert browser.post(f"/accounts/{path}", {"password1": "p" * 20, "password2": "p" * 20}).status_code == 403
+    assert not other.user("ana").has_usable_password()
+
+
+def test_a_callback_counts_only_in_the_browser_that_began_it(acme, provider, origin):
+    provider.know("ben", email=acme.email("ben"))
+    starter, victim = (Client(headers={"Host": urlsplit(origin).netloc}) for _ in range(2))
+    assert victim.get(provider.callback_for(starter, "ben")).status_code == 403
+    assert not is_in(victim)
+
+
+def test_the_providers_word_counts_for_a_second_factor_and_a_fresh_sign_in(acme, provider):
+    acme.edit("tenant", acme.slug, require_second_factor=True)
+    assert not is_in(provider.sign_in("cho", amr=["pwd"]))
+    browser = provider.sign_in("cho", amr=["pwd", "otp"])
+    assert sessions.signed_in_at(browser.get("/admin/").wsgi_request).year == 1970
+    browser = provider.sign_in("cho", query="?auth_params=max_age%3D0", amr=["otp"], groups=["Platform", "Leads"])
+    acme.edit("tenant", acme.slug, require_fresh_signin=True)
+    asked = acme.ask()
+    assert (
+        browser.post(
+            acme.page(asked), {"decision": "approve", "digest": acme.operation(asked).approval.digest}
+        ).status_code
+        == 302
+    )
+
+
+@pytest.mark.parametrize(("granted", "words"), [([], "private address"), (["127.0.0.0/8"], "check its issuer")])
+def test_a_provider_is_behind_the_guard_and_its_faults_are_explained(deploys, granted, words):
+    world = World(deploys)
+    world.edit("tenant", world.slug, private_networks=granted)
+    world.put("identity_provider", {"name": "corp", "issuer": deploys.url, "client_id": "a", "secret": "b"})
+    page = Client(SERVER_NAME="127.0.0.1").post(f"/accounts/sso/{world.slug}.corp/login/")
+    assert (page.status_code, words in page.text, bool(deploys.received)) == (403, True, bool(granted))
+
+
+@pytest.fixture
+def link(acme, provider, origin):
+    provider.know("cho", email=acme.email("cho"), groups=["Platform", "Leads"])
+    return origin + acme.page(acme.ask())
+
+
+@pytest.mark.anyio
+async def test_a_notification_link_leads_through_the_provider_and_back_in_chromium(link, browser):
+    page = await browser.open(link)
+    await page.click("text=Single sign-on")
+    await page.click("text=with corp")
+    await page.fill("[name=login]", "cho")
+    await page.click("text=Go")
+    await page.click("button[value=approve]")
+    await page.wait_for_selector("text=Your approval is recorded")
+    assert browser.errors == []
