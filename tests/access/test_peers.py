@@ -33,14 +33,12 @@ def test_the_typescript_client_signs_in_from_the_url_alone_and_refreshes(acme, p
     assert len(acme.events("token.refreshed")) == 1
 
 
-@pytest.mark.parametrize("confidential", [True, False])
-def test_the_conformance_suites_authorization_scenarios_pass(acme, origin, confidential):
+def test_the_conformance_suites_authorization_scenarios_pass(acme, origin):
+    # A public client, because the suite sends no secret to a server that also offers `none`.
     with acme.scope():
-        made = clients.pre_register(
-            name="Suite", redirect_uris=[CALLBACK], confidential=confidential, by=acme.actor("ana")
-        )
+        made = clients.pre_register(name="Suite", redirect_uris=[CALLBACK], confidential=False, by=acme.actor("ana"))
     options = ["--url", origin, "--port", free_port(), "--client-id", made.client_id]
-    with node(CONFORMANCE, "authorization", *options, *(["--client-secret", made.secret] * confidential)) as suite:
+    with node(CONFORMANCE, "authorization", *options) as suite:
         consent_for(acme, suite.says("Waiting up to"))
         assert suite.process.wait(60) == 0, suite.output
     assert re.search(r"Total: [1-9]\d* passed, 0 failed", suite.output), suite.output
@@ -57,7 +55,7 @@ def bot(acme):
 @pytest.mark.anyio
 async def test_the_python_client_uses_client_credentials(acme, bot, origin):
     url = f"{origin}/t/{acme.slug}/mcp"
-    auth = ClientCredentialsAuth(url, issuer=origin, client_id=bot.client_id, client_secret=bot.secret)
+    auth = ClientCredentialsAuth(url, issuer=origin, client_id=bot.client_id, client_secret=bot.secret, scopes=[])
     async with Client(url, auth=auth) as client:
         assert not (await client.call_tool("get_service", {"name": "a"})).is_error
 

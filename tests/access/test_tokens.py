@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from django.core.cache import cache
 from django.utils import timezone
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -181,6 +182,7 @@ NAMES = [
     basic=st.sampled_from([None, ("\0", "é"), ("a", "")]),
 )
 def test_bad_input_gets_an_oauth_error_and_never_a_500(flow, changes, basic):
+    cache.clear()  # the throttles
     assert flow.allow(**changes).status_code in (302, 400)
     form = {
         "client_id": flow.client_id,

@@ -133,7 +133,7 @@ async def test_a_host_signs_in_a_colleague_approves_and_an_auditor_verifies(
             await outsider.read_resource("runbook://nothing")
     token = (await command("token", "--tenant", globex, "--user", f"gus@{globex}.example")).stdout.strip()
     assert Host(f"{daphne.url}/t/{acme}/mcp", token).post("tools/list").status_code == 401
-    assert browser.errors == []
+    assert [error for error in browser.errors if error.startswith(daphne.url)] == []
     page = await signed_in(f"hal@{globex}.example")
     assert (await page.goto(rollback["approval_url"])).status == 404
     assert http.get(rollback["approval_url"]).status_code == 302

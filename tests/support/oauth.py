@@ -67,13 +67,14 @@ class SignIn:
     def url(self, **changes):
         challenge = base64.urlsafe_b64encode(hashlib.sha256(self.verifier.encode()).digest()).decode().rstrip("=")
         query = {
-
-                "response_type": "code",
-                "client_id": self.client_id,
-                "redirect_uri": self.redirect_uri,
-                "state": "s 1&"
-            ,
-            "code_challenge": challenge, "code_challenge_method": "S256", "resource": self.endpoint, **changes,
+            "response_type": "code",
+            "client_id": self.client_id,
+            "redirect_uri": self.redirect_uri,
+            "state": "s 1&",
+            "code_challenge": challenge,
+            "code_challenge_method": "S256",
+            "resource": self.endpoint,
+            **changes,
         }
         return "/oauth/authorize?" + urlencode({k: v for k, v in query.items() if v is not None}, doseq=True)
 
