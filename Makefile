@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint lock
+.PHONY: demo install test lint bench lock
 
 demo: .venv/.runtime
 	@SIGNALBOX_HOME="$${SIGNALBOX_HOME:-.signalbox}" $(BIN)/signalbox demo $(if $(PORT),--port $(PORT))
@@ -16,6 +16,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python benchmarks/import_openapi.py
 
 # Pins the newest versions that pyproject.toml allows.
 lock: install

@@ -1,5 +1,6 @@
 from django.apps import AppConfig
 from django.contrib.auth.signals import user_logged_in, user_login_failed
+from django.db.models.signals import post_delete, post_save
 
 
 class AccessConfig(AppConfig):
@@ -9,8 +10,11 @@ class AccessConfig(AppConfig):
         from allauth.account import signals as account
         from allauth.mfa import signals as mfa
 
+        from access import clients
         from access.people import events, sessions
 
+        post_save.connect(clients.drop_credentials_of_former_owners, "tenants.ServiceAccount")
+        post_delete.connect(clients.drop_credentials_of_former_owners, "tenants.Member")
         for signal in (account.password_set, account.password_changed, account.password_reset):
             signal.connect(events.recorder("user.password_changed"), weak=False)
         mfa.authenticator_added.connect(events.recorder("user.second_factor_added"), weak=False)

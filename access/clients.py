@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from django.db import transaction
 from django.db.models import F, Q, QuerySet
+from django.db.models.signals import post_delete
 
 from access.models import Authorization, Client
 from access.oauth import redirects
 from access.oauth.client_metadata import NONE, SECRET_METHODS
-from access.tokens import new_token
+from access.tokens import new_token, revoke
 from audit import log
 from foundation.problems import Refused
 from foundation.scope import InScope
@@ -60,8 +61,18 @@ def issue_service_credentials(account: Member, *, by: Actor) -> Credentials:
 def delete(client: Client, *, by: str) -> None:
     if not Client.objects.filter(InScope(F("home_id")), pk=client.pk).exists():
         raise Refused(f"{client} was not registered by this tenant. Block it instead.")
+    for authorization in list(Authorization.objects.select_for_update().filter(client=client)):
+        revoke(authorization, by=by)
     log.record(log.Entry("client.deleted", actor=by, client=client.client_id, subject=client.name))
     client.delete()
+
+
+def drop_credentials_of_former_owners(instance: Member, signal: object, **_: object) -> None:
+    """Otherwise they would work again if that person ever came back."""
+    if signal is post_delete:
+        Client.objects.filter(home_id=instance.tenant_id, user_id=instance.user_id).delete()
+    else:
+        Client.objects.filter(service_account_id=instance.pk).exclude(user_id=instance.owner_id).delete()
 
 
 def _create(prefix: str, name: str, by: Actor, confidential: bool, **columns: object) -> Credentials:

@@ -16,6 +16,7 @@ from foundation.scope import all_tenants
 from tenants.actors import Actor
 from tenants.clients import PERSONAL_TOKEN
 from tenants.models import Role
+from tenants.signals import host_revoked
 
 # How long a connected host may go without refreshing.
 IDLE_LIFETIME = timedelta(days=30)
@@ -68,7 +69,14 @@ def revocable_by(actor: Actor) -> QuerySet[Authorization]:
 
 
 @transaction.atomic
-def revoke(authorization: Authorization, *, by: str, why: str = "") -> None:
+def revoke(authorization: Authorization, *, by: str, why: str = "", trusted: bool = False) -> None:
+    """Unless the host is still `trusted`, as when it signs out, what it has asked for is cancelled too."""
+    # Locked before the audit head, in the same order as a refresh.
+    if not Authorization.objects.select_for_update().filter(pk=authorization.pk).first():
+        return
+    host = {"user_id": authorization.member.user_id, "client_id": client_of(authorization), "by": by}
+    if not trusted:
+        transaction.on_commit(lambda: host_revoked.send(None, **host))
     record(authorization, "access.revoked", by=by, detail=why)
     authorization.delete()
 

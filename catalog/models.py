@@ -16,7 +16,9 @@ class Runbook(Versioned):
     uri = models.CharField("URI", max_length=255)
     title = models.CharField(max_length=200)
     description = models.TextField(blank=True)
-    text = models.TextField()
+    mime_type = models.CharField(max_length=200, blank=True)
+    text = models.TextField(blank=True)
+    connection = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="runbooks")
 
     class Meta(Versioned.Meta):
         ordering = ["uri"]
@@ -24,6 +26,10 @@ class Runbook(Versioned):
 
     def __str__(self) -> str:
         return self.uri
+
+    @property
+    def is_template(self) -> bool:
+        return self.connection_id is not None and "{" in self.uri
 
 
 class Tool(Named):
@@ -36,9 +42,11 @@ class Tool(Named):
     kind = models.CharField(max_length=5, choices=Kind, default=Kind.WRITE)
     long_running = models.BooleanField(default=False)
 
-    # Where it runs: a request on a connection, or a Python function.
+    # Where it runs: a request or an upstream tool on a connection, or a Python function.
     connection = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="tools")
     http = JSONTextField(null=True)
+    mcp = models.CharField(max_length=200, blank=True)
+    annotations = JSONTextField(default=dict)
     python = models.CharField(max_length=200, blank=True)
     input_schema = JSONTextField(null=True)
     sensitive = JSONTextField(default=list)
@@ -56,7 +64,9 @@ class Prompt(Named):
     title = models.CharField(max_length=200, blank=True)
     description = models.TextField(blank=True)
     arguments = JSONTextField(default=list)
-    template = models.TextField()
+    template = models.TextField(blank=True)
+    connection = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="prompts")
+    mcp = models.CharField(max_length=200, blank=True)
 
 
 class Toolset(Named):
@@ -88,3 +98,30 @@ class Version(TenantModel):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.key} v{self.number}"
+
+
+class ImportedItem(TenantModel):
+    """What a source said about an item when it was last imported. It tells the source's changes from an admin's."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="+")
+    kind = models.CharField(max_length=20)
+    source = models.CharField(max_length=500)
+    key = models.CharField(max_length=255)
+    document = JSONTextField()
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["connection", "kind", "source"], name="catalog_imported_once")]
+
+    def __str__(self) -> str:
+        return self.source
+
+
+class ImportPreview(TenantModel):
+    """The steps of an import that an admin is looking at."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="+")
+    steps = JSONTextField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"import from {self.connection}"

@@ -17,12 +17,14 @@ class CompiledPrompt:
         optional = {key: getattr(self.row, key) for key in ("title", "description") if getattr(self.row, key)}
         return {"name": self.row.name, **optional, "arguments": [{"required": False} | a for a in self.row.arguments]}
 
-    def messages(self, arguments: dict[str, str]) -> list[JSON]:
+    def known_arguments(self, arguments: JSON) -> JSON:
         declared = {argument["name"]: argument.get("required", False) for argument in self.row.arguments}
         if missing := [name for name, required in declared.items() if required and name not in arguments]:
             raise Refused(f"The prompt {self.row.name} needs the argument {', '.join(missing)}.")
-        text = self._template.render({name: value for name, value in arguments.items() if name in declared})
-        return [{"role": "user", "content": {"type": "text", "text": text}}]
+        return {name: value for name, value in arguments.items() if name in declared}
+
+    def messages(self, arguments: JSON) -> list[JSON]:
+        return [{"role": "user", "content": {"type": "text", "text": self._template.render(arguments)}}]
 
     @cached_property
     def _template(self) -> Template:

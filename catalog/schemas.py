@@ -7,8 +7,9 @@ from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 
+import jsonschema_rs
 import re2
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema import Draft3Validator, Draft202012Validator, SchemaError, ValidationError, validators
 from referencing import Registry, Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
@@ -109,6 +110,11 @@ def _bounded(dialect: Any) -> Any:
     return validators.extend(dialect, keywords, type_checker=dialect.TYPE_CHECKER.redefine("boolean", _is_boolean))
 
 
+@cache
+def _meta_validator(dialect: Any) -> Any:
+    return jsonschema_rs.validator_for(dialect.META_SCHEMA, validate_formats=False)
+
+
 def _dialect(schema: JSON) -> tuple[Any, Specification[Any]]:
     dialect: Any = validators.validator_for(schema, default=Draft202012Validator)
     return dialect, specification_with(dialect.ID_OF(dialect.META_SCHEMA))
@@ -128,10 +134,18 @@ def check_schema(schema: JSON) -> None:
     if not isinstance(schema.get("$schema", ""), str):
         raise Invalid.at("$schema", message="it must be a URI")
     dialect, specification = _dialect(schema)
+    if dialect is Draft3Validator:
+        raise Invalid.at("$schema", message="draft 3 is not supported")
     try:
-        dialect.check_schema(schema, format_checker=None)
+        # The first is a hundred times faster, and the second says where the mistake is.
+        if not _meta_validator(dialect).is_valid(schema):
+            dialect.check_schema(schema, format_checker=None)
     except SchemaError as error:
         raise Invalid.at(*error.absolute_path, message=shorten(error.message, 200)) from None
+    _check_parts(schema, specification)
+
+
+def _check_parts(schema: JSON, specification: Specification[Any]) -> None:
     parts = list(_subschemas(schema, specification))
     if any("patternProperties" in p for p in parts) and any("unevaluatedProperties" in p for p in parts):
         raise Invalid.at(message="patternProperties and unevaluatedProperties cannot be used in one schema")

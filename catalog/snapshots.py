@@ -1,12 +1,15 @@
 """A tenant's catalog, compiled once for each revision, and who may use what in it."""
 
 import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from catalog.kinds import TOOLSETS
 from catalog.models import Prompt, Runbook, Tool
 from catalog.prompts import CompiledPrompt
 from catalog.tools import CompiledTool
+from catalog.uris import fits
 from connectors.models import Connection
 from foundation.jsontext import JSON
 from foundation.threads import in_database
@@ -26,6 +29,12 @@ class Exposure:
     runbooks: dict[str, Runbook]
     prompts: dict[str, CompiledPrompt]
 
+    def runbook_at(self, uri: str) -> Runbook | None:
+        exact = self.runbooks.get(uri)
+        if exact and not exact.is_template:
+            return exact
+        return next((row for row in self.runbooks.values() if row.is_template and fits(row.uri, uri)), None)
+
     @property
     def reads(self) -> list[str]:
         return [name for name, tool in self.tools.items() if not tool.is_write]
@@ -39,12 +48,18 @@ class Catalog:
     def __init__(self, tenant: Tenant) -> None:
         self.tenant = tenant
         self.toolsets: dict[str, JSON] = {row.name: TOOLSETS.document(row) for row in TOOLSETS.rows()}
-        self.runbooks = {row.uri: row for row in Runbook.objects.all()}
-        self.prompts = {row.name: CompiledPrompt(row) for row in Prompt.objects.all()}
         self.tools: dict[str, CompiledTool] = {}
-        connections: dict[int | None, Connection] = {row.pk: row for row in Connection.objects.all()}
-        for row in Tool.objects.select_related("runbook", "version_reader"):
-            row.tenant, row.connection = tenant, connections.get(row.connection_id)
+        connections: dict[int | None, Connection] = {row.pk: row for row in Connection.objects.select_related("tenant")}
+
+        def linked(rows: Iterable[Any]) -> Iterator[Any]:
+            """Calls run on an event loop, where following a foreign key must not need the database."""
+            for row in rows:
+                row.tenant, row.connection = tenant, connections.get(row.connection_id)
+                yield row
+
+        self.runbooks = {row.uri: row for row in linked(Runbook.objects.all())}
+        self.prompts = {row.name: CompiledPrompt(row) for row in linked(Prompt.objects.all())}
+        for row in linked(Tool.objects.select_related("runbook", "version_reader")):
             try:
                 self.tools[row.name] = CompiledTool(row)
             except ValueError as error:

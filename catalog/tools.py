@@ -39,6 +39,7 @@ _OPEN_KEYWORDS = (
     *("additionalProperties", "unevaluatedProperties", "dependentSchemas", "$ref", "$dynamicRef"),
     *("allOf", "anyOf", "oneOf", "if"),
 )
+_NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 _ONLY_A_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
@@ -54,9 +55,13 @@ def python_function(row: Tool) -> PythonTool:
 
 
 def input_schema_of(row: Tool) -> JSON:
-    if row.python:
-        return python_function(row).input_schema(without=(row.version_check or {}).get("send_as"))
-    return dict(row.input_schema or {"type": "object", "properties": {}, "additionalProperties": False})
+    """What a caller may send. The argument that carries the object's version is ours to set, so it is left out."""
+    schema: JSON = python_function(row).input_schema() if row.python else dict(row.input_schema or _NO_ARGUMENTS)
+    ours = (row.version_check or {}).get("send_as")
+    if ours in schema.get("properties", {}):
+        schema["properties"] = {name: part for name, part in schema["properties"].items() if name != ours}
+        schema["required"] = [name for name in schema.get("required", ()) if name != ours]
+    return schema
 
 
 class CompiledTool:
@@ -80,7 +85,12 @@ class CompiledTool:
         if self.function:
             return PythonConnector(self.function)
         assert self.row.connection is not None
-        return HttpConnector(self.row.connection, HttpMapping.model_validate(self.row.http), self.row.tenant.reach)
+        if self.row.mcp:
+            # The SDK takes most of a second to import, which commands that call no tool should not pay.
+            from connectors.mcp.connector import McpConnector
+
+            return McpConnector(self.row.connection, self.row.mcp)
+        return HttpConnector(self.row.connection, HttpMapping.model_validate(self.row.http))
 
     @cached_property
     def input_schema(self) -> JSON:
@@ -119,7 +129,8 @@ class CompiledTool:
                 "required": [*schema.get("required", ()), OPERATION_KEY],
             }
         # A write is idempotent to a host, because a repeat carries the same key.
-        hints = {"readOnlyHint": not self.is_write, "destructiveHint": self.is_write, "idempotentHint": True}
+        ours = {"readOnlyHint": not self.is_write, "idempotentHint": True}
+        hints = {"destructiveHint": self.is_write, **self.row.annotations, **ours}
         description = self.row.description or (self.function.description if self.function else "")
         title = {"title": self.row.title} if self.row.title else {}
         return {"name": self.name, **title, "description": description, "inputSchema": schema, "annotations": hints}

@@ -7,6 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 from ruamel.yaml.representer import SafeRepresenter
 
@@ -14,6 +15,7 @@ from foundation.jsontext import MAX_DEPTH
 from foundation.problems import Invalid, Place, Problem
 
 MAX_BYTES = 20 * 1024 * 1024
+_LARGE = 100_000
 _MAX_SIZE_EXPANDED = 2 * MAX_BYTES
 
 
@@ -38,8 +40,9 @@ _Representer.add_representer(list, _Representer.represent_list)
 _Representer.add_representer(str, _Representer.represent_str)
 
 
-def _yaml() -> YAML:
-    yaml = YAML(typ="safe", pure=True)
+def _yaml(*, fast: bool = False) -> YAML:
+    """The parser in C is several times faster. The one in Python explains mistakes better."""
+    yaml = YAML(typ="safe", pure=not fast)
     yaml.Constructor, yaml.Representer = _Constructor, _Representer
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.default_flow_style = False
@@ -52,11 +55,27 @@ def load(source: bytes | str) -> Any:
     if len(source) > MAX_BYTES:
         raise Invalid.at(message=f"the file is larger than {MAX_BYTES // 2**20} MB")
     try:
-        return _plain(_yaml().load(source), (), [_MAX_SIZE_EXPANDED])
+        is_large = len(source) > _LARGE
+        if is_large:
+            _check_depth(source)
+        return plain(_yaml(fast=is_large).load(source))
     except (YAMLError, ValueError, TypeError, AssertionError) as error:
         raise Invalid([_syntax_problem(error)]) from None
     except RecursionError:
         raise Invalid.at(message="the file is nested too deeply") from None
+
+
+def plain(value: Any) -> Any:
+    return _plain(value, (), [_MAX_SIZE_EXPANDED])
+
+
+def _check_depth(source: bytes | str) -> None:
+    """The parser in C builds nodes recursively, and would overflow the stack."""
+    depth = 0
+    for event in _yaml(fast=True).parse(source):
+        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise RecursionError
 
 
 def dump(value: Any) -> str:
@@ -66,7 +85,7 @@ def dump(value: Any) -> str:
 
 
 def with_lines(error: Invalid, source: bytes | str) -> Invalid:
-    root = _yaml().compose(source)
+    root = _yaml(fast=len(source) > _LARGE).compose(source)
     return Invalid([Problem(p.place, p.message, _line(root, p.place)) for p in error.problems])
 
 

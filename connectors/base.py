@@ -1,6 +1,6 @@
 """What the gateway hands to any connector, and what it gets back."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Protocol
@@ -37,6 +37,23 @@ class Invocation:
     # Answers to the questions that earlier attempts asked, by key.
     answers: JSON = field(default_factory=dict)
     report: Callable[[Progress], None] = lambda progress: None
+    # The modes of elicitation that can reach the caller, and for an operation, a way to wait for an answer.
+    ask_modes: tuple[str, ...] = ()
+    ask: Callable[[str, JSON], Awaitable[JSON]] | None = None
+
+    @property
+    def is_write(self) -> bool:
+        return bool(self.idempotency_key)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        headers = {"traceparent": self.traceparent}
+        if self.is_write:
+            headers["Idempotency-Key"] = self.idempotency_key
+        if self.if_match:
+            version = str(self.version)
+            headers["If-Match"] = version if version.startswith(('"', 'W/"')) else f'"{version}"'
+        return headers
 
 
 @dataclass(frozen=True)
@@ -52,14 +69,16 @@ class Reply:
     questions: JSON = field(default_factory=dict)
     # The service was unreachable or overloaded, and may well answer later.
     transient: bool = False
+    # It did not accept the credential.
+    unauthorized: bool = False
 
     def without(self, secrets: Collection[str]) -> "Reply":
         if not secrets:
             return self
-        content = [
-            block | {"text": scrub(block["text"], secrets)} if "text" in block else block for block in self.content
-        ]
-        return replace(self, reason=scrub(self.reason, secrets), content=content, data=scrub(self.data, secrets))
+        # Images and sound are base64, where a match would be chance and a mask would break them.
+        content = [block if "data" in block else scrub(block, secrets) for block in self.content]
+        rest = {name: scrub(getattr(self, name), secrets) for name in ("reason", "data", "questions")}
+        return replace(self, content=content, **rest)
 
 
 def text_block(text: str) -> JSON:

@@ -1,10 +1,14 @@
 import os
 
 from django.db import models
+from yarl import URL
 
+from foundation.durations import parse_duration
 from foundation.fields import EncryptedField, JSONTextField
+from foundation.jsontext import digest
 from foundation.problems import Refused
-from tenants.models import Named
+from tenants.models import Member, Named
+from tenants.scoping import TenantModel
 
 
 class Credentialed(Named):
@@ -31,9 +35,52 @@ class Credentialed(Named):
 class Connection(Credentialed):
     type = models.CharField(max_length=10, default="http")
     url = models.TextField("URL")
+    command = JSONTextField(default=list)
+    pass_env = JSONTextField(default=list)
     timeout = models.CharField(max_length=20)
     auth = JSONTextField(null=True)
     honours_idempotency_key = models.BooleanField("honours Idempotency-Key", default=False)
+
+    @property
+    def seconds(self) -> float:
+        return parse_duration(self.timeout).total_seconds()
+
+    @property
+    def is_per_user(self) -> bool:
+        return bool(self.auth) and self.auth["type"] in ("user_oauth", "user_key")
+
+    @property
+    def uses_grants(self) -> bool:
+        return self.is_per_user or (bool(self.auth) and self.auth["type"] == "client_credentials")
+
+    @property
+    def audience(self) -> str:
+        """Stands for everywhere that a credential of this connection goes. If it changes, they are all dropped."""
+        auth = self.auth or {}
+        urls = (self.url, auth.get("token_url"), auth.get("authorize_url"))
+        return digest([auth.get("type"), auth.get("client_id"), *(url and str(URL(url).origin()) for url in urls)])
+
+
+class UpstreamGrant(TenantModel):
+    """A member's own credential for a connection or, with no member, the connection's current OAuth token."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="grants")
+    member = models.ForeignKey(Member, models.CASCADE, null=True, related_name="+")
+    audience = models.CharField(max_length=64)
+    tokens = EncryptedField()
+    renewals = models.PositiveIntegerField(default=0)
+    renewing_until = models.DateTimeField(null=True)
+
+    class Meta(TenantModel.Meta):
+        constraints = [
+            models.UniqueConstraint(fields=["connection", "member"], name="grant_once_per_member"),
+            models.UniqueConstraint(
+                fields=["connection", "audience"], condition=models.Q(member=None), name="grant_once_per_connection"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"credential for {self.connection}"
 
 
 class Webhook(Credentialed):

@@ -14,10 +14,11 @@ from django.shortcuts import render
 from access.people import sessions
 from catalog.kinds.base import Author
 from foundation.scope import tenant_scope
-from tenants.actors import Actor, actor_for
+from tenants.actors import Actor, actor_for, join
 from tenants.models import Tenant, User
 
 COOKIE = "signalbox_tenant"
+_NO_TENANT = "No tenant is open to this sign-in. If yours has single sign-on, use that. Otherwise ask an admin."
 _TENANT_PAGE = re.compile(r"/t/([^/]+)/")
 
 
@@ -48,13 +49,15 @@ class TenantMiddleware:
             return self.get_response(request)
         if not request.user.is_authenticated:
             return redirect_to_login(request.get_full_path())
+        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            return HttpResponse("A URL cannot hold a NUL character.", status=400)
         request.tenants = sessions.reachable_tenants(request)
         return self._enter(request, named[1]) if named else self._console(request)
 
     def _console(self, request: ConsoleRequest) -> HttpResponse:
         slugs, remembered = [tenant.slug for tenant in request.tenants], request.COOKIES.get(COOKIE)
         if not slugs:
-            context = {"title": "No tenant", "message": "You are not a member of any tenant. Ask an admin to add you."}
+            context = {"title": "No tenant", "message": _NO_TENANT}
             return render(request, "pages/notice.html", context, status=403)
         if request.method not in ("GET", "HEAD"):
             if remembered not in slugs and (remembered or len(slugs) > 1):
@@ -83,5 +86,7 @@ class TenantMiddleware:
             actor = actor_for(request.user.pk)
             if actor is None:
                 raise Http404
+            if not tenant.is_joined:
+                join(actor)
             request.actor, request.tenant = actor, tenant
             return self.get_response(request)

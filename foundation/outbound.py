@@ -3,7 +3,8 @@
 import asyncio
 import errno
 import socket
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ from yarl import URL
 from foundation.addresses import may_connect
 
 MAX_RESPONSE_BYTES = 4 * 1024 * 1024
+FAULTS = (aiohttp.ClientError, OSError, ValueError)
 _PRIVATE = "private address"
 
 
@@ -56,17 +58,17 @@ _sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[tuple[Reach, bool],
 _sessions = WeakKeyDictionary()
 
 
-async def request(
+@asynccontextmanager
+async def stream(
     method: str,
     url: str,
     *,
     reach: Reach,
-    timeout: float,
+    timeout: float | None = None,
     headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
     repeatable: bool = False,
-    max_bytes: int = MAX_RESPONSE_BYTES,
-) -> Response:
+) -> AsyncIterator[aiohttp.ClientResponse]:
     """Send a request to an already encoded URL. Redirects are not followed and cookies are not kept.
 
     Unless it is `repeatable`, the request goes out at most once, on a connection of its own: a pooled connection
@@ -75,24 +77,33 @@ async def request(
     attempt = SimpleNamespace(connected=False)
     try:
         async with (
-            asyncio.timeout(timeout),
+            asyncio.timeout(timeout) if timeout else nullcontext(),
             _session(reach, pooled=repeatable).request(
                 method,
                 URL(url, encoded=True),
                 headers=headers,
                 data=body,
                 allow_redirects=False,
+                skip_auto_headers=["Content-Type"],
                 middlewares=() if repeatable else (_never_resend,),
                 trace_request_ctx=attempt,
             ) as response,
         ):
-            content = bytearray()
-            while len(content) <= max_bytes and (chunk := await response.content.readany()):
-                content += chunk
-            complete = len(content) <= max_bytes
-            return Response(response.status, response.headers, bytes(content[:max_bytes]), response.charset, complete)
-    except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise (NoAnswer if attempt.connected else NotSent)(_explain(error, timeout)) from None
+            yield response
+    except FAULTS as error:
+        raise (NoAnswer if attempt.connected else NotSent)(_explain(error, timeout or 0)) from None
+
+
+async def request(
+    method: str, url: str, *, reach: Reach, timeout: float, max_bytes: int = MAX_RESPONSE_BYTES, **options: Any
+) -> Response:
+    """As `stream`, with the body read up to a cap and within the deadline."""
+    async with stream(method, url, reach=reach, timeout=timeout, **options) as response:
+        content = bytearray()
+        while len(content) <= max_bytes and (chunk := await response.content.readany()):
+            content += chunk
+        complete = len(content) <= max_bytes
+        return Response(response.status, response.headers, bytes(content[:max_bytes]), response.charset, complete)
 
 
 async def close_sessions() -> None:

@@ -87,7 +87,7 @@ def answer(operation_id: UUID, *, actor: Actor, responses: JSON) -> bool:
             operation,
             answers=(operation.answers or {}) | answers,
             questions=remaining,
-            due_at=operation.due_at if remaining else timezone.now(),
+            due_at=operation.due_at if remaining or operation.lease else timezone.now(),
         )
         lifecycle.record(operation, "operation.answered", questions=list(answers))
         return True
@@ -107,7 +107,7 @@ def cancel(operation_id: UUID, *, actor: Actor) -> None:
 
 
 def withdraw_requests(user_id: int, client_id: str, *, by: str) -> None:
-    """Cancel what a host asked for in this user's name, now that a person has revoked that host."""
+    """Cancel what a host asked for in this user's name, now that the host is revoked."""
     asked = Operation.objects.filter(actor_id=user_id, client_id=client_id, due_at__isnull=False)
     for operation_id in asked.values_list("pk", flat=True):
         with lifecycle.locked(operation_id) as operation:

@@ -1,19 +1,16 @@
 """A request on its way through the pipeline."""
 
-import re
-import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from audit.log import Entry
-from connectors.base import Progress
+from connectors.base import Invocation, Progress
 from foundation.jsontext import JSON
 from foundation.problems import Refused
+from foundation.tracing import continue_trace, trace_id
 from tenants.actors import Principal
-
-_TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-([0-9a-f]{2})")
 
 # Hosts give up on a call after about a minute.
 LONGEST_WAIT = 45.0
@@ -23,15 +20,13 @@ class NotFound(Refused):
     """It does not exist, or it is not for this caller. The two look the same."""
 
 
-def continue_trace(parent: Any = None) -> str:
-    """A W3C traceparent for our own span: in the caller's trace if it sent a valid one, otherwise in a new trace."""
-    match = _TRACEPARENT.fullmatch(parent) if isinstance(parent, str) else None
-    trace, flags = match.groups() if match else (secrets.token_hex(16), "00")
-    return f"00-{trace}-{secrets.token_hex(8)}-{flags}"
+@dataclass(frozen=True)
+class Questions:
+    """A call needs these answered. The caller asks them, then repeats the call with the answers."""
 
-
-def trace_id(traceparent: str) -> str:
-    return traceparent[3:35]
+    requests: JSON
+    # What to say instead to a caller who cannot be asked.
+    otherwise: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,8 +39,14 @@ class Call:
     answers: JSON = field(default_factory=dict)
     # Whether the caller can be handed a task instead of being kept waiting.
     takes_task: bool = False
+    # The modes of elicitation that the caller declared.
+    ask_modes: tuple[str, ...] = ()
     report: Callable[[Progress], None] = lambda progress: None
     started: float = field(default_factory=time.perf_counter)
+
+    def invocation(self, arguments: JSON) -> Invocation:
+        asking: JSON = {"answers": self.answers, "ask_modes": self.ask_modes}
+        return Invocation(self.principal.actor, arguments, self.traceparent, report=self.report, **asking)
 
     def entry(self, action: str, outcome: str, *, target: str = "", operation: str = "", **data: Any) -> Entry:
         timing = {"duration_ms": round((time.perf_counter() - self.started) * 1000, 1)}

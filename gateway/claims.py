@@ -35,6 +35,7 @@ def claim(operation_id: UUID) -> Operation | None:
             lease=uuid4(),
             due_at=timezone.now() + lifecycle.LEASE,
             attempts=operation.attempts + 1,
+            questions={},
         )
         return operation
 
@@ -60,7 +61,7 @@ def _spend_approval(operation: Operation) -> bool:
 
 def _may_go_on(operation: Operation) -> bool:
     """For a running operation that nobody holds: it is queued, it was put off, or its worker died."""
-    if operation.questions:
+    if operation.questions and not operation.lease:
         lifecycle.finish(operation, Status.EXPIRED, "Its question was not answered in time.")
     elif operation.sent_at and not _may_resend(operation):
         detail = operation.detail or "The process that sent it stopped before it recorded an answer."

@@ -13,6 +13,7 @@ from django.utils import timezone
 from catalog.tools import IF_MATCH
 from connectors.base import Invocation, Outcome, Progress, Reply
 from connectors.python.connector import PythonConnector, tool_threads
+from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.text import scrub, shorten, visible
 from foundation.threads import in_database, in_thread
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 ANSWER_WITHIN = timedelta(hours=1)
 _HEARTBEAT_SECONDS = 1.0
+_ANSWER_POLL_SECONDS = 0.3
 
 
 async def attend(operation_id: UUID) -> None:
@@ -133,7 +135,27 @@ class Run:
             if_match=tool.send_version_as == IF_MATCH,
             answers=operation.answers or {},
             report=self._report,
+            # A host without forms answers on the operation's page.
+            ask_modes=("form",),
+            ask=self._ask,
         )
+
+    async def _ask(self, key: str, question: JSON) -> JSON:
+        """Wait for an answer with the lease held, for a service that asks in the middle of a call."""
+        deadline = timezone.now() + ANSWER_WITHIN
+        await in_database(self._post_question, key, scrub(question, self._secrets))
+        while timezone.now() < deadline:
+            await asyncio.sleep(_ANSWER_POLL_SECONDS)
+            if answer := (
+                await in_database(Operation.objects.values_list("answers", flat=True).get, pk=self.operation.pk) or {}
+            ).get(key):
+                return dict(answer)
+        return {"action": "cancel"}
+
+    def _post_question(self, key: str, question: JSON) -> None:
+        with lifecycle.locked(self.operation.pk) as stored:
+            lifecycle.update(self.operation, questions=stored.questions | {key: question})
+            lifecycle.record(self.operation, "operation.asked", questions=[key])
 
     def _commit_intent(self) -> None:
         now = timezone.now()
@@ -192,4 +214,4 @@ class Run:
 
     def _try_later(self, why: str) -> None:
         pause = timedelta(seconds=2 ** (self.operation.attempts - 1) / 2)
-        lifecycle.update(self.operation, lease=None, due_at=timezone.now() + pause, detail=visible(why))
+        lifecycle.update(self.operation, lease=None, questions={}, due_at=timezone.now() + pause, detail=visible(why))

@@ -17,7 +17,7 @@ from approvals import services as approvals
 from audit import log
 from connectors.base import Reply
 from foundation.text import visible
-from gateway.calls import trace_id
+from foundation.tracing import trace_id
 from gateway.models import Operation, Status
 
 LEASE = timedelta(seconds=15)

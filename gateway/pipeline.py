@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from audit import log
@@ -12,14 +12,14 @@ from catalog.models import OPERATION_KEY, OPERATION_STATUS
 from catalog.rules import Verdict
 from catalog.snapshots import Catalog, Exposure, catalog_for_async
 from catalog.tools import CompiledTool
-from connectors.base import Invocation, Outcome
+from connectors.base import Outcome
 from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.text import MASK, shorten
 from foundation.threads import in_background, in_database
-from gateway import actions, lifecycle, limits, requests, standing, status_tool
+from gateway import accounts, actions, lifecycle, limits, requests, standing, status_tool
 from gateway.binding import Clearance, arguments_mac
-from gateway.calls import LONGEST_WAIT, Call, NotFound
+from gateway.calls import LONGEST_WAIT, Call, NotFound, Questions
 from gateway.execution import Run
 from gateway.models import Operation
 from gateway.questions import LINK
@@ -33,13 +33,6 @@ _WAIT_BEFORE_TASK = 5.0
 
 # Writes that this process is sending, so that it can finish them before it stops.
 in_flight: set[asyncio.Task[None]] = set()
-
-
-@dataclass(frozen=True)
-class Questions:
-    """A read needs these answered. The caller asks them, then repeats the call with the answers."""
-
-    requests: JSON
 
 
 async def exposure_for(principal: Principal) -> tuple[Catalog, Exposure]:
@@ -61,11 +54,16 @@ async def call_tool(call: Call) -> JSON | Standing | Questions:
     if call.name == OPERATION_STATUS:
         return await status_tool.call_status_tool(call)
     tool = await _exposed_tool(call, exposure)
-    clearance = Clearance(call.principal.actor, catalog, tool)
+    clearance, reader = Clearance(call.principal.actor, catalog, tool), catalog.version_reader(tool)
+    connections = (tool.row.connection, reader.row.connection if reader else None)
     try:
-        if tool.is_operation:
-            return await _operate(call, clearance)
-        return await _read(call, tool, _admit(call, tool))
+        deadline = time.monotonic() + _patience(call, tool)
+        if earlier := await _replay(call, tool):
+            return await standing.wait(call.principal, earlier, deadline - time.monotonic())
+        verdict = _admit(call, tool)
+        if verdict.rule.then != "deny" and (link := await accounts.link_if_needed(call, "tool.called", connections)):
+            return link
+        return await (_operate(call, clearance, verdict, deadline) if tool.is_operation else _read(call, tool, verdict))
     except Refused as refusal:
         known = tool.input_schema.get("properties", {})
         arguments = {name: value if name in known else MASK for name, value in tool.masked(call.arguments).items()}
@@ -132,9 +130,7 @@ async def _read(call: Call, tool: CompiledTool, verdict: Verdict) -> JSON | Ques
     if verdict.rule.then != "allow":
         await log.record_async(_entry(call, tool, "denied", detail=verdict.refusal, **facts))
         return error_result(verdict.refusal)
-    invocation = Invocation(
-        call.principal.actor, call.arguments, call.traceparent, answers=call.answers, report=call.report
-    )
+    invocation = call.invocation(call.arguments)
     try:
         reply = (await tool.connector.call(invocation)).without(tool.secrets_in(call.arguments))
     except (asyncio.CancelledError, Exception) as error:
@@ -145,20 +141,15 @@ async def _read(call: Call, tool: CompiledTool, verdict: Verdict) -> JSON | Ques
     return Questions(reply.questions) if outcome == Outcome.ASKING else read_result(reply)
 
 
-async def _operate(call: Call, clearance: Clearance) -> Standing:
-    tool = clearance.tool
-    deadline = time.monotonic() + _patience(call, tool)
-    now = await _replay(call, tool)
-    if now is None:
-        verdict = _admit(call, tool)
-        operation = requests.draft(call, clearance, verdict)
-        # From here on the work belongs to the process: a host that disconnects cannot stop it half way.
-        begun = in_background(_begin(operation, call, clearance, verdict, deadline))
-        try:
-            now = Standing(await asyncio.shield(asyncio.wrap_future(begun)))
-        except requests.KeyTaken:
-            now = await _replay(call, tool)
-            assert now is not None
+async def _operate(call: Call, clearance: Clearance, verdict: Verdict, deadline: float) -> Standing:
+    operation = requests.draft(call, clearance, verdict)
+    # From here on the work belongs to the process: a host that disconnects cannot stop it half way.
+    begun = in_background(_begin(operation, call, clearance, verdict, deadline))
+    try:
+        now: Standing | None = Standing(await asyncio.shield(asyncio.wrap_future(begun)))
+    except requests.KeyTaken:
+        now = await _replay(call, clearance.tool)
+    assert now is not None
     return await standing.wait(call.principal, now, deadline - time.monotonic())
 
 
@@ -170,7 +161,8 @@ async def _begin(
         sending = asyncio.create_task(Run(operation, call.report).start(clearance))
         in_flight.add(sending)
         sending.add_done_callback(_sent)
-        await asyncio.wait([sending], timeout=max(0, deadline - time.monotonic()))
+        # Most writes are done by then. For the rest the caller polls, and so also sees any question that they ask.
+        await asyncio.wait([sending], timeout=min(1, max(0, deadline - time.monotonic())))
         if not sending.done() or sending.exception():
             # The copy in memory may hold changes that are not committed.
             return await in_database(lifecycle.operations().get, pk=operation.pk)

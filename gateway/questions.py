@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from catalog.schemas import Validator
+from catalog.schemas import Validator, check_schema
 from catalog.tools import MAX_REASON_LENGTH
 from foundation.jsontext import JSON
+from foundation.problems import Invalid
 from foundation.text import shorten
 from gateway.models import Operation
 
@@ -44,5 +45,10 @@ def _fits(question: JSON, response: Any) -> bool:
     if question["method"] != "elicitation/create":
         return True
     if response.get("action") == "accept" and (schema := question["params"].get("requestedSchema")):
+        try:
+            # It may come from an upstream server, which then checks the answer itself.
+            check_schema(schema)
+        except Invalid:
+            return isinstance(response.get("content"), dict)
         return not Validator(schema).faults(response.get("content") or {})
     return response.get("action") in ("accept", "decline", "cancel")

@@ -9,7 +9,8 @@ from mcp_types.jsonrpc import MISSING_REQUIRED_CLIENT_CAPABILITY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from foundation.jsontext import JSON
-from gateway.calls import Call, continue_trace
+from foundation.tracing import continue_trace
+from gateway.calls import Call
 from tenants.actors import Principal
 
 LEGACY_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
@@ -61,7 +62,16 @@ class Request:
 
     def call(self, name: str, **fields: Any) -> Call:
         parent = self.meta.get("traceparent") or (self.headers or {}).get("traceparent")
-        return Call(self.principal, name, self.params.get("arguments") or {}, continue_trace(parent), **fields)
+        arguments = self.params.get("arguments") or {}
+        return Call(self.principal, name, arguments, continue_trace(parent), ask_modes=self.ask_modes, **fields)
+
+    @property
+    def ask_modes(self) -> tuple[str, ...]:
+        declared = self.capabilities.get("elicitation")
+        # An empty declaration means forms.
+        return (
+            tuple(m for m in ("form", "url") if m in (declared or {"form": {}})) if isinstance(declared, dict) else ()
+        )
 
     def lacks(self, questions: JSON) -> JSON:
         """The capabilities that these input requests need and the client did not declare."""
@@ -71,8 +81,7 @@ class Request:
             declared = self.capabilities.get(feature)
             if feature == "elicitation":
                 mode = question["params"].get("mode", "form")
-                # An empty declaration means forms.
-                if not isinstance(declared, dict) or mode not in (declared or {"form": {}}):
+                if mode not in self.ask_modes:
                     missing.setdefault(feature, {})[mode] = {}
             elif not isinstance(declared, dict):
                 missing[feature] = {}

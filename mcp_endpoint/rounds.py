@@ -7,6 +7,9 @@ from mcp_types.jsonrpc import INVALID_PARAMS
 
 from audit import log
 from foundation.jsontext import JSON, normalized
+from foundation.problems import Refused
+from gateway.calls import Questions
+from gateway.questions import usable_answers
 from mcp_endpoint import sealing
 from mcp_endpoint.protocol import Request, RpcError
 
@@ -38,3 +41,17 @@ async def earlier_state(request: Request, name: str) -> JSON:
 def responses(request: Request) -> JSON:
     given = request.params.get("inputResponses")
     return {key: value for key, value in given.items() if isinstance(value, dict)} if isinstance(given, dict) else {}
+
+
+def answers_so_far(request: Request, state: JSON) -> JSON:
+    return dict(state.get("answers", {})) | usable_answers(state.get("questions", {}), responses(request))
+
+
+def put_to_caller(request: Request, questions: Questions, answers: JSON) -> JSON:
+    """The questions as this round's result. Raises Refused, with what to say instead, if they cannot be asked."""
+    missing = request.lacks(questions.requests)
+    if questions.requests and not missing:
+        return ask(request, questions.requests, {"questions": questions.requests, "answers": answers})
+    if request.is_modern and not questions.otherwise:
+        raise RpcError.missing_capability(missing)
+    raise Refused(questions.otherwise or "This needs to ask the user something, which this host cannot do.")

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from access import tokens
 from access.oauth import registration
+from catalog.imports import importing
 from foundation import outbound
 from foundation.threads import in_background, wait_for
 from gateway import pipeline
@@ -29,6 +30,7 @@ CHORES = (
     tokens.clear_expired,
     registration.clear_unused_clients,
     server_requests.clear_expired,
+    importing.clear_old_previews,
     SessionStore.clear_expired,
     _clear_expired_cache,
 )

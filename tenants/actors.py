@@ -85,6 +85,14 @@ def actor_for(user_id: int) -> Actor | None:
 
 
 def tenants_of(user: User) -> list[Tenant]:
+    """Those that the user has joined come first, so that no admin can make theirs someone's default."""
     with all_tenants():
-        joined = Member.objects.filter(user=user).values("tenant_id")
-        return list(Tenant.objects.filter(slug__in=joined, suspended=False).order_by("name", "slug"))
+        members = Member.objects.filter(user=user, tenant__suspended=False).select_related("tenant")
+        ordered = list(members.order_by("-has_joined", "tenant__name", "tenant_id"))
+    for member in ordered:
+        member.tenant.is_joined = member.has_joined
+    return [member.tenant for member in ordered]
+
+
+def join(actor: Actor) -> None:
+    Member.objects.filter(pk=actor.member_id, has_joined=False).update(has_joined=True)

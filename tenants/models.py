@@ -58,6 +58,9 @@ class Tenant(models.Model):
     python_tools = JSONTextField(default=list)
     limits = JSONTextField(default=dict)
 
+    # Set by `tenants_of`, for one user.
+    is_joined = True
+
     class Meta:
         verbose_name = "tenant"
         verbose_name_plural = "settings"
@@ -104,6 +107,8 @@ class Member(Versioned):
     is_approver = models.BooleanField("approver", default=False)
     is_auditor = models.BooleanField("auditor", default=False)
     groups = models.ManyToManyField(Group, related_name="members")
+    # False while only an admin has said so: the person has yet to enter the tenant or to connect a host to it.
+    has_joined = models.BooleanField(default=True)
     # Set for a service account: the person who answers for it.
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
 

@@ -1,6 +1,7 @@
 """`private_key_jwt`: a client proves itself with a JWT signed by a key that its metadata names."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import jwt
@@ -68,12 +69,13 @@ def _keys(client: Client, key_id: str | None) -> list[Any]:
     if not client.jwks_uri:
         return matching(client.jwks)
     name = f"jwks:{checksum(client.jwks_uri)}"
+    keys = matching(cache.get(name))
     # An unknown key id may mean that the keys were rotated, but it must not let anyone make us fetch at will.
-    if not (keys := matching(cache.get(name))) and cache.add(f"{name}:fetched", True, _REFETCH_SECONDS):
-        try:
+    if not (keys and cache.get(f"{name}:fresh")) and not cache.get(f"{name}:tried"):
+        with suppress(Refused):
             jwks, fresh_for = documents.fetch_json(client.jwks_uri)
-        except Refused:
-            return []
-        cache.set(name, jwks, fresh_for.total_seconds() + _REFETCH_SECONDS)
-        keys = matching(jwks)
-    return keys
+            cache.set(name, jwks, documents.LAST_GOOD_COPY.total_seconds())
+            cache.set(f"{name}:fresh", True, fresh_for.total_seconds())
+        # Set afterwards, so that a request which comes during the fetch is not left without keys.
+        cache.set(f"{name}:tried", True, _REFETCH_SECONDS)
+    return matching(cache.get(name))

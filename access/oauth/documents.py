@@ -26,7 +26,7 @@ TIMEOUT = 5
 _MAX_BYTES = 32 * 1024
 _RETRY_AFTER = timedelta(seconds=60)
 _FRESH_SECONDS = (60, 3600, 86400)  # at least, by default, at most
-_LAST_GOOD_COPY = timedelta(days=7)
+LAST_GOOD_COPY = timedelta(days=7)
 
 
 class Unreachable(Refused):
@@ -101,7 +101,9 @@ def refreshed(client: Client) -> Client:
     try:
         return _fetch(client.client_id)
     except Unreachable as error:
-        stored.update(fetch_error=str(error))
+        # A known host's site may refuse us for good, so its copy does not grow too old.
+        keep = client.client_id in KNOWN_DOCUMENTS and client.is_usable()
+        stored.update(fetch_error=str(error), **({"usable_until": now + LAST_GOOD_COPY} if keep else {}))
     except BadMetadata as error:
         stored.update(fetch_error=str(error), usable_until=now)
     client.refresh_from_db()
@@ -114,7 +116,7 @@ def _fetch(client_id: str) -> Client:
         document, fresh_for = fetch_json(client_id)
     except Unreachable as error:
         logger.warning("The client metadata document %s could not be fetched: %s", client_id, error)
-        if client_id not in KNOWN_DOCUMENTS or Client.objects.filter(client_id=client_id, fetch_error="").exists():
+        if client_id not in KNOWN_DOCUMENTS or Client.objects.filter(client_id=client_id).exists():
             raise
         document, fresh_for, problem = KNOWN_DOCUMENTS[client_id] | {"client_id": client_id}, _RETRY_AFTER, str(error)
     metadata = ClientMetadata.read(document, methods=(NONE, PRIVATE_KEY_JWT))
@@ -123,7 +125,7 @@ def _fetch(client_id: str) -> Client:
     if not metadata.name or "client_secret" in document:
         raise BadMetadata("it must have a client_name, and no client_secret")
     now = timezone.now()
-    state = {"cimd_expires_at": now + fresh_for, "usable_until": now + _LAST_GOOD_COPY, "fetch_error": problem}
+    state = {"cimd_expires_at": now + fresh_for, "usable_until": now + LAST_GOOD_COPY, "fetch_error": problem}
     client: Client = Client.objects.update_or_create(
         client_id=client_id, defaults={**metadata.columns(), **state, "registration_source": "cimd"}
     )[0]

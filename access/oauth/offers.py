@@ -10,7 +10,7 @@ from access.models import Authorization, Client
 from access.oauth.validator import CODE_LIFETIME
 from catalog.snapshots import Exposure, catalog_for
 from foundation.scope import tenant_scope
-from tenants.actors import Actor, actor_for
+from tenants.actors import Actor, actor_for, join
 from tenants.models import Tenant, User
 
 
@@ -48,6 +48,7 @@ def offers_for(user: User, tenants: list[Tenant], client: Client, asked: Endpoin
 def accept(offer: Offer, client: Client, *, second_factor: bool) -> Authorization:
     if client.registration_source == Client.RegistrationSource.DCR:
         Client.objects.filter(pk=client.pk).update(usable_until=None)
+    join(offer.actor)
     authorization = Authorization.objects.create(
         member_id=offer.actor.member_id,
         client=client,

@@ -161,4 +161,6 @@ class Validator(OAuth2Validator):
             stored = model.objects.filter(token_checksum=tokens.checksum(token), application=request.client).first()
             if stored and (authorization := _authorization(stored.authorization_id)):
                 with tenant_scope(authorization.tenant_id):
-                    tokens.revoke(authorization, by=authorization.member.user.email, why="The client signed out.")
+                    tokens.revoke(
+                        authorization, by=authorization.member.user.email, why="The client signed out.", trusted=True
+                    )

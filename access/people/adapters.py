@@ -4,6 +4,7 @@ from allauth.account.adapter import DefaultAccountAdapter
 from allauth.mfa.adapter import DefaultMFAAdapter
 from django.http import HttpRequest
 
+from access.people.sessions import CONFINED_TO
 from foundation.keys import storage_cipher
 from tenants.models import SERVICE_DOMAIN, User
 
@@ -11,6 +12,10 @@ from tenants.models import SERVICE_DOMAIN, User
 class AccountAdapter(DefaultAccountAdapter):
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         return False
+
+    def get_login_stages(self) -> list[str]:
+        """A provider can name anyone, so it must not get to try codes, and lock a person out of other tenants."""
+        return [] if CONFINED_TO in self.request.session else list(super().get_login_stages())
 
     def pre_login(self, request: HttpRequest, user: User, **kwargs: Any) -> Any:
         if user.email.endswith(SERVICE_DOMAIN):

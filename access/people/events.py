@@ -16,7 +16,9 @@ from tenants.models import Tenant, User
 def record_for(
     user: User, action: str, *, by: str = "", outcome: str = "", tenants: list[Tenant] | None = None, **data: Any
 ) -> None:
-    for tenant in tenants_of(user) if tenants is None else tenants:
+    tenants = tenants_of(user) if tenants is None else tenants
+    # Any admin can add any address. That must not let them watch someone who works elsewhere.
+    for tenant in [tenant for tenant in tenants if tenant.is_joined] or tenants:
         with tenant_scope(tenant.slug):
             log.record(log.Entry(action, actor=by or user.email, subject=user.email, outcome=outcome, data=data))
 

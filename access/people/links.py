@@ -16,6 +16,7 @@ from django.views.decorators.http import require_GET
 
 from access.models import SigninLink
 from access.people.events import record_for
+from access.people.sessions import BY_OPERATOR
 from access.tokens import checksum
 from foundation.origin import absolute
 from tenants.models import User
@@ -40,6 +41,7 @@ def follow_link(request: HttpRequest, secret: str) -> HttpResponse:
         context = {"title": "This link no longer works", "message": "A sign-in link works once, for 15 minutes."}
         return render(request, "pages/notice.html", context, status=410)
     logout(request)
+    request.session[BY_OPERATOR] = link.user_id
     record_authentication(request, link.user, method="link")
     response: HttpResponse = perform_login(request, link.user, email_verification="none")
     return response

@@ -3,13 +3,15 @@
 from base64 import b64decode
 from typing import Annotated, Any, Literal, Self
 
+from django.db.models import Q, QuerySet
 from pydantic import AfterValidator, Field, model_validator
 from yarl import URL
 
 from catalog.kinds.base import Author, Kind
-from catalog.specs import Line, Name, Spec, WebUrl, duration, place, shaped
+from catalog.specs import Line, Name, Paragraph, Spec, WebUrl, duration, place, shaped
 from connectors.models import Connection, Credentialed, Webhook
 from foundation.jsontext import JSON
+from foundation.origin import is_loopback
 from foundation.problems import Invalid
 
 Secret = Annotated[str, Field(max_length=8000), AfterValidator(str.strip), shaped(r"[^\x00-\x1f\x7f]+", "use one line")]
@@ -46,29 +48,49 @@ def _same_origin(old: str, new: str) -> bool:
     return bool(old and new) and URL(old).origin() == URL(new).origin()
 
 
+def _secure(url: str) -> str:
+    if not (url.startswith("https://") or is_loopback(url)):
+        raise ValueError("this must use https")
+    return url
+
+
+# For each type of credential, the keys that it needs and those that it may have.
+_AUTH_KEYS: dict[str, tuple[set[str], set[str]]] = {
+    "bearer": (set(), set()),
+    "header": ({"header"}, set()),
+    "basic": ({"username"}, set()),
+    "client_credentials": ({"token_url", "client_id"}, {"scopes"}),
+    "user_oauth": ({"authorize_url", "token_url", "client_id"}, {"scopes"}),
+    "user_key": (set(), {"header"}),
+}
+
+
 class AuthSpec(SecretSpec):
-    type: Literal["bearer", "header", "basic"]
+    type: Literal["bearer", "header", "basic", "client_credentials", "user_oauth", "user_key"]
     header: HeaderName | None = None
     username: Line | None = None
+    authorize_url: Annotated[WebUrl, AfterValidator(_secure)] | None = None
+    token_url: Annotated[WebUrl, AfterValidator(_secure)] | None = None
+    client_id: Line | None = None
+    scopes: Paragraph | None = None
 
     @model_validator(mode="after")
     def _fits_type(self) -> Self:
-        for name, owner in (("header", "header"), ("username", "basic")):
-            if (getattr(self, name) is not None) != (self.type == owner):
-                raise ValueError(f"`type: {owner}` needs {name}, and no other type takes it")
+        (needed, optional), given = _AUTH_KEYS[self.type], self.document().keys() - {"type"}
+        if missing := sorted(needed - given):
+            raise ValueError(f"`type: {self.type}` needs {' and '.join(missing)}")
+        if unused := sorted(given - needed - optional):
+            raise ValueError(f"`type: {self.type}` does not take {' or '.join(unused)}")
         return self
-
-
-def _base_url(url: str) -> str:
-    if "?" in url:
-        raise ValueError("a connection's URL cannot have a query")
-    return url.rstrip("/")
 
 
 class ConnectionSpec(Spec):
     name: Name
-    type: Literal["http"] = "http"
-    url: Annotated[WebUrl, AfterValidator(_base_url)]
+    type: Literal["http", "mcp"] = "http"
+    url: WebUrl = ""
+    # For an MCP server on standard streams: the program, and the server's environment variables that it gets.
+    command: list[Paragraph] = []
+    pass_env: list[Name] = []
     timeout: Annotated[str, duration("50ms", "1h")] = "30s"
     auth: AuthSpec | None = None
     honours_idempotency_key: bool = False
@@ -76,23 +98,48 @@ class ConnectionSpec(Spec):
 
 class ConnectionKind(Kind[Connection, ConnectionSpec]):
     name = "connection"
-    columns = ("name", "type", "url", "timeout", "auth", "honours_idempotency_key")
+    columns = tuple(ConnectionSpec.model_fields)
     model = Connection
     spec = ConnectionSpec
+
+    def rows(self) -> QuerySet[Connection]:
+        return Connection.objects.select_related("tenant")
 
     def references(self, row: Connection) -> JSON:
         return {"auth": row.auth | {"secret_env": row.secret_env}} if row.secret_env else {}
 
     def for_admins(self, document: JSON) -> JSON:
+        document = {key: value for key, value in document.items() if key not in ("command", "pass_env")}
         return document | {"auth": without_variable(document["auth"])} if "auth" in document else document
 
     def hidden(self, row: Connection) -> Any:
         return row.secret
 
     def store(self, row: Connection, spec: ConnectionSpec, by: Author) -> None:
+        if spec.command or spec.pass_env:
+            by.require_operator("command" if spec.command else "pass_env")
+        elif not spec.url:
+            spec = spec.model_copy(update={"command": row.command, "pass_env": row.pass_env})
+        _check_address(row, spec)
+        audience, had_auth = row.audience, bool(row.auth)
+        self.assign(row, spec)
+        row.url = spec.url.rstrip("/") if spec.type == "http" else spec.url
         with place("auth"):
-            store_secret(row, spec.auth or SecretSpec(), by, keep=bool(spec.auth) and _same_origin(row.url, spec.url))
-        super().store(row, spec, by)
+            store_secret(row, spec.auth or SecretSpec(), by, keep=had_auth and audience == row.audience)
+        row.save()
+        # People's own credentials go with the audience too. The connection's token goes with any edit.
+        row.grants.filter(~Q(audience=row.audience) | Q(member=None)).delete()
+
+
+def _check_address(row: Connection, spec: ConnectionSpec) -> None:
+    if bool(spec.url) == bool(spec.command):
+        raise Invalid.at("url", message="a connection needs a url, or for an MCP server on standard streams a command")
+    if spec.command and (spec.type != "mcp" or spec.auth):
+        raise Invalid.at("command", message="a command needs `type: mcp`, and takes pass_env in place of auth")
+    if spec.type == "http" and "?" in spec.url:
+        raise Invalid.at("url", message="a connection's URL cannot have a query")
+    if row.pk and row.type != spec.type and any(items.exists() for items in (row.tools, row.runbooks, row.prompts)):
+        raise Invalid.at("type", message="the type cannot change while anything uses this connection")
 
 
 class WebhookSpec(SecretSpec):

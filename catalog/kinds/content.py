@@ -3,36 +3,66 @@
 from collections.abc import Collection
 from typing import Annotated
 
+from django.db.models import QuerySet
 from pydantic import Field
 
-from catalog.kinds.base import Author, Kind
+from catalog.kinds.base import Author, Kind, look_up_one
 from catalog.models import Prompt, Runbook
 from catalog.specs import Line, Name, Paragraph, Spec, Text, Uri, place, shaped
 from catalog.templating import MAX_OUTPUT, Template
+from catalog.uris import uri_template
+from connectors.models import Connection
+from foundation.jsontext import JSON
+from foundation.problems import Invalid
 
 
 def check_template(source: str, names: Collection[str]) -> None:
-    if unknown := sorted(Template(source).names - set(names)):
+    if source and (unknown := sorted(Template(source).names - set(names))):
         raise ValueError(f"there is no argument {unknown[0]!r}; there are {', '.join(names) or 'none'}")
+
+
+def upstream_server(name: str | None) -> Connection | None:
+    connection = look_up_one(Connection, "name", name, "connection")
+    if connection and connection.type != "mcp":
+        raise Invalid.at("connection", message=f"{name} is not an MCP server")
+    return connection
 
 
 class RunbookSpec(Spec):
     uri: Uri
     title: Line = ""
     description: Paragraph = ""
-    text: Text
+    mime_type: Line = ""
+    # Its own text, or the MCP server that it is read from. There, the URI may be a template.
+    text: Text = ""
+    connection: Name | None = None
 
 
 class RunbookKind(Kind[Runbook, RunbookSpec]):
     name = "runbook"
     key = "uri"
-    columns = ("uri", "title", "description", "text")
+    columns = ("uri", "title", "description", "mime_type", "text")
     model = Runbook
     spec = RunbookSpec
 
+    def rows(self) -> QuerySet[Runbook]:
+        return Runbook.objects.select_related("connection")
+
+    def references(self, row: Runbook) -> JSON:
+        return {"connection": row.connection and row.connection.name}
+
+    def store(self, row: Runbook, spec: RunbookSpec, by: Author) -> None:
+        if bool(spec.text) == bool(spec.connection):
+            raise Invalid.at("text", message="a runbook needs its text, or the connection that it is read from")
+        row.connection = upstream_server(spec.connection)
+        if row.connection and "{" in spec.uri:
+            with place("uri"):
+                uri_template(spec.uri)
+        super().store(row, spec, by)
+
 
 class PromptArgument(Spec):
-    name: Annotated[str, shaped(r"[A-Za-z][A-Za-z0-9_]{0,63}", "use letters, digits and underscores")]
+    name: Annotated[str, shaped(r"[A-Za-z][A-Za-z0-9_.-]{0,63}", "use letters, digits and underscores")]
     description: Paragraph = ""
     required: bool = False
 
@@ -42,16 +72,30 @@ class PromptSpec(Spec):
     title: Line = ""
     description: Paragraph = ""
     arguments: list[PromptArgument] = Field(default=[], max_length=50)
-    template: Annotated[Text, Field(max_length=MAX_OUTPUT)]
+    # Its own template, or a prompt of an MCP server.
+    template: Annotated[Text, Field(max_length=MAX_OUTPUT)] = ""
+    connection: Name | None = None
+    mcp: Line = ""
 
 
 class PromptKind(Kind[Prompt, PromptSpec]):
     name = "prompt"
-    columns = ("name", "title", "description", "arguments", "template")
+    columns = ("name", "title", "description", "arguments", "template", "mcp")
     model = Prompt
     spec = PromptSpec
 
+    def rows(self) -> QuerySet[Prompt]:
+        return Prompt.objects.select_related("connection")
+
+    def references(self, row: Prompt) -> JSON:
+        return {"connection": row.connection and row.connection.name}
+
     def store(self, row: Prompt, spec: PromptSpec, by: Author) -> None:
+        if bool(spec.template) == bool(spec.connection) or bool(spec.connection) != bool(spec.mcp):
+            raise Invalid.at(
+                "template", message="a prompt needs its template, or a connection and its name there (mcp)"
+            )
+        row.connection = upstream_server(spec.connection)
         names = [argument.name for argument in spec.arguments]
         with place("arguments"):
             if len(set(names)) < len(names):

@@ -73,6 +73,8 @@ class MemberKind(Kind[Member, MemberSpec]):
         if Role.ADMIN not in spec.roles:
             self.before_removal(row, by)
         row.user = User.objects.for_email(spec.email)
+        if row.pk is None:
+            row.has_joined = by.is_operator
         for role in Role.values:
             setattr(row, f"is_{role}", role in spec.roles)
         row.save()

@@ -25,7 +25,7 @@ class Limits(Spec):
 
 class TenantSpec(Spec):
     slug: Annotated[str, shaped(r"[a-z0-9][a-z0-9_-]{0,39}", "use up to 40 lower-case letters, digits and hyphens")]
-    name: Line = ""
+    name: Annotated[Line, Field(max_length=100)] = ""
     require_second_factor: bool = False
     require_fresh_signin: bool = False
     allowed_clients: ClientEntries = []

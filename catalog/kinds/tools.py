@@ -35,8 +35,10 @@ class ToolSpec(Spec):
     long_running: bool = False
     connection: Name | None = None
     http: HttpMapping | None = None
+    mcp: Line = ""
     python: Line = ""
     input_schema: dict[str, Any] | None = None
+    annotations: dict[Literal["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"], bool] = {}
     sensitive: list[Line] = []
     target: Paragraph = ""
     effect: Paragraph = ""
@@ -48,7 +50,7 @@ class ToolSpec(Spec):
 class ToolKind(Kind[Tool, ToolSpec]):
     name = "tool"
     columns = (
-        *("name", "title", "description", "kind", "long_running", "http", "python"),
+        *("name", "title", "description", "kind", "long_running", "http", "mcp", "python", "annotations"),
         *("input_schema", "sensitive", "target", "effect", "rules"),
     )
     model = Tool
@@ -76,7 +78,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
         row.version_reader = look_up_one(Tool, "name", spec.version.tool if spec.version else None, "version", "tool")
         row.version_check = spec.version and {k: v for k, v in spec.version.document().items() if k != "tool"}
         row.keep_in_scope()
-        row.kind = _check_python(row, spec) if spec.python else _check_http(spec)
+        row.kind = _check_python(row, spec) if spec.python else _check_remote(row, spec)
         properties = input_schema_of(row).get("properties", {})
         _check_arguments(spec, properties)
         _check_rules(row, spec, properties)
@@ -88,8 +90,8 @@ class ToolKind(Kind[Tool, ToolSpec]):
 
 
 def _check_python(row: Tool, spec: ToolSpec) -> str:
-    for key in ("connection", "http", "input_schema"):
-        if getattr(spec, key) is not None:
+    for key in ("connection", "http", "mcp", "input_schema"):
+        if getattr(spec, key):
             raise Invalid.at(key, message="a Python tool does not take this; its function supplies it")
     with place("python"):
         function = python_function(row)
@@ -100,18 +102,21 @@ def _check_python(row: Tool, spec: ToolSpec) -> str:
     return spec.kind or function.kind
 
 
-def _check_http(spec: ToolSpec) -> str:
-    if spec.connection is None or spec.http is None:
-        missing = "http" if spec.connection else "connection"
-        raise Invalid.at(missing, message="a tool needs a connection with an http request, or a python function")
+def _check_remote(row: Tool, spec: ToolSpec) -> str:
+    if row.connection is None:
+        raise Invalid.at("connection", message="a tool needs a connection, or a python function")
+    needed = row.connection.type
+    if (bool(spec.http), bool(spec.mcp)) != (needed == "http", needed == "mcp"):
+        raise Invalid.at(needed, message=f"a tool on an {needed} connection needs `{needed}`, and not the other")
     schema = spec.input_schema or {"type": "object"}
     with place("input_schema"):
         check_schema(schema)
         if schema.get("type") != "object":
             raise Invalid.at("type", message="the arguments must be `type: object`")
-    for name in spec.http.placeholders:
-        if name not in schema.get("properties", {}) and name != (spec.version and spec.version.send_as):
-            raise Invalid.at("http", "path", message=f"{{{name}}} is not a property in input_schema")
+    known = {*schema.get("properties", {}), spec.version and spec.version.send_as}
+    for key, names in (("path", spec.http.placeholders), ("parameters", spec.http.parameters)) if spec.http else ():
+        if unknown := [name for name in names if name not in known]:
+            raise Invalid.at("http", key, message=f"{{{unknown[0]}}} is not a property in input_schema")
     return spec.kind or Tool.Kind.WRITE
 
 
@@ -150,10 +155,10 @@ def _check_write(row: Tool, spec: ToolSpec, properties: JSON) -> None:
         return
     if row.version_reader.kind != Tool.Kind.READ or row.version_reader.pk == row.pk:
         raise Invalid.at("version", "tool", message="the version must come from a read tool")
-    if spec.version.pointer is None and row.version_reader.python:
+    if spec.version.pointer is None and not row.version_reader.http:
         raise Invalid.at("version", "pointer", message="say where the version is in the tool's result, as in /version")
-    if spec.version.send_as != IF_MATCH and spec.version.send_as in properties:
-        raise Invalid.at("version", "send_as", message="Signalbox sets this argument, so leave it out of input_schema")
+    if spec.version.send_as == IF_MATCH and not spec.http:
+        raise Invalid.at("version", "send_as", message="only an HTTP tool has headers; name an argument")
     if (spec.version.send_as or "").lower() == IF_MATCH.lower() and spec.version.send_as != IF_MATCH:
         raise Invalid.at("version", "send_as", message=f"write the header as {IF_MATCH}")
     for name, value in spec.version.arguments.items():

@@ -14,6 +14,33 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="ImportPreview",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("steps", foundation.fields.JSONTextField()),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="connectors.connection"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+                "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
             name="Prompt",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -22,7 +49,17 @@ class Migration(migrations.Migration):
                 ("title", models.CharField(blank=True, max_length=200)),
                 ("description", models.TextField(blank=True)),
                 ("arguments", foundation.fields.JSONTextField(default=list)),
-                ("template", models.TextField()),
+                ("template", models.TextField(blank=True)),
+                ("mcp", models.CharField(blank=True, max_length=200)),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="prompts",
+                        to="connectors.connection",
+                    ),
+                ),
                 (
                     "tenant",
                     models.ForeignKey(
@@ -47,7 +84,17 @@ class Migration(migrations.Migration):
                 ("uri", models.CharField(max_length=255, verbose_name="URI")),
                 ("title", models.CharField(max_length=200)),
                 ("description", models.TextField(blank=True)),
-                ("text", models.TextField()),
+                ("mime_type", models.CharField(blank=True, max_length=200)),
+                ("text", models.TextField(blank=True)),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="runbooks",
+                        to="connectors.connection",
+                    ),
+                ),
                 (
                     "tenant",
                     models.ForeignKey(
@@ -78,6 +125,8 @@ class Migration(migrations.Migration):
                 ),
                 ("long_running", models.BooleanField(default=False)),
                 ("http", foundation.fields.JSONTextField(null=True)),
+                ("mcp", models.CharField(blank=True, max_length=200)),
+                ("annotations", foundation.fields.JSONTextField(default=dict)),
                 ("python", models.CharField(blank=True, max_length=200)),
                 ("input_schema", foundation.fields.JSONTextField(null=True)),
                 ("sensitive", foundation.fields.JSONTextField(default=list)),
@@ -180,6 +229,38 @@ class Migration(migrations.Migration):
             options={
                 "abstract": False,
                 "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
+            name="ImportedItem",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.CharField(max_length=20)),
+                ("source", models.CharField(max_length=500)),
+                ("key", models.CharField(max_length=255)),
+                ("document", foundation.fields.JSONTextField()),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="connectors.connection"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+                "base_manager_name": "objects",
+                "constraints": [
+                    models.UniqueConstraint(fields=("connection", "kind", "source"), name="catalog_imported_once")
+                ],
             },
         ),
         migrations.AddConstraint(

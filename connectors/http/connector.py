@@ -3,21 +3,18 @@
 from dataclasses import dataclass
 
 from connectors.base import Invocation, Outcome, Reply
-from connectors.credentials import credential_for
+from connectors.credentials import Credential, with_credential
 from connectors.http.mapping import HttpMapping
 from connectors.http.replies import reply_from
 from connectors.models import Connection
 from foundation import outbound
-from foundation.durations import parse_duration
 from foundation.jsontext import JSON
-from foundation.problems import Refused
 
 
 @dataclass(frozen=True)
 class HttpConnector:
     connection: Connection
     mapping: HttpMapping
-    reach: outbound.Reach
 
     @property
     def may_resend(self) -> bool:
@@ -27,34 +24,25 @@ class HttpConnector:
         self.mapping.build(arguments)
 
     async def call(self, invocation: Invocation) -> Reply:
-        name = self.connection.name
+        return await with_credential(self.connection, invocation, lambda credential: self._send(invocation, credential))
+
+    async def _send(self, invocation: Invocation, credential: Credential) -> Reply:
+        request, name = self.mapping.build(invocation.arguments), self.connection.name
+        # Built from nothing, so no header of the host's is passed on. Later ones win, so no argument replaces ours.
+        layers = ({"Accept": "application/json, */*;q=0.5"}, request.headers, invocation.headers, credential.headers)
+        headers = dict({key.lower(): (key, value) for layer in layers for key, value in layer.items()}.values())
         try:
-            credential = credential_for(self.connection)
-            request = self.mapping.build(invocation.arguments)
             response = await outbound.request(
                 request.method,
                 self.connection.url + request.target,
-                # Built from nothing: no header of the host's request is passed on.
-                headers=request.headers | _context_headers(invocation) | credential.headers,
+                headers=headers,
                 body=request.body,
-                reach=self.reach,
-                timeout=parse_duration(self.connection.timeout).total_seconds(),
-                repeatable=not invocation.idempotency_key,
+                reach=self.connection.tenant.reach,
+                timeout=self.connection.seconds,
+                repeatable=not invocation.is_write,
             )
-        except Refused as refusal:
-            return Reply(Outcome.FAILED, str(refusal))
         except outbound.NotSent as error:
             return Reply(Outcome.FAILED, f"Nothing was sent to {name}: {error}.", transient=True)
         except outbound.NoAnswer as error:
             return Reply(Outcome.UNKNOWN, f"The request went to {name}, but {error}.", transient=True)
-        return reply_from(response).without(credential.secrets)
-
-
-def _context_headers(invocation: Invocation) -> dict[str, str]:
-    headers = {"Accept": "application/json, */*;q=0.5", "traceparent": invocation.traceparent}
-    if invocation.idempotency_key:
-        headers["Idempotency-Key"] = invocation.idempotency_key
-    if invocation.if_match:
-        version = str(invocation.version)
-        headers["If-Match"] = version if version.startswith(('"', 'W/"')) else f'"{version}"'
-    return headers
+        return reply_from(response, self.mapping.select)

@@ -3,16 +3,31 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, Literal
-from urllib.parse import quote, urlencode
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from urllib3 import encode_multipart_formdata
 
+from connectors.http import styles
+from connectors.http.selection import check_expression
 from foundation.jsontext import JSON
 from foundation.problems import Refused
 
-_PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
+PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
+# Headers that carry a credential, frame the request, redirect it inside the service, or are ours to set.
+RESERVED_HEADER = re.compile(
+    r"(?i)authorization|cookie|host|connection|content-(length|type|encoding)|transfer-encoding|te|upgrade|expect"
+    r"|forwarded|proxy-.*|x-forwarded-.*|x-(http-method(-override)?|method-override|original-url|rewrite-url)"
+    r"|idempotency-key|traceparent"
+)
 _PATH = re.compile(r"/[A-Za-z0-9\-._~!$&'()*+,;=:@%/]*")
+_FORM_STYLES = ("form", "spaceDelimited", "pipeDelimited", "tabDelimited", "deepObject", "json")
+STYLES = {
+    "path": ("simple", "label", "matrix", "json"),
+    "header": ("simple", "json"),
+    **dict.fromkeys(("query", "body", "payload"), _FORM_STYLES),
+}
+_CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded", "text": "text/plain"}
 
 
 @dataclass(frozen=True)
@@ -23,13 +38,47 @@ class Request:
     body: bytes | None
 
 
+class Parameter(BaseModel):
+    """Where one argument goes. `body` is a field of the body, and `payload` is all of it."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    place: Literal["path", "query", "header", "body", "payload"] = Field(alias="in")
+    # What the service calls it, if that is not the argument's name.
+    name: str = Field(default="", max_length=200)
+    style: str = ""
+    explode: bool | None = None
+
+    @model_validator(mode="after")
+    def _style_fits(self) -> Self:
+        if self.style not in ("", *STYLES[self.place]):
+            raise ValueError(f"the styles for `in: {self.place}` are {', '.join(STYLES[self.place])}")
+        return self
+
+    @property
+    def spelling(self) -> tuple[str, bool]:
+        style = self.style or STYLES[self.place][0]
+        return style, style == "form" if self.explode is None else self.explode
+
+
+# An argument's name, where it goes, and its value.
+_Placed = list[tuple[str, Parameter, Any]]
+_DEFAULTS = {place: Parameter.model_validate({"in": place}) for place in STYLES}
+
+
 class HttpMapping(BaseModel):
-    """Arguments fill the path. The rest go into the query (GET, DELETE) or a JSON body."""
+    """Unless `parameters` says otherwise, arguments fill the path, and the rest go into the query or the body."""
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
-    path: str
+    path: str = Field(max_length=2000)
+    parameters: dict[str, Parameter] = {}
+    body: Literal["json", "form", "multipart", "text", "none"] | None = None
+    content_type: str = Field(default="", pattern=r"^[ -~]{0,200}$")
+    # Send no body at all when no argument for it is given.
+    body_optional: bool = False
+    select: Annotated[str, Field(max_length=500), AfterValidator(check_expression)] | None = None
 
     @field_validator("method", mode="before")
     @classmethod
@@ -39,43 +88,113 @@ class HttpMapping(BaseModel):
     @field_validator("path")
     @classmethod
     def _plain_path(cls, path: str) -> str:
-        if not _PATH.fullmatch(_PLACEHOLDER.sub("x", path)) or _climbs(path):
+        if not _PATH.fullmatch(PLACEHOLDER.sub("x", path)) or _climbs(path):
             raise ValueError("write a path such as /services/{name}: a leading slash, and no query or dot segment")
         return path
 
+    @model_validator(mode="after")
+    def _parameters_fit(self) -> Self:
+        places = [parameter.place for parameter in self.parameters.values()]
+        if "payload" in places and (places.count("payload") > 1 or "body" in places):
+            raise ValueError("an argument that is the payload leaves no room for another in the body")
+        for argument, parameter in self.parameters.items():
+            name = parameter.name or argument
+            if parameter.place == "header" and not is_free_header(name):
+                raise ValueError(f"an argument cannot set the header {name!r}")
+            if parameter.place == "path" and argument not in self.placeholders:
+                raise ValueError(f"the path has no {{{argument}}}")
+            if parameter.place in ("body", "payload") and self.encoding == "none":
+                raise ValueError(f"{argument} goes into the body, but this request has none")
+        return self
+
     @property
     def placeholders(self) -> list[str]:
-        return _PLACEHOLDER.findall(self.path)
+        return PLACEHOLDER.findall(self.path)
+
+    @property
+    def encoding(self) -> str:
+        return self.body or ("none" if self.method in ("GET", "DELETE") else "json")
 
     def build(self, arguments: JSON) -> Request:
-        path = _PLACEHOLDER.sub(lambda match: _segment(match[1], arguments.get(match[1])), self.path)
+        path = PLACEHOLDER.sub(lambda match: self._segment(match[1], arguments.get(match[1])), self.path)
         if _climbs(path):
             raise Refused("These arguments would make a path with a dot segment.")
-        rest = {name: value for name, value in arguments.items() if name not in self.placeholders}
-        if self.method not in ("GET", "DELETE"):
-            body = json.dumps(rest, ensure_ascii=False).encode()
-            return Request(self.method, path, {"Content-Type": "application/json"}, body)
-        pairs = [
-            (name, _plain(item))
-            for name, value in rest.items()
-            for item in (value if isinstance(value, list) else [value])
-            if item is not None
-        ]
-        return Request(self.method, f"{path}?{urlencode(pairs, quote_via=quote)}" if pairs else path, {}, None)
+        placed: dict[str, _Placed] = {place: [] for place in STYLES}
+        rest = _DEFAULTS["query" if self.encoding == "none" else "body"]
+        for argument, value in arguments.items():
+            parameter = self.parameters.get(argument, _DEFAULTS["path"] if argument in self.placeholders else rest)
+            placed[parameter.place].append((parameter.name or argument, parameter, value))
+        query = "&".join(f"{name}={value}" for name, value in _pairs(placed["query"]))
+        headers = {name: _header(name, p, value) for name, p, value in placed["header"] if value is not None}
+        body, content_type = self._body(placed["body"], placed["payload"])
+        headers |= {"Content-Type": content_type} if body is not None else {}
+        return Request(self.method, f"{path}?{query}" if query else path, headers, body)
+
+    def _segment(self, argument: str, value: Any) -> str:
+        parameter = self.parameters.get(argument)
+        pieces = [styles.plain(part) for part in styles.parts(value)] if value is not None else []
+        is_unplanned = parameter is None and isinstance(value, dict | list)
+        # Encoding leaves dots alone, and some servers decode %2F before they route.
+        if is_unplanned or not pieces or not all(pieces) or any(map(_climbs, pieces)):
+            raise Refused(
+                f"{argument}: it goes into a URL path, so it must be one non-empty value with no '.' or '..' segment."
+            )
+        parameter = parameter or _DEFAULTS["path"]
+        return styles.joined(parameter.name or argument, value, *parameter.spelling, styles.encode)
+
+    def _body(self, fields: _Placed, payload: _Placed) -> tuple[bytes | None, str]:
+        if self.encoding == "none" or (self.body_optional and not fields and not payload):
+            return None, ""
+        if payload and fields:
+            raise Refused(f"{fields[0][0]}: this is not an argument of this tool.")
+        whole = payload[0][2] if payload else _object(fields)
+        content_type = self.content_type or _CONTENT_TYPES.get(self.encoding, "")
+        if self.encoding == "json":
+            return json.dumps(whole, ensure_ascii=False).encode(), content_type
+        if self.encoding == "text":
+            return styles.plain(whole).encode(), content_type
+        if not isinstance(whole, dict):
+            raise Refused("The body must be an object.")
+        fields = fields or [(name, _DEFAULTS["body"], value) for name, value in whole.items()]
+        if self.encoding == "form":
+            return "&".join(f"{name}={value}" for name, value in _pairs(fields)).encode(), content_type
+        items = ((name, value if isinstance(value, list) else [value]) for name, _, value in fields)
+        return encode_multipart_formdata(
+            [(name, styles.plain(v)) for name, values in items for v in values if v is not None]
+        )
 
 
-def _plain(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+def is_free_header(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name)) and not RESERVED_HEADER.fullmatch(
+        name.replace("_", "-")
+    )
 
 
 def _climbs(path: str) -> bool:
     return any(part in (".", "..") for part in re.split(r"[/\\;]", path))
 
 
-def _segment(name: str, value: Any) -> str:
-    # Encoding leaves dots alone, and some servers decode %2F before they route.
-    if value is None or value == "" or isinstance(value, dict | list) or _climbs(_plain(value)):
-        raise Refused(
-            f"{name}: it goes into a URL path, so it must be one non-empty value with no '.' or '..' segment."
-        )
-    return quote(_plain(value), safe="")
+def _object(fields: _Placed) -> JSON:
+    whole = {name: value for name, _, value in fields}
+    if len(whole) < len(fields):
+        raise Refused("Two arguments would set the same field of the body.")
+    return whole
+
+
+def _pairs(placed: _Placed) -> list[tuple[str, str]]:
+    """An exploded object's keys become parameters. They must not stand in for an argument that a rule checks."""
+    owners: dict[str, int] = {}
+    result = []
+    for index, (name, parameter, value) in enumerate(placed):
+        for key, text in styles.pairs(name, value, *parameter.spelling):
+            if owners.setdefault(key, index) != index:
+                raise Refused(f"Two arguments would set the parameter {key}.")
+            result.append((key, text))
+    return result
+
+
+def _header(name: str, parameter: Parameter, value: Any) -> str:
+    text = styles.joined(name, value, *parameter.spelling, styles.plain)
+    if not re.fullmatch(r"[ -~]{0,8000}", text):
+        raise Refused(f"{name}: it goes into a header, so it must be one line of printable ASCII.")
+    return text

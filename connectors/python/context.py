@@ -1,5 +1,6 @@
 """What a Python tool is handed, and what it may raise."""
 
+from dataclasses import dataclass
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -16,6 +17,14 @@ class ToolError(Exception):
 
 class Stale(ToolError):
     """The object no longer has the version that the call was made for."""
+
+
+@dataclass(frozen=True)
+class Image:
+    """Return one for the host to show, alone or in a list with text."""
+
+    data: bytes
+    mime_type: str = "image/png"
 
 
 class InputNeeded(BaseException):

@@ -43,12 +43,9 @@ class PythonTool:
     def description(self) -> str:
         return inspect.getdoc(self.function) or ""
 
-    def input_schema(self, *, without: str | None = None) -> JSON:
+    def input_schema(self) -> JSON:
         schema = self.parameters.model_json_schema(schema_generator=_WithoutTitles)
         del schema["title"]
-        schema["properties"].pop(without, None)
-        if without in schema.get("required", ()):
-            schema["required"].remove(without)
         return schema
 
 

@@ -9,8 +9,8 @@ from django.urls import URLPattern, path
 from audit import keys
 from audit.export import export
 from audit.models import Event
+from catalog.differences import changed_lines
 from console.admin.base import ConsoleAdmin
-from console.admin.documents import changed_lines
 from console.downloads import download
 from console.templatetags.signalbox import badge
 from console.tenancy import actor_of

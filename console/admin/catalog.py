@@ -2,11 +2,11 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.contrib.admin.widgets import FilteredSelectMultiple
 from django.http import HttpRequest
 
 from catalog import kinds
 from catalog.models import Prompt, Runbook, Tool, Toolset
+from connectors.http.mapping import HttpMapping
 from connectors.models import Connection
 from connectors.python.registry import registry
 from console.admin.documents import DocumentAdmin, DocumentForm, LongText, YamlField
@@ -30,7 +30,7 @@ def _python_functions() -> list[tuple[str, str]]:
 
 class ToolForm(DocumentForm):
     kind = kinds.TOOLS
-    places = {"method": ("http", "method"), "path": ("http", "path"), "access": ("kind",)}
+    places = {name: ("http", name) for name in HttpMapping.model_fields} | {"access": ("kind",)}
 
     name = forms.CharField(
         help_text="What the model calls it. Up to 40 letters, digits and underscores suit every host."
@@ -47,6 +47,13 @@ class ToolForm(DocumentForm):
     path = forms.CharField(
         required=False, help_text="Such as /services/{name}. Other arguments go in the query or body."
     )
+    parameters = YamlField(rows=3, help_text="Other places for arguments, such as: trace: {in: header, name: X-Trace}")
+    body = forms.ChoiceField(choices=choices("", "json", "form", "multipart", "text", "none"), required=False)
+    content_type = forms.CharField(required=False, help_text="Only if it is not the usual one for that body.")
+    body_optional = forms.BooleanField(required=False, help_text="Send no body when no argument for it is given.")
+    select = forms.CharField(required=False, help_text="JMESPath for the part of the response that hosts get.")
+    mcp = forms.CharField(label="Or a tool of an MCP server", required=False, help_text="Its name on that server.")
+    annotations = YamlField(rows=1, help_text="Hints for hosts, such as {openWorldHint: false}")
     input_schema = YamlField(rows=8, help_text="JSON Schema, as YAML or JSON. Leave it empty for no arguments.")
     python = forms.ChoiceField(
         label="Or a Python function", choices=_python_functions, required=False, help_text="The operator grants these."
@@ -63,6 +70,10 @@ class ToolForm(DocumentForm):
         help_text='{tool: get_service, arguments: {name: "{{ name }}"}, pointer: /version, send_as: If-Match}',
     )
 
+    def clean_body_optional(self) -> bool | None:
+        """Unticked is left out, or a tool that is not an HTTP request would get an `http` key."""
+        return self.cleaned_data["body_optional"] or None
+
 
 @admin.register(Tool)
 class ToolAdmin(DocumentAdmin[Tool]):
@@ -73,7 +84,17 @@ class ToolAdmin(DocumentAdmin[Tool]):
     search_fields = ("name", "description")
     fieldsets = (
         (None, {"fields": ("name", "title", "description", "access")}),
-        ("Where it runs", {"fields": ("connection", "method", "path", "input_schema", "python", "long_running")}),
+        (
+            "Where it runs",
+            {"fields": ("connection", "method", "path", "mcp", "python", "input_schema", "long_running")},
+        ),
+        (
+            "More",
+            {
+                "fields": ("parameters", "body", "content_type", "body_optional", "select", "annotations"),
+                "classes": ["collapse"],
+            },
+        ),
         ("How it is governed", {"fields": ("rules", "target", "effect", "sensitive", "runbook", "version")}),
     )
 
@@ -81,10 +102,10 @@ class ToolAdmin(DocumentAdmin[Tool]):
         return super().get_queryset(request).prefetch_related("toolsets")
 
     def source(self, tool: Tool) -> str:
-        return tool.python or f"{tool.connection}: {tool.http['method']} {tool.http['path']}"
+        return tool.python or f"{tool.connection}: {tool.mcp or ' '.join((tool.http['method'], tool.http['path']))}"
 
     def exposed_in(self, tool: Tool) -> str:
-        return ", ".join(map(str, tool.toolsets.all())) or "not exposed"
+        return ", ".join(map(str, tool.toolsets.all())) or "draft"
 
 
 class RunbookForm(DocumentForm):
@@ -93,7 +114,9 @@ class RunbookForm(DocumentForm):
     uri = forms.CharField(label="URI", help_text="How hosts ask for it, such as runbook://checkout.")
     title = forms.CharField(required=False)
     description = LongText(rows=2)
-    text = LongText(rows=22, code=True, required=True, help_text="Markdown.")
+    text = LongText(rows=22, code=True, help_text="Markdown.")
+    connection = forms.ChoiceField(label="Or read it from", choices=names_of(Connection, "name", ""), required=False)
+    mime_type = forms.CharField(label="Media type", required=False, help_text="If it is not Markdown.")
 
 
 @admin.register(Runbook)
@@ -111,7 +134,9 @@ class PromptForm(DocumentForm):
     title = forms.CharField(required=False)
     description = LongText(rows=2)
     arguments = YamlField(rows=4, help_text="Such as: - {name: id, required: true}")
-    template = LongText(rows=12, code=True, required=True, help_text="Such as: Review incident {{ id }}.")
+    template = LongText(rows=12, code=True, help_text="Such as: Review incident {{ id }}.")
+    connection = forms.ChoiceField(label="Or get it from", choices=names_of(Connection, "name", ""), required=False)
+    mcp = forms.CharField(label="Its name there", required=False)
 
 
 @admin.register(Prompt)
@@ -123,7 +148,7 @@ class PromptAdmin(DocumentAdmin[Prompt]):
 
 
 def _picker(model: Any, field: str = "name") -> forms.MultipleChoiceField:
-    widget = FilteredSelectMultiple(model._meta.verbose_name_plural, is_stacked=False)
+    widget = forms.CheckboxSelectMultiple({"class": "picker"})
     return forms.MultipleChoiceField(choices=names_of(model, field), required=False, widget=widget)
 
 
@@ -156,40 +181,3 @@ class ToolsetAdmin(DocumentAdmin[Toolset]):
     def holds(self, toolset: Toolset) -> str:
         counts = {name: len(getattr(toolset, f"{name}s").all()) for name in ("tool", "runbook", "prompt")}
         return ", ".join(f"{count} {name}{'s' * (count != 1)}" for name, count in counts.items() if count) or "nothing"
-
-
-def secret_field(**options: Any) -> forms.CharField:
-    return forms.CharField(required=False, widget=forms.PasswordInput({"autocomplete": "new-password"}), **options)
-
-
-class ConnectionForm(DocumentForm):
-    kind = kinds.CONNECTIONS
-    places = {name: ("auth", name) for name in ("header", "username", "secret")} | {"auth_type": ("auth", "type")}
-
-    name = forms.CharField()
-    url = forms.CharField(label="URL", help_text="Such as https://deploys.example.com/api")
-    timeout = forms.CharField(initial="30s")
-    auth_type = forms.ChoiceField(label="Credential", choices=choices("", "bearer", "header", "basic"), required=False)
-    header = forms.CharField(required=False, help_text="For a header credential, such as X-API-Key.")
-    username = forms.CharField(required=False, help_text="For a basic credential.")
-    secret = secret_field(
-        help_text="Never shown again. Leave it empty to keep it. It is dropped if the origin changes."
-    )
-    honours_idempotency_key = forms.BooleanField(
-        label="Honours Idempotency-Key",
-        required=False,
-        help_text="Only if the service does a repeated write once. Signalbox will then re-send after a lost reply.",
-    )
-
-
-@admin.register(Connection)
-class ConnectionAdmin(DocumentAdmin[Connection]):
-    form = ConnectionForm
-    first_step = "A connection is the address and credential of one of your services. Add one, then its tools."
-    list_display = ("name", "url", "credential", "version")
-    search_fields = ("name", "url")
-
-    def credential(self, connection: Connection) -> str:
-        if not connection.auth:
-            return "none"
-        return f"{connection.auth['type']}{'' if connection.has_secret else ': the secret is missing'}"

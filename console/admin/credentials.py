@@ -1,13 +1,13 @@
 """Connected hosts, personal tokens, service accounts' credentials and OAuth clients."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
@@ -26,7 +26,6 @@ from console.tenancy import actor_of, author_of
 from foundation.origin import absolute
 from foundation.problems import Refused
 from foundation.scope import current_tenant
-from gateway import actions
 from tenants.models import Role, Tenant
 
 
@@ -77,17 +76,12 @@ class AuthorizationAdmin(ConsoleAdmin[Authorization]):
     def revoke(self, request: HttpRequest, selected: QuerySet[Authorization]) -> None:
         by = actor_of(request).email
         for authorization in selected:
-            client, user_id, client_id = (
-                authorization.client,
-                authorization.member.user_id,
-                tokens.client_of(authorization),
-            )
-            with transaction.atomic():
-                tokens.revoke(authorization, by=by)
-                if client and client.service_account_id and Client.objects.filter(pk=client.pk).exists():
-                    # Its secret would only fetch another token.
+            client = authorization.client
+            if client and client.service_account_id:
+                # Its secret would only fetch another token.
+                with suppress(Refused):
                     clients.delete(client, by=by)
-            actions.withdraw_requests(user_id, client_id, by=by)
+            tokens.revoke(authorization, by=by)
         messages.success(request, "Revoked. Their next request is refused, and what they had asked for is cancelled.")
 
     def token_view(self, request: HttpRequest) -> HttpResponse:

@@ -1,6 +1,5 @@
 """Editing a curated item. A form only builds the item's document; `catalog.editing` checks and stores it."""
 
-import difflib
 import textwrap
 from typing import Any, ClassVar
 
@@ -12,6 +11,7 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
 from catalog import yamltext
+from catalog.differences import changed_lines
 from catalog.editing import editing
 from catalog.kinds.base import Author, Kind
 from catalog.models import Version
@@ -43,6 +43,10 @@ class YamlField(LongText):
             return yamltext.load(super().clean(value))
         except Invalid as error:
             raise forms.ValidationError(str(error)) from None
+
+
+def secret_field(**options: Any) -> forms.CharField:
+    return forms.CharField(required=False, widget=forms.PasswordInput({"autocomplete": "new-password"}), **options)
 
 
 class DocumentForm(forms.ModelForm[Any]):
@@ -208,11 +212,3 @@ class DocumentAdmin(ConsoleAdmin[M]):
             messages.error(request, f"Version {wanted} cannot be restored. {refusal}")
         else:
             messages.success(request, f"Version {wanted} is restored.")
-
-
-def changed_lines(before: JSON | None, after: JSON | None) -> list[tuple[str, str]]:
-    """A diff of two documents, as (kind of line, text)."""
-    old, new = (yamltext.dump(document).splitlines() if document else [] for document in (before, after))
-    kinds = {"+": "added", "-": "removed", "@": "gap"}
-    lines = list(difflib.unified_diff(old, new, lineterm="", n=2))[3:]
-    return [(kinds.get(line[0], "same"), "…" if line[0] == "@" else line) for line in lines]

@@ -13,8 +13,7 @@ from approvals.models import Notification
 from catalog import kinds
 from connectors.models import IdentityProvider, Webhook
 from console.admin.base import ConsoleAdmin
-from console.admin.catalog import secret_field
-from console.admin.documents import DocumentAdmin, DocumentForm, YamlField
+from console.admin.documents import DocumentAdmin, DocumentForm, YamlField, secret_field
 from foundation.jsontext import JSON
 from foundation.origin import absolute
 from foundation.scope import current_tenant

@@ -1,6 +1,7 @@
 from contextlib import ExitStack
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from rest_framework import authentication, exceptions, pagination, parsers, permissions, viewsets
 from rest_framework.request import Request
@@ -40,6 +41,12 @@ class Pages(pagination.CursorPagination):
     page_size = 100
     max_page_size = 1000
     page_size_query_param = "limit"
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
+        try:
+            return super().paginate_queryset(queryset, request, view)
+        except (ValueError, OverflowError, ValidationError):
+            raise exceptions.NotFound(self.invalid_cursor_message) from None
 
     def get_ordering(self, request: Request, queryset: Any, view: Any) -> tuple[str, ...]:
         return (view.ordering,)

@@ -5,6 +5,8 @@ from typing import Any
 from django.http import HttpRequest
 
 from access.endpoints import Endpoint
+from connectors import grants
+from connectors.models import Connection
 from console.tenancy import actor_of
 from gateway import actions
 from gateway.models import Status
@@ -16,6 +18,7 @@ def overview(request: HttpRequest) -> dict[str, Any]:
     return {
         "title": "Overview",
         "endpoint": Endpoint(actor.tenant).url,
+        "accounts": [(c, grants.is_connected(c, actor.member_id)) for c in Connection.objects.all() if c.is_per_user],
         "waiting": operations.filter(status=Status.PENDING)[:20],
         "unknown": operations.filter(status=Status.UNKNOWN)[:20],
         "recent": operations.exclude(status__in=[Status.PENDING, Status.UNKNOWN])[:10],

@@ -38,7 +38,7 @@ class QuestionForm(forms.Form):
             self.fields[name] = _field(name, part, name in schema.get("required", ()))
 
     def response(self) -> JSON:
-        return {"action": "accept", "content": {k: v for k, v in self.cleaned_data.items() if v not in (None, "")}}
+        return {"action": "accept", "content": {k: v for k, v in self.cleaned_data.items() if v not in (None, "", [])}}
 
 
 def question_forms(questions: JSON, data: Any = None) -> list[QuestionForm]:

@@ -5,19 +5,20 @@ from functools import partial
 
 from connectors.base import Progress
 from foundation.jsontext import JSON
+from foundation.problems import Refused
 from gateway import pipeline, questions
-from gateway.pipeline import Questions
+from gateway.calls import Questions
 from gateway.results import error_result, operation_result
 from gateway.standing import Standing
 from mcp_endpoint import rounds
 from mcp_endpoint.methods import tasks
-from mcp_endpoint.protocol import Request, RpcError
+from mcp_endpoint.protocol import Request
 
 
 async def call_tool(request: Request) -> JSON:
     name = request.params["name"]
     state, responses = await rounds.earlier_state(request, name), rounds.responses(request)
-    answers = state.get("answers", {}) | questions.usable_answers(state.get("questions", {}), responses)
+    answers = rounds.answers_so_far(request, state)
     call = request.call(name, answers=answers, takes_task=request.takes_task, report=partial(_report, request))
     if "operation" in state:
         standing = await pipeline.resume_call(call, state["operation"], responses)
@@ -25,12 +26,11 @@ async def call_tool(request: Request) -> JSON:
     match outcome := await pipeline.call_tool(call):
         case Standing():
             return _present(request, outcome, already_asked=[])
-        case Questions() if missing := request.lacks(outcome.requests):
-            if request.is_modern:
-                raise RpcError.missing_capability(missing)
-            return error_result("This tool needs to ask the user something, which this host cannot do.")
         case Questions():
-            return rounds.ask(request, outcome.requests, {"questions": outcome.requests, "answers": answers})
+            try:
+                return rounds.put_to_caller(request, outcome, answers)
+            except Refused as refusal:
+                return error_result(str(refusal))
     return outcome
 
 

@@ -71,6 +71,7 @@ class Migration(migrations.Migration):
                 ("is_admin", models.BooleanField(default=False, verbose_name="admin")),
                 ("is_approver", models.BooleanField(default=False, verbose_name="approver")),
                 ("is_auditor", models.BooleanField(default=False, verbose_name="auditor")),
+                ("has_joined", models.BooleanField(default=True)),
                 ("groups", models.ManyToManyField(related_name="members", to="tenants.group")),
                 (
                     "owner",

@@ -1,12 +1,15 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
+from django.core.cache import cache
 from django.utils import timezone
 
 from access.models import Client
 from access.oauth import documents, known_hosts, registration
+from access.tokens import checksum
 from foundation.outbound import Reach
 from tests.support.oauth import CALLBACK, SignIn, assertion, register, returned, token_request
 
@@ -117,6 +120,21 @@ def test_an_assertion_is_verified_and_spent(acme, publisher):
     good = assertion(client_id)
     tokens = flow.redeem(code, client_id=None, **good).json()
     assert [flow.refresh(tokens, **proof).status_code for proof in (good, assertion(client_id))] == [401, 200]
+
+
+def test_simultaneous_assertions_pass_while_the_keys_are_fetched_and_when_their_site_is_down(acme, publisher):
+    flow = SignIn(
+        acme, publisher.publish(token_endpoint_auth_method="private_key_jwt", jwks_uri=f"{publisher.url}/jwks.json")
+    )
+    codes = [returned(flow.allow())["code"] for _ in range(4)]
+    publisher.answer = lambda request: publisher.stopping.wait(0.3) or publisher.pages[request.path]
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(lambda code: flow.redeem(code, **assertion(flow.client_id)).status_code, codes[:3])) == {
+            200
+        }
+    publisher.answer = lambda request: (503, b"")
+    cache.delete_many([f"jwks:{checksum(publisher.url + '/jwks.json')}:{mark}" for mark in ("fresh", "tried")])
+    assert flow.redeem(codes[3], **assertion(flow.client_id)).status_code == 200
 
 
 def test_a_client_that_signed_once_cannot_fall_back_to_nothing(acme, publisher):

@@ -82,6 +82,16 @@ def test_it_stops_when_nobody_answers_for_it(acme, bot, host, deploys, change):
     assert (host.post("tools/list").status_code, grant(bot).is_success, deploys.writes) == (401, False, [])
 
 
+@pytest.mark.parametrize("removed", [True, False])
+def test_credentials_do_not_come_back_with_their_owner(acme, bot, removed):
+    acme.remove("member", acme.email("cho")) if removed else acme.edit(
+        "service_account", "bot", owner=acme.email("eve")
+    )
+    acme.put("member", {"email": acme.email("cho")})
+    acme.edit("service_account", "bot", owner=acme.email("cho"))
+    assert grant(bot).status_code == 401
+
+
 def test_it_can_be_neither_an_approver_nor_another_tenants_member(acme, other, bot):
     for world, kind, document in (
         (acme, "service_account", {"name": "b", "owner": acme.email("cho"), "roles": ["approver"]}),

@@ -135,6 +135,28 @@ def test_adding_someone_from_another_tenant_gives_the_admin_nothing_of_theirs(ac
     assert is_in(sign_in(email))
 
 
+def test_adding_someone_neither_shows_their_sign_ins_nor_changes_their_default(acme, other):
+    email = with_password(other, "ana")
+    acme.edit("tenant", acme.slug, name="AAA")
+    acme.browser("ana").post("/admin/tenants/member/add/", {"opened_version": 0, "email": email})
+    browser = sign_in(email)
+    assert (browser.get("/admin/").wsgi_request.tenant.slug, acme.events("user.signed_in", actor=email)) == (
+        other.slug,
+        [],
+    )
+    browser.get(f"/admin/?tenant={acme.slug}", follow=True)
+    sign_in(email)
+    assert len(acme.events("user.signed_in", actor=email)) == 1
+
+
+def test_a_session_from_before_enrolment_cannot_replace_the_second_factor(acme):
+    earlier = sign_in(email := with_password(acme, "ana"))
+    enrol(sign_in(email))
+    earlier.post("/accounts/reauthenticate/", {"password": PASSWORD})
+    assert earlier.post("/accounts/2fa/totp/deactivate/").url.startswith("/accounts/2fa/reauthenticate/")
+    assert acme.user("ana").authenticator_set.filter(type="totp").exists()
+
+
 def test_a_reset_tells_strangers_nothing(visitor, mailoutbox):
     assert visitor.post("/accounts/password/reset/", {"email": "nobody@nowhere.example"}).status_code == 302
     assert mailoutbox == []

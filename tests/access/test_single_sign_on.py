@@ -5,9 +5,11 @@ from urllib.parse import urlsplit
 
 import httpx2
 import pytest
+from allauth.mfa.totp.internal.auth import TOTP
 from django.test import Client
 
 from access.people import sessions
+from access.people.links import signin_link
 from tests.support.node import node
 from tests.support.processes import free_port
 from tests.support.world import World
@@ -91,6 +93,27 @@ def test_a_tenants_provider_never_gains_a_users_access_to_another_tenant(acme, o
     for path in ("password/set/", "password/change/", "2fa/totp/activate/", "2fa/webauthn/add/", "2fa/recovery-codes/"):
         assert browser.post(f"/accounts/{path}", {"password1": "p" * 20, "password2": "p" * 20}).status_code == 403
     assert not other.user("ana").has_usable_password()
+
+
+def test_a_provider_gets_no_try_at_a_second_factor_that_guards_other_tenants(acme, other, provider):
+    acme.put("member", {"email": other.email("ana")})
+    TOTP.activate(other.user("ana"), "A" * 32)
+    browser = provider.sign_in(other.email("ana"))
+    assert is_in(browser)
+    for path in ("2fa/authenticate/", "2fa/reauthenticate/", "reauthenticate/"):
+        assert browser.post(f"/accounts/{path}", {"code": "000000", "password": "x"}).status_code == 403
+    assert other.events("user.signed_in") == []
+
+
+def test_after_single_sign_on_only_the_operators_link_is_another_way_in(acme, provider):
+    assert is_in(acme.browser("cho"))
+    provider.sign_in("cho")
+    browser = acme.browser("cho")
+    assert not is_in(browser)
+    browser.get(signin_link(acme.user("cho"), by="tests"))
+    assert is_in(browser)
+    acme.remove("identity_provider", "corp")
+    assert is_in(acme.browser("cho"))
 
 
 def test_a_callback_counts_only_in_the_browser_that_began_it(acme, provider, origin):

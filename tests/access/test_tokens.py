@@ -67,6 +67,7 @@ def test_simultaneous_refreshes_all_get_a_working_pair(flow):
 def test_a_late_replay_revokes_the_family(acme, flow, monkeypatch):
     first = flow.tokens()
     second = flow.refresh(first).json()
+    asked = acme.ask(Host(flow.endpoint, second["access_token"]))
     monkeypatch.setattr(grants, "GRACE", timedelta(0))
     assert (error(flow.refresh(first)), flow.status(second), error(flow.refresh(second))) == (
         "invalid_grant",
@@ -74,6 +75,7 @@ def test_a_late_replay_revokes_the_family(acme, flow, monkeypatch):
         "invalid_grant",
     )
     assert "came back" in acme.events("access.revoked")[0].data["detail"]
+    assert acme.status(asked) == "cancelled"
 
 
 def test_a_replay_from_two_generations_back_revokes_even_within_the_grace(flow):

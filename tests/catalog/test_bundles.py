@@ -94,7 +94,6 @@ def test_only_prune_deletes_what_is_not_listed(acme):
         ("{when: 'args.name == \"sandbox\"', then", "{then", "tools[1].rules[1]", "never reached"),
         ("expires: 1h", "expires: 30d", "tools[1].rules[1].expires", "between"),
         ("{tool: get_service", "{tool: nothing", "tools[1].version.tool", "no tool 'nothing'"),
-        ("send_as: If-Match", "send_as: release", "tools[1].version.send_as", "leave it out"),
         ("required: [name]}", "required: name}", "tools[0].input_schema.required", "array"),
         (
             "tools: [get_service, rollback]",

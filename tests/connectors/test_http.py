@@ -1,5 +1,6 @@
 import pytest
 
+from foundation.problems import Invalid
 from tests.support.host import operation, text
 
 TOOL = """
@@ -117,3 +118,34 @@ def test_only_a_real_character_set_is_honoured(host, deploys, charset, body, exp
 def test_an_undeclared_argument_is_neither_passed_on_nor_logged(acme, deploys):
     assert "ticketPin: not a known name" in text(acme.host().call("get_service", name="a", ticketPin="pin-4821"))
     assert (deploys.received, acme.events("tool.called")[0].data["arguments"]["ticketPin"]) == ([], "[masked]")
+
+
+def test_select_gives_hosts_only_a_part_and_never_falls_back_to_the_whole(acme, host, deploys):
+    acme.edit("tool", "probe", http={"method": "GET", "path": "/", "select": "sort_by(items, &n)[].{n: n}"})
+    deploys.on_read = lambda request: (200, {"items": [{"n": 2, "private": "x"}, {"n": 1}]})
+    assert host.call("probe")["structuredContent"] == {"result": [{"n": 1}, {"n": 2}]}
+    for body in ({"items": "private"}, b"private"):
+        deploys.on_read = lambda request, body=body: (200, body)
+        assert "private" not in text(host.call("probe"))
+
+
+@pytest.mark.parametrize(
+    "http",
+    [
+        {"select": "[@,@] | [@,@] | [@,@]"},
+        {"select": "to_string(@)"},
+        {"select": "a["},
+        *(
+            {"parameters": {"id": {"in": "header", "name": name}}}
+            for name in ("Host", "authorization", "X_Forwarded_For", "a b")
+        ),
+    ],
+)
+def test_a_mapping_that_could_stall_or_redirect_is_refused(acme, host, http):
+    with pytest.raises(Invalid):
+        acme.edit("tool", "probe", http={"method": "GET", "path": "/", **http})
+
+
+def test_an_image_passes_as_an_image(host, deploys):
+    deploys.on_read = lambda request: (200, b"\x89PNG", {"Content-Type": "image/png"})
+    assert host.call("probe", id=1)["content"] == [{"type": "image", "data": "iVBORw==", "mimeType": "image/png"}]

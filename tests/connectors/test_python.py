@@ -56,3 +56,7 @@ def test_a_crash_in_an_atomic_write_undoes_it_and_is_a_failure(acme):
 
 def test_a_tool_has_a_deadline(acme):
     assert "did not finish within 0.1 s" in text(expose(acme, "hang").call("hang"))
+
+
+def test_a_tool_can_return_an_image(acme):
+    assert [block["type"] for block in expose(acme, "chart").call("chart")["content"]] == ["text", "image"]

@@ -62,7 +62,15 @@ def test_an_admin_makes_a_working_tool_with_forms_alone(acme, admin, deploys):
     def add(model, **values):
         assert admin.post(f"/admin/{model}/add/", {"opened_version": 0, **values}).status_code == 302
 
-    add("connectors/connection", name="api", url=deploys.url, timeout="5s", auth_type="bearer", secret="typed-in")
+    add(
+        "connectors/connection",
+        name="api",
+        type="http",
+        url=deploys.url,
+        timeout="5s",
+        auth_type="bearer",
+        secret="typed-in",
+    )
     schema = "type: object\r\nproperties:\r\n  id: {type: string}"
     add("catalog/tool", name="look", access="read", connection="api", method="GET", path="/x/{id}", input_schema=schema)
     add("catalog/toolset", name="all", groups=["everyone"], tools=["look"])

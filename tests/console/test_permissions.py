@@ -7,6 +7,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
 from catalog.kinds import SECTIONS
+from catalog.models import ImportPreview
 from tests.support.world import KINDS, run_worker
 
 PEOPLE = {"ana": "admin", "cho": "approver", "dee": "auditor", "ben": "requester"}
@@ -16,6 +17,9 @@ CURATED = "|".join(kind.model._meta.model_name for kind in KINDS.values())
 # The first pattern that fits a route's name says who may open it.
 ACCESS = {
     rf"admin:\w+_({CURATED})_(changelist|add|change|delete|history)": ADMIN,
+    r"import_(source|preview)": ADMIN,
+    r"connect": {"ben"},
+    r"connect_callback": MEMBERS,
     r"admin:(access_client_(changelist|add)|approvals_notification_changelist)": ADMIN,
     r"admin:audit_event_(changelist|change|export|key)|receipt|api:audit-list": REVIEWERS,
     r"admin:approvals_approval_changelist|api:approvals-(list|detail)": ROLES,
@@ -42,9 +46,12 @@ def url_for(world, name, asked):
     with world.scope():
         rows = {kind.model._meta.model_name: kind.rows().first() for kind in KINDS.values()}
         keys = {kind.section: kind.key_of(kind.rows().first()) for kind in SECTIONS}
+        rows["import"] = ImportPreview.objects.get() if name == "import_preview" else rows["connection"]
     rows["event"] = world.events()[0]
     values = {
         "tenant": lambda: world.slug,
+        "name": lambda: "own",
+        "member_id": lambda: world.actor("ben").member_id,
         "app_label": lambda: "catalog",
         "object_id": lambda: rows[name.split("_")[-2]].pk,
         "key": lambda: keys[name[4:].partition("-")[0]],
@@ -59,6 +66,9 @@ def asked(acme):
     acme.put("webhook", {"name": "chat", "format": "slack"})
     acme.put("service_account", {"name": "bot", "owner": acme.email("cho")})
     acme.put("identity_provider", {"name": "corp", "issuer": "https://login.example", "client_id": "a"})
+    own = acme.put("connection", {"name": "own", "url": "https://a.example", "auth": {"type": "user_key"}})
+    with acme.scope():
+        ImportPreview.objects.create(connection=own, steps=[])
     operation_id = acme.ask()
     acme.decide("cho", operation_id, "deny")
     run_worker()

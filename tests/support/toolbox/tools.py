@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from connectors.api import Context, ToolError, tool
+from connectors.api import Context, Image, ToolError, tool
 from incidents.models import Service
 
 
@@ -59,3 +59,8 @@ def explode(pin: str = "") -> None:
 def half_done(name: str) -> None:
     Service.objects.create(name=name, release="1")
     raise RuntimeError("after the first change")
+
+
+@tool(kind="read")
+def chart() -> list[str | Image]:
+    return ["Errors per minute", Image(b"\x89PNG")]

@@ -1,0 +1,1 @@
+"""Turning an OpenAPI description or an MCP server's listings into catalog items."""

@@ -1,0 +1,42 @@
+"""What a source offers, whichever sort of source it is."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+
+from foundation.jsontext import JSON
+from foundation.text import shorten, visible
+
+# The longest name that every common host accepts, once it has added its own prefix.
+MAX_NAME = 40
+
+
+@dataclass(frozen=True)
+class Offer:
+    kind: str
+    # What the source calls it, such as `GET /pets`. It ties the item to its source from one import to the next.
+    source: str
+    document: JSON = field(default_factory=dict)
+    # Why it cannot be served, if it cannot.
+    skipped: str = ""
+
+
+def short_name(wanted: str, source: str = "") -> str:
+    """Letters, digits and underscores. With a `source`, or if too long, it ends in a hash that keeps it apart."""
+    name = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_") or "unnamed"
+    if len(name) <= MAX_NAME and not source:
+        return name
+    return f"{name[: MAX_NAME - 7].rstrip('_')}_{hashlib.sha256((source or wanted).encode()).hexdigest()[:6]}"
+
+
+def prose(value: object, limit: int) -> str:
+    """A source's words for models and admins, with nothing hidden in them."""
+    return (
+        shorten(visible(value.replace("\r\n", "\n").strip()[: limit + 1], keep="\n\t"), limit)
+        if isinstance(value, str)
+        else ""
+    )
+
+
+def without_blanks(document: JSON) -> JSON:
+    return {key: value for key, value in document.items() if value not in (None, "", [], {})}

@@ -1,0 +1,157 @@
+"""A description's schemas in a form that every host accepts: no references, `items` on arrays, bounded size."""
+
+from typing import Any
+
+import re2
+
+from catalog.imports.offers import prose
+from catalog.imports.openapi.description import Description
+from catalog.schemas import compile_pattern
+from foundation.jsontext import JSON, canonical
+
+_TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
+_COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+_MAX_CHARACTERS = 30_000
+_MAX_STEPS = 3000
+# A schema that is too large at one depth is tried at the next. What is cut accepts more, never less.
+_DEPTHS = (12, 6, 4, 3, 2, 1)
+
+
+class _TooLarge(Exception):
+    pass
+
+
+class Converter:
+    def __init__(self, description: Description) -> None:
+        self._description = description
+        self._steps = 0
+
+    def convert(self, schema: Any) -> JSON:
+        for depth in _DEPTHS:
+            self._steps = 0
+            try:
+                converted = self._convert(schema, depth, ())
+            except _TooLarge:
+                continue
+            if len(canonical(converted)) <= _MAX_CHARACTERS:
+                return converted
+        return {}
+
+    def _flatten(self, schema: Any, path: tuple[str, ...]) -> tuple[JSON, tuple[str, ...], bool]:
+        """One schema with its references followed and `allOf` merged; those references; whether one was a cycle."""
+        self._steps += 1
+        if self._steps > _MAX_STEPS:
+            raise _TooLarge
+        if not isinstance(schema, dict):
+            return {}, path, False
+        merged: JSON = {}
+        followed, is_cycle = path, False
+        parts = [(part, path) for part in schema.get("allOf", ())]
+        if (reference := schema.get("$ref")) is not None:
+            target = self._description.target_of(reference)
+            if reference in path:
+                return {"type": target.get("type"), "nullable": schema.get("nullable")}, path, True
+            parts.insert(0, (target, (*path, reference)))
+        for part, part_path in parts:
+            flat, more, cycle = self._flatten(part, part_path)
+            merged, followed, is_cycle = _merge(merged, flat), (*followed, *more[len(path) :]), is_cycle or cycle
+        return _merge(merged, {k: v for k, v in schema.items() if k not in ("$ref", "allOf")}), followed, is_cycle
+
+    def _convert(self, source: Any, depth: int, path: tuple[str, ...]) -> JSON:
+        schema, path, is_cycle = self._flatten(source, path)
+        result = _constraints(schema)
+        if depth > 0 and not is_cycle:
+            result |= self._children(schema, depth - 1, path)
+        if "array" in _types(result):
+            result.setdefault("items", {})
+        return _nullable(result) if schema.get("nullable") is True or schema.get("x-nullable") is True else result
+
+    def _children(self, schema: JSON, depth: int, path: tuple[str, ...]) -> JSON:
+        result: JSON = {}
+        if isinstance(schema.get("properties"), dict):
+            converted = {name: self._convert(part, depth, path) for name, part in schema["properties"].items()}
+            read_only = {name for name, part in converted.items() if part.pop("readOnly", False)}
+            result["properties"] = {name: part for name, part in converted.items() if name not in read_only}
+            if required := [name for name in _strings(schema.get("required")) if name not in read_only]:
+                result["required"] = required
+        others = schema.get("additionalProperties")
+        if isinstance(others, dict | bool) and "patternProperties" not in schema:
+            result["additionalProperties"] = others if isinstance(others, bool) else self._convert(others, depth, path)
+        items = schema.get("prefixItems", schema.get("items"))
+        if items is not None:
+            # Tuples break some hosts.
+            result["items"] = self._convert({"anyOf": items} if isinstance(items, list) else items, depth, path)
+        # oneOf becomes anyOf: without its discriminator, or once cut, two alternatives may both match.
+        if alternatives := schema.get("oneOf") or schema.get("anyOf"):
+            result["anyOf"] = [self._convert(alternative, depth, path) for alternative in alternatives]
+        return result
+
+
+def _strings(value: Any) -> list[str]:
+    return list(dict.fromkeys(item for item in value if isinstance(item, str))) if isinstance(value, list) else []
+
+
+def _types(schema: JSON) -> list[str]:
+    declared = schema.get("type")
+    return [name for name in _strings(declared if isinstance(declared, list) else [declared]) if name in _TYPES]
+
+
+def _merge(first: JSON, second: JSON) -> JSON:
+    merged = first | second
+    if isinstance(first.get("properties"), dict) and isinstance(second.get("properties"), dict):
+        old, new = first["properties"], second["properties"]
+        merged["properties"] = old | {
+            name: {"allOf": [old[name], part]} if name in old else part for name, part in new.items()
+        }
+        merged.pop("additionalProperties", None)
+    if "required" in first and "required" in second:
+        merged["required"] = [*_strings(first["required"]), *_strings(second["required"])]
+    return merged
+
+
+def _constraints(schema: JSON) -> JSON:
+    types = (
+        _types(schema) or [kind for kind, key in (("object", "properties"), ("array", "items")) if key in schema][:1]
+    )
+    if schema.get("type") == "file":
+        types, schema = ["string"], schema | {"format": "binary"}
+    result: JSON = {"type": types[0] if len(types) == 1 else types} if types else {}
+    if description := prose(schema.get("description") or schema.get("title"), 1000):
+        result["description"] = description
+    result |= {key: schema[key] for key in _COUNTS if type(schema.get(key)) is int and schema[key] >= 0}
+    result |= {key: True for key in ("uniqueItems", "readOnly") if schema.get(key) is True}
+    result |= {"format": schema["format"]} if isinstance(schema.get("format"), str) else {}
+    result |= {"format": "binary"} if schema.get("contentMediaType") == "application/octet-stream" else {}
+    result |= {"default": schema["default"]} if schema.get("default") is not None else {}
+    if values := [schema["const"]] if "const" in schema else schema.get("enum"):
+        # An unquoted 1 or true in YAML, where the type says that it is text.
+        result["enum"] = [v if types != ["string"] or isinstance(v, str | None) else canonical(v) for v in values]
+    return result | _bounds(schema) | _pattern(schema.get("pattern"))
+
+
+def _bounds(schema: JSON) -> JSON:
+    result = {}
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if type(schema.get(bound)) in (int, float):
+            result[exclusive if schema.get(exclusive) is True else bound] = schema[bound]
+        if type(schema.get(exclusive)) in (int, float):
+            result[exclusive] = schema[exclusive]
+    return result
+
+
+def _pattern(pattern: Any) -> JSON:
+    """One that we cannot run in linear time is left to the service."""
+    try:
+        return {"pattern": pattern} if isinstance(pattern, str) and compile_pattern(pattern) else {}
+    except re2.error:
+        return {}
+
+
+def _nullable(schema: JSON) -> JSON:
+    if "type" in schema:
+        schema["type"] = list(dict.fromkeys([*_types(schema), "null"]))
+    if "enum" in schema and None not in schema["enum"]:
+        schema["enum"] = [*schema["enum"], None]
+    if "anyOf" in schema:
+        schema["anyOf"].append({"type": "null"})
+    return schema

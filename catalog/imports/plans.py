@@ -1,0 +1,153 @@
+"""What an import would do: each offer against what the tenant has, keeping the admin's edits."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from catalog.imports.offers import Offer, short_name
+from catalog.kinds import PROMPTS, RUNBOOKS, TOOLS
+from catalog.kinds.base import Kind
+from catalog.models import OPERATION_STATUS, ImportedItem
+from connectors.models import Connection
+from foundation.jsontext import JSON
+from foundation.problems import Invalid
+from foundation.text import shorten, visible
+
+KINDS: dict[str, Kind[Any, Any]] = {kind.name: kind for kind in (TOOLS, RUNBOOKS, PROMPTS)}
+
+
+@dataclass(frozen=True)
+class Step:
+    # new, changed, unchanged, gone or skipped
+    action: str
+    kind: str
+    source: str
+    key: str = ""
+    # The item now and after the step, and the source's own word, which the next import is compared with.
+    before: JSON | None = None
+    after: JSON | None = None
+    offered: JSON | None = None
+    version: int = 0
+    # Keys that the source changed but that stay, because an admin edited them.
+    kept: list[str] = field(default_factory=list)
+    reason: str = ""
+
+    @property
+    def can_apply(self) -> bool:
+        return self.action in ("new", "changed", "unchanged")
+
+    @property
+    def suggests_read(self) -> bool:
+        """The source says that it changes nothing. That counts only once an admin publishes it."""
+        after = self.after or {}
+        return after.get("annotations", {}).get("readOnlyHint") is True and after.get("kind") != "read"
+
+    def __str__(self) -> str:
+        label = f"{self.action} {self.kind} {self.key or self.source}"
+        origin = f" ({self.source})" if self.key not in ("", self.source) else ""
+        notes = self.reason or (self.kept and f"kept the admin's {', '.join(self.kept)}")
+        return f"{label}{origin}: {notes}" if notes else label + origin
+
+
+def plan(connection: Connection, offers: Iterable[Offer]) -> list[Step]:
+    records = {(record.kind, record.source): record for record in ImportedItem.objects.filter(connection=connection)}
+    rows = {name: {kind.key_of(row): row for row in kind.rows()} for name, kind in KINDS.items()}
+    unique = list(
+        {
+            (o.kind, source): Offer(o.kind, source, o.document, o.skipped)
+            for o in offers
+            for source in [_label(o.source)]
+        }.values()
+    )
+    wanted = Counter((offer.kind, offer.document.get("name")) for offer in unique)
+    taken = {(record.kind, record.key) for record in records.values()}
+    steps = []
+    for offer in unique:
+        record = records.pop((offer.kind, offer.source), None)
+        if offer.skipped:
+            steps.append(Step("skipped", offer.kind, offer.source, reason=visible(offer.skipped)))
+            continue
+        clashes = wanted[offer.kind, offer.document.get("name")] > 1
+        known = record.key if record else None
+        key = next(
+            (
+                k
+                for k in _keys(connection, offer, known, clashes)
+                if _is_free(connection, rows[offer.kind].get(k)) and (k == known or (offer.kind, k) not in taken)
+            ),
+            None,
+        )
+        taken.add((offer.kind, key or ""))
+        steps.append(_step(connection, offer, key, rows[offer.kind].get(key or ""), record))
+    gone = (record for record in records.values() if record.key in rows[record.kind])
+    return steps + [
+        Step("gone", r.kind, r.source, r.key, reason="the source no longer has it; delete it if you agree")
+        for r in gone
+    ]
+
+
+def _label(source: str) -> str:
+    return shorten(visible(source), 500)
+
+
+def _keys(connection: Connection, offer: Offer, known: str | None, clashes: bool) -> list[str]:
+    """The names to try, in order. Two offers that want one name both get a suffix, so their order does not matter."""
+    if offer.kind == "runbook":
+        return [offer.document["uri"]]
+    name = offer.document["name"]
+    prefixed = f"{connection.name}_{name}"
+    plain = [short_name(name, offer.source)] if clashes else [name, short_name(prefixed)]
+    candidates = [known, *plain, short_name(prefixed, f"{connection.name} {offer.source}")]
+    return [key for key in candidates if key and key != OPERATION_STATUS]
+
+
+def _is_free(connection: Connection, row: Any) -> bool:
+    return row is None or row.connection_id == connection.pk
+
+
+def _step(connection: Connection, offer: Offer, key: str | None, row: Any, record: ImportedItem | None) -> Step:
+    kind = KINDS[offer.kind]
+    if key is None:
+        return Step("skipped", offer.kind, offer.source, reason="another item already has this name or URI")
+    try:
+        offered = kind.spec.parse(offer.document | {kind.key: key, "connection": connection.name}).document()
+    except Invalid as error:
+        return Step("skipped", offer.kind, offer.source, reason=visible(str(error.problems[0])))
+    if row is None:
+        return Step("new", offer.kind, offer.source, key, None, offered, offered)
+    before = kind.document(row)
+    after, kept = _merge(before, record.document if record else {}, offered)
+    if before.get("annotations", {}).get("readOnlyHint") and not after.get("annotations", {}).get("readOnlyHint"):
+        after["kind"] = "write"
+    return Step(
+        "changed" if after != before else "unchanged",
+        offer.kind,
+        offer.source,
+        key,
+        before,
+        after,
+        offered,
+        row.version,
+        kept,
+    )
+
+
+_ABSENT: Any = object()
+
+
+def _merge(ours: JSON, base: JSON, theirs: JSON, path: str = "") -> tuple[JSON, list[str]]:
+    """A three-way merge. Where both sides changed a value, the admin's stays."""
+    merged, kept = {}, []
+    for key in {**ours, **theirs}:
+        mine, old, new = (document.get(key, _ABSENT) for document in (ours, base, theirs))
+        value = new if mine == old else mine
+        if mine != old and new not in (old, mine):
+            if isinstance(mine, dict) and isinstance(new, dict):
+                value, inner = _merge(mine, old if isinstance(old, dict) else {}, new, f"{path}{key}.")
+                kept += inner
+            else:
+                kept.append(f"{path}{key}")
+        if value is not _ABSENT:
+            merged[key] = value
+    return merged, kept

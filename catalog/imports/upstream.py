@@ -1,0 +1,72 @@
+"""An MCP server's listings as offers."""
+
+from typing import Any
+
+from catalog.imports.offers import Offer, prose, short_name, without_blanks
+from connectors.base import Invocation, Outcome
+from connectors.models import Connection
+from foundation.jsontext import JSON
+from foundation.problems import Refused
+from foundation.threads import wait_for
+from foundation.tracing import continue_trace
+from tenants.actors import Actor
+
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+
+
+def offers_of(connection: Connection, actor: Actor | None) -> list[Offer]:
+    """`actor` is whose account to list with, where the connection uses each person's own."""
+    from connectors.mcp.connector import list_everything
+
+    if actor is None and connection.is_per_user:
+        raise Refused(f"{connection.name} uses each person's own account. Name a connected member with --user.")
+    actor = actor or Actor(connection.tenant_id, 0, 0, "", frozenset(), frozenset(), 0)
+    # Some servers list a tool that asks questions only to a client that can answer them.
+    reply = wait_for(list_everything(connection, Invocation(actor, {}, continue_trace(), ask_modes=("form", "url"))))
+    if reply.outcome != Outcome.SUCCEEDED:
+        raise Refused(reply.reason or f"{connection.name} asked a question instead of listing.")
+    listed = reply.data
+    return [
+        *map(_tool, listed["tools"]),
+        *(_runbook(item, item["uri"]) for item in listed["resources"]),
+        *(_runbook(item, item["uriTemplate"]) for item in listed["resourceTemplates"]),
+        *map(_prompt, listed["prompts"]),
+    ]
+
+
+def _words(item: JSON, title: Any = None) -> JSON:
+    return {"title": prose(item.get("title") or title, 200), "description": prose(item.get("description"), 10_000)}
+
+
+def _tool(item: JSON) -> Offer:
+    if item.get("execution", {}).get("taskSupport") == "required":
+        return Offer("tool", item["name"], skipped="it can only be called as a task")
+    hints = item.get("annotations", {})
+    document = {
+        "name": short_name(item["name"]),
+        **_words(item, hints.get("title")),
+        "mcp": item["name"],
+        "input_schema": item["inputSchema"],
+        "annotations": {name: hints[name] for name in _HINTS if name in hints},
+    }
+    return Offer("tool", item["name"], without_blanks(document))
+
+
+def _runbook(item: JSON, uri: str) -> Offer:
+    document = {"uri": uri, **_words(item, item["name"]), "mime_type": prose(item.get("mimeType"), 200)}
+    return Offer("runbook", uri, without_blanks(document))
+
+
+def _prompt(item: JSON) -> Offer:
+    arguments = [
+        without_blanks(
+            {
+                "name": a["name"],
+                "description": prose(a.get("description"), 10_000),
+                "required": a.get("required") or None,
+            }
+        )
+        for a in item.get("arguments", ())
+    ]
+    document = {"name": short_name(item["name"]), **_words(item), "mcp": item["name"], "arguments": arguments}
+    return Offer("prompt", item["name"], without_blanks(document))

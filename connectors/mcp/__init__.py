@@ -1,0 +1,1 @@
+"""Another MCP server, reached with the official client."""

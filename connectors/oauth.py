@@ -1,0 +1,80 @@
+"""Signalbox as an OAuth client of a domain service."""
+
+import hashlib
+import re
+import time
+from base64 import b64encode, urlsafe_b64encode
+from contextlib import suppress
+from urllib.parse import quote_plus, urlencode
+
+from connectors.models import Connection
+from foundation import jsontext, outbound
+from foundation.jsontext import JSON
+from foundation.problems import Refused
+
+TIMEOUT = 10
+
+
+class TokenServerDown(Refused):
+    pass
+
+
+class GrantRejected(Refused):
+    """The code or refresh token is no good, and never will be."""
+
+
+def authorization_url(connection: Connection, *, redirect_uri: str, state: str, verifier: str) -> str:
+    auth = connection.auth
+    challenge = urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
+    query = {"response_type": "code", "client_id": auth["client_id"], "redirect_uri": redirect_uri, "state": state}
+    query |= {
+        "code_challenge": challenge,
+        "code_challenge_method": "S256",
+        **scope_of(connection),
+        **_resource(connection),
+    }
+    return f"{auth['authorize_url']}{'&' if '?' in auth['authorize_url'] else '?'}{urlencode(query)}"
+
+
+def scope_of(connection: Connection) -> dict[str, str]:
+    return {"scope": connection.auth["scopes"]} if connection.auth.get("scopes") else {}
+
+
+def _resource(connection: Connection) -> dict[str, str]:
+    return {"resource": connection.url} if connection.type == "mcp" else {}
+
+
+async def request_tokens(connection: Connection, **form: str) -> JSON:
+    """Returns `token`, `expires_at` and perhaps `refresh_token`."""
+    auth, problem = connection.auth, f"No token could be had for {connection.name}"
+    headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
+    if connection.has_secret or auth["type"] == "client_credentials":
+        pair = f"{quote_plus(auth['client_id'])}:{quote_plus(connection.reveal())}"
+        headers["Authorization"] = f"Basic {b64encode(pair.encode()).decode()}"
+    else:
+        form["client_id"] = auth["client_id"]
+    body = urlencode(form | _resource(connection)).encode()
+    try:
+        response = await outbound.request(
+            "POST",
+            auth["token_url"],
+            headers=headers,
+            body=body,
+            reach=connection.tenant.reach,
+            timeout=TIMEOUT,
+            max_bytes=65536,
+        )
+    except outbound.OutboundError as error:
+        raise TokenServerDown(f"{problem}: {error}.") from None
+    answer: JSON = {}
+    with suppress(ValueError, TypeError):
+        answer = dict(jsontext.parse(response.body))
+    if response.ok and re.fullmatch(r"[!-~]+", str(answer.get("access_token") or "")):
+        lifetime = str(answer.get("expires_in"))
+        # A little early, so that it does not run out on the way.
+        expires_at = time.time() + int(lifetime) * 0.9 if re.fullmatch(r"\d{1,9}", lifetime) else None
+        refresh = {"refresh_token": str(answer["refresh_token"])} if answer.get("refresh_token") else {}
+        return {"token": str(answer["access_token"]), "expires_at": expires_at, **refresh}
+    busy = response.status >= 500 or response.status == 429
+    failure = GrantRejected if answer.get("error") == "invalid_grant" else TokenServerDown if busy else Refused
+    raise failure(f"{problem}: its token endpoint answered HTTP {response.status}.")

@@ -1,0 +1,68 @@
+from django import forms
+from django.contrib import admin
+from django.urls import reverse
+from django.utils.html import format_html
+
+from catalog import kinds
+from connectors.models import Connection
+from console.admin.documents import DocumentAdmin, DocumentForm, secret_field
+from console.pages.connect import callback_url
+
+_CREDENTIALS = {
+    "": "None",
+    "bearer": "Bearer token",
+    "header": "Key in a header",
+    "basic": "User name and password",
+    "client_credentials": "OAuth client credentials",
+    "user_oauth": "Each person signs in with OAuth",
+    "user_key": "Each person gives their own key",
+}
+_AUTH_FIELDS = ("secret", "header", "username", "client_id", "token_url", "authorize_url", "scopes")
+
+
+class ConnectionForm(DocumentForm):
+    kind = kinds.CONNECTIONS
+    places = {name: ("auth", name) for name in _AUTH_FIELDS} | {"auth_type": ("auth", "type")}
+
+    name = forms.CharField()
+    type = forms.ChoiceField(choices=[("http", "HTTP API"), ("mcp", "MCP server")])
+    url = forms.CharField(label="URL", required=False, help_text="Such as https://deploys.example.com/api")
+    timeout = forms.CharField(initial="30s")
+    honours_idempotency_key = forms.BooleanField(
+        label="Honours Idempotency-Key",
+        required=False,
+        help_text="Only if the service does a repeated write once. Signalbox will then re-send after a lost reply.",
+    )
+    auth_type = forms.ChoiceField(label="Credential", choices=list(_CREDENTIALS.items()), required=False)
+    secret = secret_field(
+        help_text="Never shown again. Leave it empty to keep it. It is dropped if the origin changes."
+    )
+    header = forms.CharField(required=False, help_text="For a key, such as X-API-Key.")
+    username = forms.CharField(label="User name", required=False)
+    client_id = forms.CharField(label="OAuth client ID", required=False)
+    token_url = forms.CharField(label="Token URL", required=False)
+    authorize_url = forms.CharField(label="Authorization URL", required=False, help_text="If each person signs in.")
+    scopes = forms.CharField(required=False, help_text="Separated by spaces.")
+
+
+@admin.register(Connection)
+class ConnectionAdmin(DocumentAdmin[Connection]):
+    form = ConnectionForm
+    first_step = "A connection is the address and credential of an API or MCP server. Add one, then import its tools."
+    list_display = ("name", "type", "url", "credential", "import_link")
+    search_fields = ("name", "url")
+    fieldsets = (
+        (None, {"fields": ("name", "type", "url", "timeout", "honours_idempotency_key")}),
+        ("Credential", {"fields": ("auth_type", *_AUTH_FIELDS)}),
+    )
+
+    def credential(self, connection: Connection) -> str:
+        kind = (connection.auth or {}).get("type", "")
+        if kind == "user_oauth":
+            return f"{_CREDENTIALS[kind]}. Redirect URI: {callback_url(connection)}"
+        is_missing = kind and not (connection.has_secret or connection.is_per_user)
+        return _CREDENTIALS[kind] + (": the secret is missing" if is_missing else "")
+
+    @admin.display(description="tools")
+    def import_link(self, connection: Connection) -> str:
+        return format_html('<a href="{}">Import</a>', reverse("import_source", args=[connection.pk]))

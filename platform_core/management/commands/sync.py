@@ -1,0 +1,106 @@
+from argparse import ArgumentParser
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from catalog import yamltext
+from catalog.differences import changed_lines
+from catalog.imports import importing, plans, upstream
+from catalog.imports.offers import Offer
+from catalog.imports.openapi import description, operations
+from catalog.imports.plans import Step
+from catalog.kinds import CONNECTIONS, TOOLSETS
+from catalog.kinds.base import OPERATOR
+from connectors.models import Connection
+from foundation import outbound
+from foundation.problems import Refused
+from foundation.text import visible
+from foundation.threads import wait_for
+from platform_core.management.base import SignalboxCommand, find_user, in_tenant, reading
+from tenants.actors import Actor, actor_for
+
+
+class Command(SignalboxCommand):
+    help = "Imports from an OpenAPI description or an upstream MCP server. What it imports is a draft unless published."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--tenant", required=True)
+        parser.add_argument("--connection", required=True)
+        parser.add_argument("--openapi", default="", metavar="FILE", help="a file or a URL")
+        parser.add_argument("--publish-to", default="", metavar="TOOLSET", help="also accepts read-only hints")
+        parser.add_argument(
+            "--only", nargs="+", default=[], metavar="NAME", help="import only the items with these names"
+        )
+        parser.add_argument("--accept", action="store_true", help="accept an MCP server's changes to imported items")
+        parser.add_argument(
+            "--user", default="", metavar="EMAIL", help="whose account to list with, if each has their own"
+        )
+        parser.add_argument("--dry-run", action="store_true", help="show what would change")
+
+    def handle(self, *, tenant: str, connection: str, openapi: str, user: str, **options: Any) -> None:
+        with in_tenant(tenant):
+            row = CONNECTIONS.find(connection)
+            if row is None:
+                raise Refused(f"There is no connection {connection!r} in {tenant}. Add it to the bundle first.")
+            try:
+                offers = self._offers(row, openapi, actor_for(find_user(user).pk) if user else None)
+            finally:
+                wait_for(outbound.close_sessions())
+            self._import(row, plans.plan(row, offers), **options)
+
+    def _offers(self, connection: Connection, openapi: str, actor: Actor | None) -> list[Offer]:
+        if bool(openapi) == (connection.type == "mcp"):
+            raise Refused("An http connection needs --openapi, and an mcp connection does not take it.")
+        self.say(f"Reading {openapi or connection.name}...")
+        if not openapi:
+            return upstream.offers_of(connection, actor)
+        if openapi.startswith(("http://", "https://")):
+            found = description.Description(description.fetch(openapi, connection, actor.member_id if actor else None))
+        else:
+            with reading(Path(openapi)), Path(openapi).open("rb") as file:
+                found = description.Description(file.read(yamltext.MAX_BYTES + 1))
+        return list(operations.offers_in(found, connection))
+
+    def _import(
+        self,
+        connection: Connection,
+        steps: list[Step],
+        *,
+        publish_to: str,
+        only: list[str],
+        accept: bool,
+        dry_run: bool,
+        **_: Any,
+    ) -> None:
+        if unknown := set(only) - {step.key for step in steps}:
+            raise Refused(f"The source offers nothing named {', '.join(sorted(unknown))}. --dry-run lists the names.")
+        steps = [step for step in steps if not only or step.key in only]
+        if connection.type == "mcp" and not accept:
+            held = {"action": "held", "reason": "the server changed it; read the diff, then run this with --accept"}
+            steps = [replace(step, **held) if step.action == "changed" else step for step in steps]  # type: ignore[arg-type]
+        waiting = [step for step in steps if step.can_apply and not dry_run]
+        results, total = [step for step in steps if dry_run or not step.can_apply], len(waiting)
+        while waiting:
+            done = importing.apply_some(connection, waiting, by=OPERATOR, publish_to=publish_to)
+            results, waiting = results + done, waiting[len(done) :]
+            self.say(f"Imported {total - len(waiting)} of {total}.")
+        self._report(results)
+        if dry_run or not publish_to:
+            self.say(
+                "This was a dry run."
+                if dry_run
+                else "New items are drafts: no host sees them until a toolset holds them."
+            )
+        elif (toolset := TOOLSETS.find(publish_to)) and "groups" not in TOOLSETS.document(toolset):
+            self.say(f"The toolset {publish_to} is not exposed to any group yet.")
+
+    def _report(self, steps: list[Step]) -> None:
+        for step in steps:
+            if step.action != "unchanged" or step.kept:
+                self.stdout.write(str(step))
+            for _, line in changed_lines(step.before, step.after) if step.action in ("changed", "held") else ():
+                self.stdout.write(f"    {visible(line)}")
+        self.say(
+            ", ".join(f"{count} {action}" for action, count in Counter(s.action for s in steps).items()) or "Nothing."
+        )
