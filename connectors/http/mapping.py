@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import parse_qsl
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 from urllib3 import encode_multipart_formdata
@@ -88,8 +89,11 @@ class HttpMapping(BaseModel):
     @field_validator("path")
     @classmethod
     def _plain_path(cls, path: str) -> str:
-        if not _PATH.fullmatch(PLACEHOLDER.sub("x", path)) or _climbs(path):
-            raise ValueError("write a path such as /services/{name}: a leading slash, and no query or dot segment")
+        route, _, query = path.partition("?")
+        if not _PATH.fullmatch(PLACEHOLDER.sub("x", route)) or _climbs(route) or not _PATH.fullmatch(f"/{query}"):
+            raise ValueError(
+                "write a path such as /services/{name}: a leading slash, no dot segment, and only a fixed query"
+            )
         return path
 
     @model_validator(mode="after")
@@ -117,6 +121,7 @@ class HttpMapping(BaseModel):
 
     def build(self, arguments: JSON) -> Request:
         path = PLACEHOLDER.sub(lambda match: self._segment(match[1], arguments.get(match[1])), self.path)
+        path, _, fixed_query = path.partition("?")
         if _climbs(path):
             raise Refused("These arguments would make a path with a dot segment.")
         placed: dict[str, _Placed] = {place: [] for place in STYLES}
@@ -124,7 +129,8 @@ class HttpMapping(BaseModel):
         for argument, value in arguments.items():
             parameter = self.parameters.get(argument, _DEFAULTS["path"] if argument in self.placeholders else rest)
             placed[parameter.place].append((parameter.name or argument, parameter, value))
-        query = "&".join(f"{name}={value}" for name, value in _pairs(placed["query"]))
+        fixed = [(name, rest, value) for name, value in parse_qsl(fixed_query, keep_blank_values=True)]
+        query = "&".join(f"{name}={value}" for name, value in _pairs(fixed + placed["query"]))
         headers = {name: _header(name, p, value) for name, p, value in placed["header"] if value is not None}
         body, content_type = self._body(placed["body"], placed["payload"])
         headers |= {"Content-Type": content_type} if body is not None else {}

@@ -75,7 +75,7 @@ def body(schema, media_type="application/json", **media):
 )
 def test_each_style_is_spelled_as_openapi_says(sent, spelling, value, expected):
     path = "/x/{v}" if spelling["in"] == "path" else "/x"
-    assert sent("get", path, {"parameters": [{"name": "v", **spelling}]}, {"v": value}).path == expected
+    assert sent("get", path, {"parameters": [{"name": "v", "schema": {}, **spelling}]}, {"v": value}).path == expected
 
 
 def test_names_that_clash_stay_apart_and_the_servers_path_is_kept(sent):
@@ -116,6 +116,12 @@ def test_names_that_clash_stay_apart_and_the_servers_path_is_kept(sent):
 def test_a_body_is_sent_as_described(sent, operation, arguments, content_type, expected):
     request = sent("post", "/x", operation, arguments)
     assert (request.headers["Content-Type"], request.body) == (content_type, expected)
+
+
+def test_a_fixed_query_in_a_path_is_kept(sent):
+    assert (
+        sent("get", "/x?beta=true", {"parameters": [{"name": "v", "in": "query"}]}, {"v": 1}).path == "/x?beta=true&v=1"
+    )
 
 
 def test_swagger_2(sent):

@@ -87,8 +87,6 @@ class _Operation:
 
     def _path(self, template: str, declared: JSON) -> str:
         template = template.partition("#")[0]
-        if "?" in template:
-            raise Unservable("its path has a query in it")
         # A connection's URL that has a path of its own is the whole base.
         base = "" if urlsplit(self._connection.url).path else self._description.base_path(self._operation, self._item)
         names = {
@@ -97,7 +95,9 @@ class _Operation:
             )
             for name in dict.fromkeys(PLACEHOLDER.findall(template))
         }
-        return quote(PLACEHOLDER.sub(lambda found: f"{{{names[found[1]]}}}", base + template), safe="/{}%!$&'()*+,;=:@")
+        return quote(
+            PLACEHOLDER.sub(lambda found: f"{{{names[found[1]]}}}", base + template), safe="/{}%!$&'()*+,;=:@?"
+        )
 
     def _add_parameter(self, parameter: JSON) -> str:
         name, place, required = parameter["name"], parameter["in"], parameter.get("required") is True
