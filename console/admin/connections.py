@@ -25,7 +25,7 @@ class ConnectionForm(DocumentForm):
     places = {name: ("auth", name) for name in _AUTH_FIELDS} | {"auth_type": ("auth", "type")}
 
     name = forms.CharField()
-    type = forms.ChoiceField(choices=[("http", "HTTP API"), ("mcp", "MCP server")])
+    type = forms.ChoiceField(choices=[("http", "HTTP API"), ("mcp", "MCP server")], initial="http")
     url = forms.CharField(label="URL", required=False, help_text="Such as https://deploys.example.com/api")
     timeout = forms.CharField(initial="30s")
     honours_idempotency_key = forms.BooleanField(

@@ -81,7 +81,9 @@ class WebhookForm(DocumentForm):
     kind = kinds.WEBHOOKS
 
     name = forms.CharField()
-    format = forms.ChoiceField(choices=[("standard", "Standard Webhooks (signed)"), ("slack", "Slack")])
+    format = forms.ChoiceField(
+        choices=[("standard", "Standard Webhooks (signed)"), ("slack", "Slack")], initial="standard"
+    )
     url = forms.CharField(
         label="URL", required=False, help_text="A Slack URL is kept as a secret and is not shown again."
     )

@@ -33,7 +33,7 @@ def callback_url(connection: Connection) -> str:
 
 
 # The form's answer is a redirect to the service, which form-action would block.
-@csp_replace({"form-action": None})
+@csp_replace({"form-action": None})  # type: ignore[arg-type]  # typed for views that take only a request
 @never_cache
 @require_http_methods(["GET", "POST"])
 def page(request: ConsoleRequest, tenant: str, name: str, member_id: int) -> HttpResponse:
