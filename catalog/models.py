@@ -108,6 +108,8 @@ class ImportedItem(TenantModel):
     source = models.CharField(max_length=500)
     key = models.CharField(max_length=255)
     document = JSONTextField()
+    # Toolsets that an import has put it in. If it is no longer there, an admin took it out.
+    published_to = JSONTextField(default=list)
 
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["connection", "kind", "source"], name="catalog_imported_once")]

@@ -16,5 +16,6 @@ def uri_template(source: str) -> Any:
 
 def fits(template: str, uri: str) -> bool:
     """A dot segment never fits: the server might resolve it to a resource that the template does not cover."""
-    climbs = not {".", ".."}.isdisjoint(re.split(r"[/\\]", unquote(uri)))
+    # URL parsers drop tabs, line breaks and trailing spaces, which can leave a dot segment behind.
+    climbs = not {".", ".."}.isdisjoint(re.split(r"[/\\?#]", re.sub(r"[\x00- ]", "", unquote(uri))))
     return len(uri) <= 2000 and not climbs and uri_template(template).match(uri) is not None

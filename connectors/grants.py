@@ -101,6 +101,10 @@ async def _renew(connection: Connection, grant: UpstreamGrant) -> str:
             await in_database(stored.delete)
             raise NotConnected(connection, grant.member_id) from None
         await in_database(stored.update, renewing_until=None)
+        if connection.is_per_user and not isinstance(refusal, TokenServerDown):
+            # The grant is kept: the fault may be the connection's, such as a wrong client secret.
+            link = NotConnected(connection, grant.member_id).url
+            raise Refused(f"{refusal} If this goes on, ask the user to connect their account again at {link}") from None
         raise
     await in_database(stored.update, tokens=grant.tokens | fresh, renewals=grant.renewals + 1, renewing_until=None)
     return str(fresh["token"])

@@ -26,8 +26,11 @@ from gateway.versions import ReaderDown, read_object
 logger = logging.getLogger(__name__)
 
 ANSWER_WITHIN = timedelta(hours=1)
+MAX_OPEN_QUESTIONS = 3
 _HEARTBEAT_SECONDS = 1.0
 _ANSWER_POLL_SECONDS = 0.3
+# The calls in this process that are held open until their requester answers.
+asking: list[Operation] = []
 
 
 async def attend(operation_id: UUID) -> None:
@@ -142,6 +145,16 @@ class Run:
 
     async def _ask(self, key: str, question: JSON) -> JSON:
         """Wait for an answer with the lease held, for a service that asks in the middle of a call."""
+        # Each holds a connection or a process, so one absent person must not be able to hold them all.
+        if sum(other.actor_id == self.operation.actor_id for other in list(asking)) >= MAX_OPEN_QUESTIONS:
+            return {"action": "cancel"}
+        asking.append(self.operation)
+        try:
+            return await self._answer_to(key, question)
+        finally:
+            asking.remove(self.operation)
+
+    async def _answer_to(self, key: str, question: JSON) -> JSON:
         deadline = timezone.now() + ANSWER_WITHIN
         await in_database(self._post_question, key, scrub(question, self._secrets))
         while timezone.now() < deadline:

@@ -32,10 +32,11 @@ class Queue:
         self.jobs: dict[tuple[str, UUID], asyncio.Task[None]] = {}
 
     async def start_due_jobs(self) -> None:
-        load = Counter(tenant for tenant, _ in self.jobs)
+        idle = {operation.pk for operation in list(execution.asking)}
+        load = Counter(tenant for tenant, key in self.jobs if key not in idle)
         busy = [tenant for tenant, count in load.items() if count >= _MAX_JOBS_PER_TENANT]
         for tenant, key in await in_database(self._find, busy):
-            if (tenant, key) not in self.jobs and load[tenant] < _MAX_JOBS_PER_TENANT and len(self.jobs) < _MAX_JOBS:
+            if (tenant, key) not in self.jobs and load[tenant] < _MAX_JOBS_PER_TENANT and load.total() < _MAX_JOBS:
                 load[tenant] += 1
                 self.jobs[tenant, key] = asyncio.create_task(self._run(tenant, key))
 

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
@@ -21,53 +22,54 @@ from foundation.text import visible
 _SECONDS_AT_A_TIME = 1.0
 
 
-def apply_some(connection: Connection, steps: list[Step], *, by: Author, publish_to: str = "") -> list[Step]:
-    """Apply the first of the steps, at least one, and return what became of each. Unpublished, they are drafts."""
+def apply_some(connection: Connection, steps: list[Step], *, by: Author, publish_to: str, picked: bool) -> list[Step]:
+    """Apply the first of the steps, at least one, and return what became of each. Unpublished, they are drafts.
+
+    What an admin took out of the toolset is published again only if it was `picked` by name or tick.
+    """
     done: list[Step] = []
     deadline = time.monotonic() + _SECONDS_AT_A_TIME
     with editing(by) as editor:
+        row = TOOLSETS.find(publish_to)
+        toolset: JSON = TOOLSETS.document(row) if row else {"name": publish_to}
         for step in steps:
-            done.append(_apply(editor, connection, step, publishing=bool(publish_to)))
+            done.append(_apply(editor, connection, step, toolset, picked=picked))
             if time.monotonic() > deadline:
                 break
         if publish_to:
-            _publish(editor, publish_to, [step for step in done if step.can_apply])
+            editor.put(TOOLSETS, toolset)
     return done
 
 
-def _apply(editor: Editor, connection: Connection, step: Step, *, publishing: bool) -> Step:
-    document = dict(step.after or {})
+def _apply(editor: Editor, connection: Connection, step: Step, toolset: JSON, *, picked: bool) -> Step:
+    kind, document, name = KINDS[step.kind], dict(step.after or {}), toolset["name"]
+    identity: dict[str, Any] = {"connection": connection, "kind": step.kind, "source": step.source}
+    record = ImportedItem.objects.filter(**identity).first()
+    earlier = record.published_to if record and step.action != "new" else []
     try:
         with transaction.atomic():
-            kind = KINDS[step.kind]
             # Publishing a draft accepts the hint. An admin who has since made an exposed tool a write is not overruled.
             if (
-                publishing
+                name
+                and not earlier
                 and step.suggests_read
                 and not kind.rows().filter(name=step.key, toolsets__isnull=False).exists()
             ):
                 document["kind"] = "read"
             if document != step.before:
                 editor.put(kind, document, expected_version=step.version)
+            published_to = sorted({*earlier, name} - {""})
             ImportedItem.objects.update_or_create(
-                connection=connection,
-                kind=step.kind,
-                source=step.source,
-                defaults={"key": step.key, "document": step.offered},
+                **identity, defaults={"key": step.key, "document": step.offered, "published_to": published_to}
             )
     except Refused as refusal:
         return replace(step, action="skipped", reason=visible(str(refusal).splitlines()[0]))
-    return step
-
-
-def _publish(editor: Editor, name: str, steps: list[Step]) -> None:
-    row = TOOLSETS.find(name)
-    document: JSON = TOOLSETS.document(row) if row else {"name": name}
-    for step in steps:
-        document.setdefault(KINDS[step.kind].section, []).append(step.key)
-    editor.put(
-        TOOLSETS, {key: sorted(set(v)) if key in ("tools", "runbooks", "prompts") else v for key, v in document.items()}
-    )
+    if not name or step.key in toolset.get(kind.section, ()):
+        return step
+    if name in earlier and not picked:
+        return replace(step, reason=f"an admin took it out of {name}; name it with --only to publish it again")
+    toolset[kind.section] = sorted([*toolset.get(kind.section, ()), step.key])
+    return step if step.action == "new" else replace(step, reason=f"published to {name}")
 
 
 def clear_old_previews() -> None:

@@ -74,7 +74,8 @@ def plan(connection: Connection, offers: Iterable[Offer]) -> list[Step]:
             (
                 k
                 for k in _keys(connection, offer, known, clashes)
-                if _is_free(connection, rows[offer.kind].get(k)) and (k == known or (offer.kind, k) not in taken)
+                if _may_take(connection, offer, rows[offer.kind].get(k), is_known=k == known)
+                and (k == known or (offer.kind, k) not in taken)
             ),
             None,
         )
@@ -102,8 +103,25 @@ def _keys(connection: Connection, offer: Offer, known: str | None, clashes: bool
     return [key for key in candidates if key and key != OPERATION_STATUS]
 
 
-def _is_free(connection: Connection, row: Any) -> bool:
-    return row is None or row.connection_id == connection.pk
+def _may_take(connection: Connection, offer: Offer, row: Any, *, is_known: bool) -> bool:
+    """An item that was not imported, such as one from a bundle, is adopted only if it is this same operation."""
+    if row is None or row.connection_id != connection.pk:
+        return row is None
+    return is_known or _address(KINDS[offer.kind].document(row)) == _address(offer.document)
+
+
+def _address(document: JSON) -> tuple[Any, ...]:
+    http = document.get("http", {})
+    return document.get("mcp"), http.get("method"), http.get("path")
+
+
+def _moved_arguments(old: JSON, new: JSON) -> list[str]:
+    """Arguments that keep their name but would now set something else at the service."""
+    was, now = (
+        {argument: (to["in"], to.get("name")) for argument, to in d.get("http", {}).get("parameters", {}).items()}
+        for d in (old, new)
+    )
+    return [argument for argument in was if now.get(argument, was[argument]) != was[argument]]
 
 
 def _step(connection: Connection, offer: Offer, key: str | None, row: Any, record: ImportedItem | None) -> Step:
@@ -117,6 +135,10 @@ def _step(connection: Connection, offer: Offer, key: str | None, row: Any, recor
     if row is None:
         return Step("new", offer.kind, offer.source, key, None, offered, offered)
     before = kind.document(row)
+    base = record.document if record else before
+    if (moved := _moved_arguments(base, offered)) and not {"rules", "sensitive"}.isdisjoint(before):
+        reason = f"{', '.join(moved)} would set something else, which its rules and masking do not expect"
+        return Step("skipped", offer.kind, offer.source, key, reason=f"{reason}; delete the tool and import it again")
     after, kept = _merge(before, record.document if record else {}, offered)
     if before.get("annotations", {}).get("readOnlyHint") and not after.get("annotations", {}).get("readOnlyHint"):
         after["kind"] = "write"

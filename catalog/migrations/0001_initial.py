@@ -239,6 +239,7 @@ class Migration(migrations.Migration):
                 ("source", models.CharField(max_length=500)),
                 ("key", models.CharField(max_length=255)),
                 ("document", foundation.fields.JSONTextField()),
+                ("published_to", foundation.fields.JSONTextField(default=list)),
                 (
                     "connection",
                     models.ForeignKey(

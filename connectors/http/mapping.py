@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 from urllib3 import encode_multipart_formdata
@@ -49,6 +49,8 @@ class Parameter(BaseModel):
     name: str = Field(default="", max_length=200)
     style: str = ""
     explode: bool | None = None
+    # Many servers decode %2F before they route, so a slash in a path value could reach another endpoint.
+    slashes: bool = False
 
     @model_validator(mode="after")
     def _style_fits(self) -> Self:
@@ -128,24 +130,32 @@ class HttpMapping(BaseModel):
         rest = _DEFAULTS["query" if self.encoding == "none" else "body"]
         for argument, value in arguments.items():
             parameter = self.parameters.get(argument, _DEFAULTS["path"] if argument in self.placeholders else rest)
+            if parameter is rest and argument in self._names_in(rest.place):
+                raise Refused(f"{argument}: this is not an argument of this tool.")
             placed[parameter.place].append((parameter.name or argument, parameter, value))
         fixed = [(name, rest, value) for name, value in parse_qsl(fixed_query, keep_blank_values=True)]
-        query = "&".join(f"{name}={value}" for name, value in _pairs(fixed + placed["query"]))
+        query = "&".join(f"{name}={value}" for name, value in _pairs(fixed + placed["query"], self._names_in("query")))
         headers = {name: _header(name, p, value) for name, p, value in placed["header"] if value is not None}
         body, content_type = self._body(placed["body"], placed["payload"])
         headers |= {"Content-Type": content_type} if body is not None else {}
         return Request(self.method, f"{path}?{query}" if query else path, headers, body)
 
+    def _names_in(self, place: str) -> set[str]:
+        """What the service calls the declared arguments. Only they may set these, since rules check only them."""
+        return {p.name or argument for argument, p in self.parameters.items() if p.place == place}
+
     def _segment(self, argument: str, value: Any) -> str:
         parameter = self.parameters.get(argument)
         pieces = [styles.plain(part) for part in styles.parts(value)] if value is not None else []
         is_unplanned = parameter is None and isinstance(value, dict | list)
-        # Encoding leaves dots alone, and some servers decode %2F before they route.
+        # Encoding leaves dots alone.
         if is_unplanned or not pieces or not all(pieces) or any(map(_climbs, pieces)):
             raise Refused(
                 f"{argument}: it goes into a URL path, so it must be one non-empty value with no '.' or '..' segment."
             )
         parameter = parameter or _DEFAULTS["path"]
+        if not parameter.slashes and any(re.search(r"[/\\]", piece) for piece in pieces):
+            raise Refused(f"{argument}: it goes into a URL path, so it cannot hold a slash.")
         return styles.joined(parameter.name or argument, value, *parameter.spelling, styles.encode)
 
     def _body(self, fields: _Placed, payload: _Placed) -> tuple[bytes | None, str]:
@@ -163,7 +173,8 @@ class HttpMapping(BaseModel):
             raise Refused("The body must be an object.")
         fields = fields or [(name, _DEFAULTS["body"], value) for name, value in whole.items()]
         if self.encoding == "form":
-            return "&".join(f"{name}={value}" for name, value in _pairs(fields)).encode(), content_type
+            pairs = _pairs(fields, self._names_in("body"))
+            return "&".join(f"{name}={value}" for name, value in pairs).encode(), content_type
         items = ((name, value if isinstance(value, list) else [value]) for name, _, value in fields)
         return encode_multipart_formdata(
             [(name, styles.plain(v)) for name, values in items for v in values if v is not None]
@@ -187,13 +198,13 @@ def _object(fields: _Placed) -> JSON:
     return whole
 
 
-def _pairs(placed: _Placed) -> list[tuple[str, str]]:
+def _pairs(placed: _Placed, declared: set[str]) -> list[tuple[str, str]]:
     """An exploded object's keys become parameters. They must not stand in for an argument that a rule checks."""
     owners: dict[str, int] = {}
     result = []
     for index, (name, parameter, value) in enumerate(placed):
         for key, text in styles.pairs(name, value, *parameter.spelling):
-            if owners.setdefault(key, index) != index:
+            if owners.setdefault(key, index) != index or unquote(key) in declared - {name}:
                 raise Refused(f"Two arguments would set the parameter {key}.")
             result.append((key, text))
     return result

@@ -9,8 +9,8 @@ from mcp import Client
 from mcp.shared.exceptions import MCPError
 from mcp_types.jsonrpc import METHOD_NOT_FOUND
 
-from connectors.base import Invocation, Outcome, Progress, Reply, text_block
-from connectors.credentials import with_credential
+from connectors.base import Invocation, Outcome, Reply, text_block
+from connectors.credentials import Credential, with_credential
 from connectors.mcp.session import Session, as_json
 from connectors.models import Connection
 from foundation.jsontext import JSON
@@ -45,10 +45,11 @@ class McpConnector:
         """Arguments that fit the schema can always be passed."""
 
     async def call(self, invocation: Invocation) -> Reply:
-        async def relay(progress: float, total: float | None, message: str | None) -> None:
-            invocation.report(Progress(progress, total, message or ""))
+        async def send(credential: Credential) -> Reply:
+            session = Session(self.connection, credential, invocation)
+            return await session.run(lambda client: work(client, session.on_progress))
 
-        async def work(client: Client) -> Reply:
+        async def work(client: Client, relay: Any) -> Reply:
             meta: Any = {"traceparent": invocation.traceparent}
             called = await client.call_tool(self.tool, invocation.arguments, progress_callback=relay, meta=meta)
             result = as_json(called)
@@ -59,7 +60,7 @@ class McpConnector:
                 content = [*content, text_block(json.dumps(data, ensure_ascii=False))]
             return Reply(Outcome.SUCCEEDED, content=content, data=data)
 
-        return await _in_session(self.connection, invocation, work)
+        return await with_credential(self.connection, invocation, send)
 
 
 async def read_resource(connection: Connection, uri: str, invocation: Invocation) -> Reply:

@@ -21,13 +21,14 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import ElicitationCapability, ElicitResult, Implementation
 from mcp_types.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND
 
-from connectors.base import Invocation, Outcome, Reply, text_block
+from connectors.base import Invocation, Outcome, Progress, Reply, text_block
 from connectors.credentials import Credential
 from connectors.http.replies import refusal
 from connectors.mcp.transport import GuardedTransport
 from connectors.models import Connection
 from foundation import jsontext, outbound
 from foundation.jsontext import JSON, digest
+from foundation.text import scrub
 
 _MAX_PROCESSES = 8
 _GOODBYE_SECONDS = 3
@@ -103,11 +104,16 @@ class Session:
             cache=None,
         )
 
+    async def on_progress(self, progress: float, total: float | None, message: str | None) -> None:
+        self._invocation.report(Progress(progress, total, scrub(message or "", self._credential.secrets)))
+
     async def _elicit(self, context: Any, params: Any) -> ElicitResult:
         asked = {key: value for key, value in as_json(params).items() if key not in ("_meta", "elicitationId", "task")}
         question = {
             "method": "elicitation/create",
-            "params": asked | {"message": f"{self._connection.name}: {params.message}"},
+            "params": scrub(
+                asked | {"message": f"{self._connection.name}: {params.message}"}, self._credential.secrets
+            ),
         }
         shape = digest([asked.get("mode"), asked.get("requestedSchema")])[:12]
         self._asked[shape] += 1
@@ -132,8 +138,8 @@ class Session:
             error = error.exceptions[0]
         status, fault = self._transport.status, self._transport.fault
         words = [text_block(error.message)] if isinstance(error, MCPError) else []
-        # Once the server has asked something it has begun, whatever happens to a later request.
-        if not self._asked:
+        # Once the server has asked for another round it has begun, whatever happens to a later request.
+        if not self._asked and self._transport.calls < 2:
             if isinstance(fault, outbound.NotSent):
                 return Reply(Outcome.FAILED, f"Nothing was sent to {self._connection.name}: {fault}.", transient=True)
             if status and status >= 300 and (self._has_begun or 400 <= status < 500):

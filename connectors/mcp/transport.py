@@ -37,11 +37,15 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
         # What became of the latest JSON-RPC request, which the client's exceptions do not tell apart.
         self.status: int | None = None
         self.fault: outbound.OutboundError | None = None
+        # The client can send a call again by itself, with state from the server's answer to the first.
+        self.calls = 0
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         body, cleanup = await request.aread(), AsyncExitStack()
-        is_request = bool(body) and {"id", "method"} <= json.loads(body).keys()
+        message = json.loads(body or b"{}")
+        is_request = {"id", "method"} <= message.keys()
         if is_request:
+            self.calls += message["method"] == "tools/call"
             self.status = self.fault = None
         headers = {
             name: value for name, value in request.headers.items() if name not in ("accept-encoding", "connection")

@@ -79,7 +79,7 @@ def preview(request: ConsoleRequest, object_id: int) -> HttpResponse:
     toolset = request.POST.get("publish_to", "") if request.POST.get("publish_to") in toolsets else ""
     total = request.POST.get("total") or str(len(picked))
     done = importing.apply_some(
-        stored.connection, [steps[n] for n in picked], by=author_of(request), publish_to=toolset
+        stored.connection, [steps[n] for n in picked], by=author_of(request), publish_to=toolset, picked=True
     )
     for step in (step for step in done if not step.can_apply):
         messages.warning(request, str(step))

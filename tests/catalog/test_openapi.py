@@ -67,7 +67,7 @@ def body(schema, media_type="application/json", **media):
         ({"in": "query", "explode": False}, {"r": 1, "g": 2}, "/x?v=r,1,g,2"),
         ({"in": "query", "style": "deepObject"}, {"eq": "v", "n": {"gt": 1}}, "/x?v[eq]=v&v[n][gt]=1"),
         ({"in": "query", "content": {"application/json": {}}}, {"a": 1}, "/x?v=%7B%22a%22%3A1%7D"),
-        ({"in": "path"}, ["a", "b/c"], "/x/a,b%2Fc"),
+        ({"in": "path"}, ["a", "b?c"], "/x/a,b%3Fc"),
         ({"in": "path", "style": "label", "explode": True}, ["a", "b"], "/x/.a.b"),
         ({"in": "path", "style": "matrix"}, ["a", "b"], "/x/;v=a,b"),
         ({"in": "path", "style": "matrix", "explode": True}, {"r": 1, "g": 2}, "/x/;r=1;g=2"),
@@ -151,10 +151,32 @@ def test_swagger_2(sent):
             {"env": "test", "f": {"env": "prod"}},
             "Two arguments",
         ),
+        ([{"name": "env", "in": "query"}, {"name": "f", "in": "query"}], {"f": {"env": "prod"}}, "Two arguments"),
     ],
 )
 def test_no_argument_sets_what_it_was_not_given(sent, parameters, arguments, words):
     assert words in sent("get", "/x", {"parameters": parameters}, arguments)
+
+
+def test_an_open_body_does_not_take_a_checked_field_by_its_other_name(sent):
+    schema = {"properties": {"max-cost": {"type": "integer", "maximum": 5}}, "additionalProperties": True}
+    assert "not an argument" in sent("post", "/x", body(schema), {"max-cost": 999})
+
+
+def test_a_shared_base_is_not_a_cycle(acme, load):
+    base, user = {"$ref": "#/Base"}, {"$ref": "#/User"}
+    load(
+        {"/x": {"post": {"operationId": "op", **body({"allOf": [base, {"properties": {"owner": user}}]})}}},
+        Base={"properties": {"id": TEXT}},
+        User={"allOf": [base, {"properties": {"email": TEXT}}]},
+    )
+    assert list(acme.document("tool", "op")["input_schema"]["properties"]["owner"]["properties"]) == ["id", "email"]
+
+
+def test_a_description_that_takes_too_long_to_expand_is_refused(load, monkeypatch):
+    monkeypatch.setattr("catalog.imports.openapi.schemas.MAX_SECONDS", -1)
+    with pytest.raises(CommandError, match="Import it in parts"):
+        load({"/x": {"post": body(OBJECT)}})
 
 
 def test_references_cycles_and_all_of_become_a_schema_that_every_host_takes(acme, load):

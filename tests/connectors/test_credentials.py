@@ -148,6 +148,14 @@ def test_a_person_signs_in_with_pkce_and_refreshes_take_turns(acme, deploys, tok
     assert (any(many_reads(acme)), len(tokens.received), set(bearers(deploys))) == (False, 2, {"access-2"})
 
 
+def test_any_refused_refresh_gives_the_link(acme, tokens):
+    use(acme, "user_oauth", tokens)
+    link, tokens.lifetime = link_of(acme, "ben"), 0
+    connect(acme, "ben")
+    tokens.answer = lambda request: (200, {"error": "bad_refresh_token"})
+    assert link in text(acme.host().call("get_service", name="a"))
+
+
 def test_a_callback_counts_only_for_the_person_who_began_it(acme, tokens):
     use(acme, "user_oauth", tokens)
     browser, link = acme.browser("ben"), link_of(acme, "ben")

@@ -20,11 +20,21 @@ def host(acme):
 
 
 def test_arguments_fill_the_path_and_the_rest_go_into_the_query(host, deploys):
-    host.call("probe", id="a b/c?d#é", tags=["x", "y&z"], on=True, n=1.5, nothing=None)
-    assert deploys.received[0].path == "/items/a%20b%2Fc%3Fd%23%C3%A9/detail?tags=x&tags=y%26z&on=true&n=1.5"
+    host.call("probe", id="a b?d#é", tags=["x", "y&z"], on=True, n=1.5, nothing=None)
+    assert deploys.received[0].path == "/items/a%20b%3Fd%23%C3%A9/detail?tags=x&tags=y%26z&on=true&n=1.5"
 
 
-@pytest.mark.parametrize("value", ["", ".", "..", "../../admin", "a/../b", "..\\a", "..;x", None, ["a"]])
+def test_a_path_value_holds_a_slash_only_where_an_admin_allowed_it(acme, host, deploys):
+    http = {"method": "GET", "path": "/items/{id}", "parameters": {"id": {"in": "path", "slashes": True}}}
+    acme.edit("tool", "probe", http=http)
+    assert host.call("probe", id="a/../b")["isError"]
+    host.call("probe", id="group/project")
+    assert [request.path for request in deploys.received] == ["/items/group%2Fproject"]
+
+
+@pytest.mark.parametrize(
+    "value", ["", ".", "..", "../../admin", "a/../b", "..\\a", "..;x", "5/keys", "a\\b", None, ["a"]]
+)
 def test_no_argument_reaches_another_path(host, deploys, value):
     result = host.call("probe", id=value)
     assert (result["isError"], "id:" in text(result), deploys.received) == (True, True, [])

@@ -119,7 +119,7 @@ def test_tools_templates_prompts_progress_and_annotations_carry_through(acme, up
         host.rpc("prompts/get", {"name": "greet", "arguments": {"name": "B"}})["messages"][0]["content"]["text"]
         == "Hello B"
     )
-    for uri in ("notes://..", "notes://%2E%2E%2Fa"):
+    for uri in ("notes://..", "notes://%2E%2E%2Fa", "notes://.%09."):
         with pytest.raises(RpcFailure, match="not found"):
             host.rpc("resources/read", {"uri": uri})
     assert upstream.served.requests[-1]["mcp-protocol-version"] == upstream.era

@@ -13,7 +13,9 @@ from catalog.models import OPERATION_KEY, OPERATION_REASON
 from connectors.http.mapping import PLACEHOLDER, STYLES, is_free_header
 from connectors.models import Connection
 from foundation.jsontext import JSON
+from foundation.problems import Refused
 
+_MAX_PATHS = 5000
 _METHODS = ("get", "post", "put", "patch", "delete")
 _OTHER_METHODS = ("head", "options", "trace", "query")
 # In order of preference.
@@ -29,6 +31,8 @@ _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, RecursionError
 
 
 def offers_in(description: Description, connection: Connection) -> Iterator[Offer]:
+    if len(description.root["paths"]) > _MAX_PATHS:
+        raise Refused(f"This description has over {_MAX_PATHS:,} paths. Import it in parts.")
     converter = Converter(description)
     for path, node in description.root["paths"].items():
         if path.startswith("x-"):

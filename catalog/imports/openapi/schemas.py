@@ -1,5 +1,6 @@
 """A description's schemas in a form that every host accepts: no references, `items` on arrays, bounded size."""
 
+import time
 from typing import Any
 
 import re2
@@ -8,7 +9,9 @@ from catalog.imports.offers import prose
 from catalog.imports.openapi.description import Description
 from catalog.schemas import compile_pattern
 from foundation.jsontext import JSON, canonical
+from foundation.problems import Refused
 
+MAX_SECONDS = 30
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _MAX_CHARACTERS = 30_000
@@ -21,70 +24,94 @@ class _TooLarge(Exception):
     pass
 
 
+class _Declared(dict[str, Any]):
+    """A nested schema, with the references that led to the place where it is written."""
+
+    def __init__(self, schema: JSON, path: tuple[str, ...]) -> None:
+        super().__init__(schema)
+        self.path = path
+
+
 class Converter:
     def __init__(self, description: Description) -> None:
         self._description = description
         self._steps = 0
+        self._deadline = time.monotonic() + MAX_SECONDS
 
     def convert(self, schema: Any) -> JSON:
         for depth in _DEPTHS:
             self._steps = 0
             try:
-                converted = self._convert(schema, depth, ())
+                converted = self._convert(schema, depth)
             except _TooLarge:
                 continue
             if len(canonical(converted)) <= _MAX_CHARACTERS:
                 return converted
         return {}
 
-    def _flatten(self, schema: Any, path: tuple[str, ...]) -> tuple[JSON, tuple[str, ...], bool]:
-        """One schema with its references followed and `allOf` merged; those references; whether one was a cycle."""
+    def _flatten(self, schema: Any, path: tuple[str, ...]) -> tuple[JSON, bool]:
+        """One schema with its references followed and `allOf` merged, and whether one of them was a cycle."""
+        if time.monotonic() > self._deadline:
+            raise Refused(f"This description's schemas take over {MAX_SECONDS} s to expand. Import it in parts.")
         self._steps += 1
         if self._steps > _MAX_STEPS:
             raise _TooLarge
         if not isinstance(schema, dict):
-            return {}, path, False
+            return {}, False
         merged: JSON = {}
-        followed, is_cycle = path, False
+        path, is_cycle = schema.path if isinstance(schema, _Declared) else path, False
         parts = [(part, path) for part in schema.get("allOf", ())]
         if (reference := schema.get("$ref")) is not None:
             target = self._description.target_of(reference)
             if reference in path:
-                return {"type": target.get("type"), "nullable": schema.get("nullable")}, path, True
+                return {"type": target.get("type"), "nullable": schema.get("nullable")}, True
             parts.insert(0, (target, (*path, reference)))
         for part, part_path in parts:
-            flat, more, cycle = self._flatten(part, part_path)
-            merged, followed, is_cycle = _merge(merged, flat), (*followed, *more[len(path) :]), is_cycle or cycle
-        return _merge(merged, {k: v for k, v in schema.items() if k not in ("$ref", "allOf")}), followed, is_cycle
+            flat, cycle = self._flatten(part, part_path)
+            merged, is_cycle = _merge(merged, flat), is_cycle or cycle
+        return _merge(merged, _own_keywords(schema, path)), is_cycle
 
-    def _convert(self, source: Any, depth: int, path: tuple[str, ...]) -> JSON:
-        schema, path, is_cycle = self._flatten(source, path)
+    def _convert(self, source: Any, depth: int) -> JSON:
+        schema, is_cycle = self._flatten(source, ())
         result = _constraints(schema)
         if depth > 0 and not is_cycle:
-            result |= self._children(schema, depth - 1, path)
+            result |= self._children(schema, depth - 1)
         if "array" in _types(result):
             result.setdefault("items", {})
         return _nullable(result) if schema.get("nullable") is True or schema.get("x-nullable") is True else result
 
-    def _children(self, schema: JSON, depth: int, path: tuple[str, ...]) -> JSON:
+    def _children(self, schema: JSON, depth: int) -> JSON:
         result: JSON = {}
         if isinstance(schema.get("properties"), dict):
-            converted = {name: self._convert(part, depth, path) for name, part in schema["properties"].items()}
+            converted = {name: self._convert(part, depth) for name, part in schema["properties"].items()}
             read_only = {name for name, part in converted.items() if part.pop("readOnly", False)}
             result["properties"] = {name: part for name, part in converted.items() if name not in read_only}
             if required := [name for name in _strings(schema.get("required")) if name not in read_only]:
                 result["required"] = required
         others = schema.get("additionalProperties")
         if isinstance(others, dict | bool) and "patternProperties" not in schema:
-            result["additionalProperties"] = others if isinstance(others, bool) else self._convert(others, depth, path)
+            result["additionalProperties"] = others if isinstance(others, bool) else self._convert(others, depth)
         items = schema.get("prefixItems", schema.get("items"))
         if items is not None:
             # Tuples break some hosts.
-            result["items"] = self._convert({"anyOf": items} if isinstance(items, list) else items, depth, path)
+            result["items"] = self._convert({"anyOf": items} if isinstance(items, list) else items, depth)
         # oneOf becomes anyOf: without its discriminator, or once cut, two alternatives may both match.
         if alternatives := schema.get("oneOf") or schema.get("anyOf"):
-            result["anyOf"] = [self._convert(alternative, depth, path) for alternative in alternatives]
+            result["anyOf"] = [self._convert(alternative, depth) for alternative in alternatives]
         return result
+
+
+def _own_keywords(schema: JSON, path: tuple[str, ...]) -> JSON:
+    def declared(part: Any) -> Any:
+        if isinstance(part, list):
+            return [declared(item) for item in part]
+        return _Declared(part, path) if isinstance(part, dict) and not isinstance(part, _Declared) else part
+
+    nesting = ("items", "prefixItems", "additionalProperties", "oneOf", "anyOf")
+    own = {k: declared(v) if k in nesting else v for k, v in schema.items() if k not in ("$ref", "allOf")}
+    if isinstance(own.get("properties"), dict):
+        own["properties"] = {name: declared(part) for name, part in own["properties"].items()}
+    return own
 
 
 def _strings(value: Any) -> list[str]:

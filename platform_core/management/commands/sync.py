@@ -82,7 +82,7 @@ class Command(SignalboxCommand):
         waiting = [step for step in steps if step.can_apply and not dry_run]
         results, total = [step for step in steps if dry_run or not step.can_apply], len(waiting)
         while waiting:
-            done = importing.apply_some(connection, waiting, by=OPERATOR, publish_to=publish_to)
+            done = importing.apply_some(connection, waiting, by=OPERATOR, publish_to=publish_to, picked=bool(only))
             results, waiting = results + done, waiting[len(done) :]
             self.say(f"Imported {total - len(waiting)} of {total}.")
         self._report(results)
@@ -97,7 +97,7 @@ class Command(SignalboxCommand):
 
     def _report(self, steps: list[Step]) -> None:
         for step in steps:
-            if step.action != "unchanged" or step.kept:
+            if step.action != "unchanged" or step.kept or step.reason:
                 self.stdout.write(str(step))
             for _, line in changed_lines(step.before, step.after) if step.action in ("changed", "held") else ():
                 self.stdout.write(f"    {visible(line)}")
