@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint bench lock
+.PHONY: demo install test conformance lint bench lock
 
 demo: .venv/.runtime
 	@SIGNALBOX_HOME="$${SIGNALBOX_HOME:-.signalbox}" $(BIN)/signalbox demo $(if $(PORT),--port $(PORT))
@@ -10,6 +10,9 @@ install: .venv/.everything
 
 test: install $(if $(shell command -v npm),tests/node/node_modules)
 	$(BIN)/pytest $(ARGS)
+
+conformance: install tests/node/node_modules
+	$(BIN)/pytest --quiet --capture=no tests/conformance/suite.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -42,6 +42,12 @@ class _Presented:
     endpoint: Endpoint
 
 
+def endpoint_of(token: str) -> Endpoint | None:
+    """The MCP endpoint that a token was made for, whether or not it is still good."""
+    paths = AccessToken.objects.filter(token_checksum=checksum(token)).values_list("authorization__endpoint", flat=True)
+    return Endpoint.at(paths.first() or "")
+
+
 def authenticate(header: str | None, endpoint: Endpoint) -> Principal:
     return _unwrap(_look_up([_presented(header, endpoint)])[0])
 

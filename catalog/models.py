@@ -8,6 +8,9 @@ from tenants.scoping import TenantModel
 OPERATION_KEY = "operation_key"
 OPERATION_REASON = "operation_reason"
 OPERATION_STATUS = "operation_status"
+SEARCH_TOOLS = "search_tools"
+CALL_TOOL = "call_tool"
+BUILT_IN_TOOLS = (OPERATION_STATUS, SEARCH_TOOLS, CALL_TOOL)
 
 
 class Runbook(Versioned):
@@ -18,6 +21,8 @@ class Runbook(Versioned):
     description = models.TextField(blank=True)
     mime_type = models.CharField(max_length=200, blank=True)
     text = models.TextField(blank=True)
+    base64 = models.BooleanField(default=False)
+    suggest = JSONTextField(default=dict)
     connection = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="runbooks")
 
     class Meta(Versioned.Meta):
@@ -29,7 +34,7 @@ class Runbook(Versioned):
 
     @property
     def is_template(self) -> bool:
-        return self.connection_id is not None and "{" in self.uri
+        return "{" in self.uri
 
 
 class Tool(Named):
@@ -41,6 +46,7 @@ class Tool(Named):
     description = models.TextField(blank=True)
     kind = models.CharField(max_length=5, choices=Kind, default=Kind.WRITE)
     long_running = models.BooleanField(default=False)
+    requires_task = models.BooleanField(default=False)
 
     # Where it runs: a request or an upstream tool on a connection, or a Python function.
     connection = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="tools")
@@ -49,7 +55,10 @@ class Tool(Named):
     annotations = JSONTextField(default=dict)
     python = models.CharField(max_length=200, blank=True)
     input_schema = JSONTextField(null=True)
+    output_schema = JSONTextField(null=True)
     sensitive = JSONTextField(default=list)
+    ask = JSONTextField(default=dict)
+    relay = JSONTextField(default=list)
 
     # How it is governed.
     rules = JSONTextField(default=list)
@@ -65,6 +74,9 @@ class Prompt(Named):
     description = models.TextField(blank=True)
     arguments = JSONTextField(default=list)
     template = models.TextField(blank=True)
+    messages = JSONTextField(default=list)
+    ask = JSONTextField(default=dict)
+    suggest = JSONTextField(default=dict)
     connection = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="prompts")
     mcp = models.CharField(max_length=200, blank=True)
 
@@ -74,6 +86,7 @@ class Toolset(Named):
 
     description = models.TextField(blank=True)
     everyone = models.BooleanField(default=False)
+    search = models.BooleanField(default=False)
     groups = models.ManyToManyField(Group, related_name="toolsets")
     tools = models.ManyToManyField(Tool, related_name="toolsets")
     runbooks = models.ManyToManyField(Runbook, related_name="toolsets")

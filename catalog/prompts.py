@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from catalog.asking import asked_names
 from catalog.models import Prompt
 from catalog.templating import Template
 from foundation.jsontext import JSON
@@ -15,7 +16,13 @@ class CompiledPrompt:
     @cached_property
     def listing(self) -> JSON:
         optional = {key: getattr(self.row, key) for key in ("title", "description") if getattr(self.row, key)}
-        return {"name": self.row.name, **optional, "arguments": [{"required": False} | a for a in self.row.arguments]}
+        asked = asked_names(self.row.ask)
+        arguments = [a | {"required": a.get("required", False) and a["name"] not in asked} for a in self.row.arguments]
+        return {"name": self.row.name, **optional, "arguments": arguments}
+
+    @property
+    def properties(self) -> JSON:
+        return {argument["name"]: {"type": "string"} for argument in self.row.arguments}
 
     def known_arguments(self, arguments: JSON) -> JSON:
         declared = {argument["name"]: argument.get("required", False) for argument in self.row.arguments}
@@ -24,8 +31,10 @@ class CompiledPrompt:
         return {name: value for name, value in arguments.items() if name in declared}
 
     def messages(self, arguments: JSON) -> list[JSON]:
-        return [{"role": "user", "content": {"type": "text", "text": self._template.render(arguments)}}]
+        """Each has a role, and either its text or the URI of a runbook."""
+        return [{"role": role, key: template.render(arguments)} for role, key, template in self._templates]
 
     @cached_property
-    def _template(self) -> Template:
-        return Template(self.row.template)
+    def _templates(self) -> list[tuple[str, str, Template]]:
+        messages = self.row.messages or [{"text": self.row.template}]
+        return [(m.get("role", "user"), k, Template(m[k])) for m in messages for k in ("text", "runbook") if k in m]

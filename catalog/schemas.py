@@ -145,6 +145,16 @@ def check_schema(schema: JSON) -> None:
     _check_parts(schema, specification)
 
 
+def check_header_marks(schema: JSON) -> None:
+    """Hosts drop a tool that has `x-mcp-header` where the protocol does not allow it."""
+    if '"x-mcp-header"' in canonical(schema):
+        # The SDK is slow to load, and few schemas need it.
+        from mcp.shared.inbound import find_invalid_x_mcp_header
+
+        if fault := find_invalid_x_mcp_header(schema):
+            raise Invalid.at(message=fault)
+
+
 def _check_parts(schema: JSON, specification: Specification[Any]) -> None:
     parts = list(_subschemas(schema, specification))
     if any("patternProperties" in p for p in parts) and any("unevaluatedProperties" in p for p in parts):

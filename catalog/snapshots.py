@@ -28,6 +28,8 @@ class Exposure:
     tools: dict[str, CompiledTool]
     runbooks: dict[str, Runbook]
     prompts: dict[str, CompiledPrompt]
+    # Tools that are found by searching, and are left out of the list. They can be called all the same.
+    unlisted: frozenset[str]
 
     def runbook_at(self, uri: str) -> Runbook | None:
         exact = self.runbooks.get(uri)
@@ -76,13 +78,15 @@ class Catalog:
         names = tuple(name for name in self.toolsets_for(actor) if toolset in ("", name))
         if names not in self._exposures:
 
-            def keys(section: str) -> list[str]:
-                return sorted({key for name in names for key in self.toolsets[name].get(section, ())})
+            def keys(section: str, among: Iterable[str] = names) -> list[str]:
+                return sorted({key for name in among for key in self.toolsets[name].get(section, ())})
 
+            listed = keys("tools", [name for name in names if not self.toolsets[name].get("search")])
             self._exposures[names] = Exposure(
                 {key: self.tools[key] for key in keys("tools") if key in self.tools},
                 {key: self.runbooks[key] for key in keys("runbooks")},
                 {key: self.prompts[key] for key in keys("prompts")},
+                frozenset(keys("tools")).difference(listed),
             )
         return self._exposures[names]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from django.core.exceptions import ValidationError as DjangoValidationError
 from django.core.validators import validate_email
@@ -115,3 +115,6 @@ WebUrl = Annotated[str, Field(max_length=2000), AfterValidator(_web_url)]
 Uri = Annotated[
     str, Field(max_length=255), shaped(r"[a-zA-Z][a-zA-Z0-9+.-]*:[!-~]+", "write a URI, as in runbook://name")
 ]
+# The deprecated client features that a source may be allowed to use.
+Relay = list[Literal["logging", "roots", "sampling"]]
+Suggestions = dict[Line, Annotated[list[Line], Field(max_length=1000)]]

@@ -4,6 +4,7 @@ import re
 from functools import cached_property
 from typing import Any
 
+from catalog.asking import asked_names
 from catalog.models import OPERATION_KEY, OPERATION_REASON, Tool
 from catalog.rules import Policy
 from catalog.schemas import Validator
@@ -80,6 +81,15 @@ class CompiledTool:
         """Whether a call gets a durable record, and a status that can be asked for."""
         return self.is_write or self.row.long_running
 
+    @property
+    def relays(self) -> list[str]:
+        """An operation outlives the request that began it, so there is no host to relay to."""
+        return [] if self.is_operation else list((self.row.connection or self.row).relay)
+
+    @cached_property
+    def output_validator(self) -> Validator | None:
+        return Validator(self.row.output_schema) if self.row.output_schema else None
+
     @cached_property
     def connector(self) -> Connector:
         if self.function:
@@ -89,7 +99,7 @@ class CompiledTool:
             # The SDK takes most of a second to import, which commands that call no tool should not pay.
             from connectors.mcp.connector import McpConnector
 
-            return McpConnector(self.row.connection, self.row.mcp)
+            return McpConnector(self.row.connection, self.row.mcp, self.input_schema)
         return HttpConnector(self.row.connection, HttpMapping.model_validate(self.row.http))
 
     @cached_property
@@ -123,6 +133,8 @@ class CompiledTool:
     @cached_property
     def listing(self) -> JSON:
         schema = self.input_schema
+        if asked := asked_names(self.row.ask):
+            schema = schema | {"required": [name for name in schema.get("required", ()) if name not in asked]}
         if self.is_write:
             schema = schema | {
                 "properties": schema.get("properties", {}) | self.added_schema["properties"],
@@ -133,7 +145,9 @@ class CompiledTool:
         hints = {"destructiveHint": self.is_write, **self.row.annotations, **ours}
         description = self.row.description or (self.function.description if self.function else "")
         title = {"title": self.row.title} if self.row.title else {}
-        return {"name": self.name, **title, "description": description, "inputSchema": schema, "annotations": hints}
+        output = {"outputSchema": self.row.output_schema} if self.row.output_schema and not self.is_operation else {}
+        listing = {"name": self.name, **title, "description": description, "inputSchema": schema}
+        return listing | output | {"annotations": hints}
 
     def own_arguments(self, arguments: JSON) -> JSON:
         return {name: value for name, value in arguments.items() if name not in self.added_schema["properties"]}

@@ -1,8 +1,9 @@
 """The public API for Python tools. It is all that a domain app should import from Signalbox."""
 
-from connectors.python.context import Context, Image, Stale, ToolError
+from connectors.python.content import Audio, Image, Link, Resource
+from connectors.python.context import Context, Stale, ToolError
 from connectors.python.registry import tool
 from foundation.scope import tenant_scope
 from tenants.scoping import TenantModel
 
-__all__ = ["Context", "Image", "Stale", "TenantModel", "ToolError", "tenant_scope", "tool"]
+__all__ = ["Audio", "Context", "Image", "Link", "Resource", "Stale", "TenantModel", "ToolError", "tenant_scope", "tool"]

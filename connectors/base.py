@@ -40,6 +40,13 @@ class Invocation:
     # The modes of elicitation that can reach the caller, and for an operation, a way to wait for an answer.
     ask_modes: tuple[str, ...] = ()
     ask: Callable[[str, JSON], Awaitable[JSON]] | None = None
+    # Of logging, roots and sampling: those that an admin allowed this source, and those that the host declared.
+    relays: Collection[str] = ()
+    declared: Collection[str] = ()
+    log: Callable[[str, Any], None] = lambda level, data: None
+
+    def can_relay(self, feature: str) -> bool:
+        return feature in self.relays and feature in self.declared
 
     @property
     def is_write(self) -> bool:

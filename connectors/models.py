@@ -40,6 +40,7 @@ class Connection(Credentialed):
     timeout = models.CharField(max_length=20)
     auth = JSONTextField(null=True)
     honours_idempotency_key = models.BooleanField("honours Idempotency-Key", default=False)
+    relay = JSONTextField(default=list)
 
     @property
     def seconds(self) -> float:

@@ -1,7 +1,7 @@
 """A request on its way through the pipeline."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,10 @@ LONGEST_WAIT = 45.0
 
 class NotFound(Refused):
     """It does not exist, or it is not for this caller. The two look the same."""
+
+
+class TaskRequired(Refused):
+    """The tool runs only for a caller that can be handed a task."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,14 @@ class Call:
     # The modes of elicitation that the caller declared.
     ask_modes: tuple[str, ...] = ()
     report: Callable[[Progress], None] = lambda progress: None
+    # Which of logging, roots and sampling the caller declared, and where log messages go.
+    declared: tuple[str, ...] = ()
+    log: Callable[[str, Any], None] = lambda level, data: None
     started: float = field(default_factory=time.perf_counter)
 
-    def invocation(self, arguments: JSON) -> Invocation:
+    def invocation(self, arguments: JSON, relays: Collection[str] = ()) -> Invocation:
         asking: JSON = {"answers": self.answers, "ask_modes": self.ask_modes}
+        asking |= {"relays": relays, "declared": self.declared, "log": self.log}
         return Invocation(self.principal.actor, arguments, self.traceparent, report=self.report, **asking)
 
     def entry(self, action: str, outcome: str, *, target: str = "", operation: str = "", **data: Any) -> Entry:

@@ -8,22 +8,22 @@ from dataclasses import replace
 from typing import Any
 
 from audit import log
-from catalog.models import OPERATION_KEY, OPERATION_STATUS
+from catalog.models import OPERATION_KEY, OPERATION_STATUS, SEARCH_TOOLS
 from catalog.rules import Verdict
 from catalog.snapshots import Catalog, Exposure, catalog_for_async
 from catalog.tools import CompiledTool
 from connectors.base import Outcome
 from foundation.jsontext import JSON
 from foundation.problems import Refused
-from foundation.text import MASK, shorten
+from foundation.text import MASK, scrub, shorten
 from foundation.threads import in_background, in_database
-from gateway import accounts, actions, lifecycle, limits, requests, standing, status_tool
+from gateway import accounts, actions, lifecycle, limits, requests, search_tools, standing, status_tool
 from gateway.binding import Clearance, arguments_mac
-from gateway.calls import LONGEST_WAIT, Call, NotFound, Questions
+from gateway.calls import LONGEST_WAIT, Call, NotFound, Questions, TaskRequired
 from gateway.execution import Run
 from gateway.models import Operation
-from gateway.questions import LINK
-from gateway.results import error_result, read_result
+from gateway.questions import LINK, with_asked_arguments
+from gateway.results import as_promised, error_result, read_result
 from gateway.standing import Standing
 from tenants.actors import Principal
 
@@ -41,7 +41,9 @@ async def exposure_for(principal: Principal) -> tuple[Catalog, Exposure]:
 
 
 def tool_listings(exposure: Exposure) -> list[JSON]:
-    listings = [tool.listing for tool in exposure.tools.values()]
+    listings = [tool.listing for tool in exposure.tools.values() if tool.name not in exposure.unlisted]
+    if exposure.unlisted:
+        listings += search_tools.LISTINGS
     if any(tool.is_operation for tool in exposure.tools.values()):
         listings.append(status_tool.LISTING)
     return sorted(listings, key=lambda listing: listing["name"])
@@ -53,7 +55,18 @@ async def call_tool(call: Call) -> JSON | Standing | Questions:
     await limits.admit(call, catalog.tenant)
     if call.name == OPERATION_STATUS:
         return await status_tool.call_status_tool(call)
+    if call.name == SEARCH_TOOLS and exposure.unlisted:
+        return await search_tools.search(call, exposure)
     tool = await _exposed_tool(call, exposure)
+    if tool.row.requires_task and not call.takes_task:
+        await log.record_async(_entry(call, tool, "invalid", detail="The host does not take tasks."))
+        raise TaskRequired(f"{tool.name} runs only as a task, which this host cannot follow. Nothing was done.")
+    if isinstance(
+        filled := with_asked_arguments(call, tool.row.ask, tool.input_schema.get("properties", {})), Questions
+    ):
+        await log.record_async(_entry(call, tool, "asking"))
+        return filled
+    call = filled
     clearance, reader = Clearance(call.principal.actor, catalog, tool), catalog.version_reader(tool)
     connections = (tool.row.connection, reader.row.connection if reader else None)
     try:
@@ -130,12 +143,15 @@ async def _read(call: Call, tool: CompiledTool, verdict: Verdict) -> JSON | Ques
     if verdict.rule.then != "allow":
         await log.record_async(_entry(call, tool, "denied", detail=verdict.refusal, **facts))
         return error_result(verdict.refusal)
-    invocation = call.invocation(call.arguments)
+    secrets = tool.secrets_in(call.arguments)
+    masking = replace(call, log=lambda level, data: call.log(level, scrub(data, secrets)))
     try:
-        reply = (await tool.connector.call(invocation)).without(tool.secrets_in(call.arguments))
+        reply = (await tool.connector.call(masking.invocation(call.arguments, tool.relays))).without(secrets)
     except (asyncio.CancelledError, Exception) as error:
         await log.record_async(_entry(call, tool, "failed" if isinstance(error, Exception) else "cancelled", **facts))
         raise
+    if tool.output_validator and reply.outcome == Outcome.SUCCEEDED:
+        reply = as_promised(reply, tool.output_validator)
     outcome = reply.outcome if reply.outcome in (Outcome.SUCCEEDED, Outcome.ASKING) else Outcome.FAILED
     await log.record_async(_entry(call, tool, outcome.value, detail=reply.reason, **facts))
     return Questions(reply.questions) if outcome == Outcome.ASKING else read_result(reply)

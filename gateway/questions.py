@@ -1,12 +1,15 @@
 """What the requester is asked, and which of their answers count."""
 
+from dataclasses import replace
 from typing import Any
 
+from catalog.asking import forms_for
 from catalog.schemas import Validator, check_schema
 from catalog.tools import MAX_REASON_LENGTH
 from foundation.jsontext import JSON
 from foundation.problems import Invalid
 from foundation.text import shorten
+from gateway.calls import Call, Questions
 from gateway.models import Operation
 
 CONFIRMATION = "confirmation"
@@ -32,6 +35,20 @@ def confirmation_form(operation: Operation) -> JSON:
 def link_to_page(operation: Operation) -> JSON:
     message = shorten(f"Signalbox needs something from you before this goes on: {operation.effect}", 2000)
     return {LINK: {"method": "elicitation/create", "params": {"mode": "url", "message": message, "url": operation.url}}}
+
+
+def with_asked_arguments(call: Call, asks: JSON, properties: JSON) -> Call | Questions:
+    """The call with what the user filled in. Where they decline or cannot be asked, the arguments stay missing."""
+    forms = forms_for(asks, properties, call.arguments) if "form" in call.ask_modes else {}
+    if unanswered := {key: form for key, form in forms.items() if key not in call.answers}:
+        return Questions(unanswered)
+    filled = {
+        name: call.answers[key]["content"][name]
+        for key, form in forms.items()
+        for name in form["params"]["requestedSchema"]["required"]
+        if call.answers[key]["action"] == "accept" and name in call.answers[key]["content"]
+    }
+    return replace(call, arguments=call.arguments | filled) if filled else call
 
 
 def usable_answers(questions: JSON, responses: JSON) -> JSON:

@@ -1,9 +1,13 @@
 """Runbooks and prompts go through the same exposure, limits and audit as tools."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from audit import log
-from connectors.base import Invocation, Outcome, Reply
+from catalog.snapshots import Exposure
+from catalog.templating import Template
+from catalog.uris import uri_template
+from connectors.base import Invocation, Outcome, Reply, text_block
 from connectors.models import Connection
 from foundation.jsontext import JSON
 from foundation.problems import Refused
@@ -11,6 +15,7 @@ from foundation.text import shorten
 from gateway import accounts, limits
 from gateway.calls import Call, NotFound, Questions
 from gateway.pipeline import exposure_for
+from gateway.questions import with_asked_arguments
 
 MARKDOWN = "text/markdown"
 
@@ -22,6 +27,10 @@ class Unavailable(Refused):
 async def read_runbook(call: Call) -> JSON | Questions:
     catalog, exposure = await exposure_for(call.principal)
     await limits.admit(call, catalog.tenant)
+    return await _read(call, exposure)
+
+
+async def _read(call: Call, exposure: Exposure) -> JSON | Questions:
     runbook = exposure.runbook_at(call.name)
     if runbook is None:
         await log.record_async(call.entry("runbook.read", "not_found"))
@@ -32,8 +41,12 @@ async def read_runbook(call: Call) -> JSON | Questions:
         return await _from_upstream(
             call, "runbook.read", runbook.connection, read_resource, call.name, {"version": runbook.version}
         )
+    text = runbook.text
+    if runbook.is_template:
+        text = Template(text).render(uri_template(runbook.uri).match(call.name))
     await log.record_async(call.entry("runbook.read", "succeeded", version=runbook.version))
-    return {"contents": [{"uri": runbook.uri, "mimeType": runbook.mime_type or MARKDOWN, "text": runbook.text}]}
+    body = {"blob": "".join(text.split())} if runbook.base64 else {"text": text}
+    return {"contents": [{"uri": call.name, "mimeType": runbook.mime_type or MARKDOWN, **body}]}
 
 
 async def get_prompt(call: Call) -> JSON | Questions:
@@ -43,19 +56,46 @@ async def get_prompt(call: Call) -> JSON | Questions:
     if prompt is None:
         await log.record_async(call.entry("prompt.read", "not_found"))
         raise NotFound(f"Unknown prompt: {shorten(call.name, 100)}")
-    row, facts = prompt.row, {"version": prompt.row.version, "arguments": sorted(call.arguments)}
+    row = prompt.row
+    if isinstance(filled := with_asked_arguments(call, row.ask, prompt.properties), Questions):
+        await log.record_async(call.entry("prompt.read", "asking", version=row.version))
+        return filled
+    facts: JSON = {"version": row.version, "arguments": sorted(filled.arguments)}
     try:
-        arguments = prompt.known_arguments(call.arguments)
-        messages = [] if row.connection else prompt.messages(arguments)
+        arguments = prompt.known_arguments(filled.arguments)
+        messages = [] if row.connection else await _with_content(call, exposure, prompt.messages(arguments))
     except Refused as refusal:
-        await log.record_async(call.entry("prompt.read", "invalid", detail=str(refusal), **facts))  # type: ignore[arg-type]
+        await log.record_async(call.entry("prompt.read", "invalid", detail=str(refusal), **facts))
         raise
+    if isinstance(messages, Questions):
+        return messages
     if row.connection:
         from connectors.mcp.connector import get_prompt as get_upstream_prompt
 
         return await _from_upstream(call, "prompt.read", row.connection, get_upstream_prompt, row.mcp, facts, arguments)
-    await log.record_async(call.entry("prompt.read", "succeeded", **facts))  # type: ignore[arg-type]
+    await log.record_async(call.entry("prompt.read", "succeeded", **facts))
     return {"messages": messages} | ({"description": row.description} if row.description else {})
+
+
+async def _with_content(call: Call, exposure: Exposure, messages: list[JSON]) -> list[JSON] | Questions:
+    """An embedded runbook is read as the caller, so a prompt shows nobody more than they could read themselves."""
+    filled = []
+    for message in messages:
+        if "text" in message:
+            blocks = [text_block(message["text"])]
+        elif isinstance(read := await _read(replace(call, name=message["runbook"]), exposure), Questions):
+            return read
+        else:
+            blocks = [_embedded(part) for part in read["contents"]]
+        filled += [{"role": message["role"], "content": block} for block in blocks]
+    return filled
+
+
+def _embedded(part: JSON) -> JSON:
+    medium = part.get("mimeType", "").partition("/")[0]
+    if "blob" in part and medium in ("image", "audio"):
+        return {"type": medium, "data": part["blob"], "mimeType": part["mimeType"]}
+    return {"type": "resource", "resource": part}
 
 
 async def _from_upstream(
@@ -69,7 +109,7 @@ async def _from_upstream(
 ) -> JSON | Questions:
     if link := await accounts.link_if_needed(call, action, [connection]):
         return link
-    reply = await fetch(connection, name, call.invocation(arguments or {}))
+    reply = await fetch(connection, name, call.invocation(arguments or {}, connection.relay))
     outcome = reply.outcome if reply.outcome in (Outcome.SUCCEEDED, Outcome.ASKING) else Outcome.FAILED
     await log.record_async(call.entry(action, outcome.value, detail=reply.reason, **facts))
     if outcome == Outcome.FAILED:

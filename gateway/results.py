@@ -4,6 +4,7 @@ from typing import Any
 
 from approvals.models import Approval
 from catalog.models import OPERATION_KEY, OPERATION_STATUS
+from catalog.schemas import Validator
 from connectors.base import Outcome, Reply, text_block
 from foundation.jsontext import JSON
 from gateway.models import Operation, Status
@@ -30,6 +31,14 @@ _ADVICE: dict[str, str] = {
 
 def error_result(text: str) -> JSON:
     return {"content": [text_block(text)], "isError": True}
+
+
+def as_promised(reply: Reply, output: Validator) -> Reply:
+    """A host throws away a success that does not fit the output schema. As a failure, the model still gets the text."""
+    data = _success(reply.content, reply.data).get("structuredContent")
+    if data is None or output.faults(data):
+        return Reply(Outcome.FAILED, "The result is cut, or does not fit this tool's output schema.", reply.content)
+    return reply
 
 
 def read_result(reply: Reply) -> JSON:

@@ -19,10 +19,12 @@ from foundation.threads import in_database
 from mcp_endpoint import envelope, server_requests
 from mcp_endpoint.dispatch import dispatch, unavailable
 from mcp_endpoint.exchange import MAX_BODY_BYTES, Disconnected, Exchange
-from mcp_endpoint.protocol import RpcError
+from mcp_endpoint.protocol import STANDING_STREAM, Request, RpcError
 from tenants.actors import Principal
 
 logger = logging.getLogger(__name__)
+
+MAX_BATCH = 20
 
 
 async def application(scope: Any, receive: Any, send: Any) -> None:
@@ -48,9 +50,16 @@ async def _serve(exchange: Exchange) -> None:
     request_id = None
     try:
         principal = await authenticate()
+        if exchange.method == "GET" and (stream := envelope.standing_stream(principal, exchange.headers)):
+            await exchange.body()
+            return await _answer(exchange, stream, authenticate)
         if exchange.method != "POST":
             return await exchange.respond(405, allow="POST")
-        message = await _read_message(exchange)
+        parsed = await _read_body(exchange)
+        if envelope.is_batch(parsed, exchange.headers):
+            responses = await exchange.attend(_batch(exchange, parsed, authenticate), recheck=authenticate)
+            return await exchange.respond(200 if responses else 202, responses)
+        message = envelope.checked(parsed)
         request_id = envelope.id_of(message)
         return await _handle(exchange, message, principal, authenticate)
     except RpcError as error:
@@ -81,7 +90,7 @@ def _check_host_and_origin(exchange: Exchange) -> str:
     return our_origin
 
 
-async def _read_message(exchange: Exchange) -> JSON:
+async def _read_body(exchange: Exchange) -> Any:
     if exchange.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise RpcError(INVALID_REQUEST, "The Content-Type must be application/json.", status=415)
     body = await exchange.body()
@@ -99,11 +108,39 @@ async def _handle(
         return await exchange.respond(202)
     if "id" not in message:
         return await exchange.respond(202)
-    request = replace(envelope.to_request(message, principal, exchange.headers), notify=exchange.notify)
-    if not (request.is_modern or exchange.accepts_stream):
-        # A server request can only go out on a stream.
-        request = replace(request, capabilities={})
-    response = await exchange.attend(dispatch(request), recheck=authenticate)
+    return await _answer(exchange, envelope.to_request(message, principal, exchange.headers), authenticate)
+
+
+def _attached(request: Request, exchange: Exchange) -> Request:
+    if request.method in (STANDING_STREAM, "subscriptions/listen") and not exchange.accepts_stream:
+        raise RpcError(INVALID_REQUEST, "This needs `Accept: text/event-stream`.", status=406)
+    # A server request can only go out on a stream.
+    capabilities = request.capabilities if request.is_modern or exchange.accepts_stream else {}
+    return replace(request, capabilities=capabilities, notify=exchange.notify, begin_stream=exchange.begin_stream)
+
+
+async def _batch(exchange: Exchange, batch: list[Any], authenticate: Callable[[], Awaitable[Principal]]) -> list[JSON]:
+    if not 0 < len(batch) <= MAX_BATCH:
+        raise RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages.", status=400)
+    responses = []
+    for message in [envelope.checked(item) for item in batch]:
+        principal = await authenticate()
+        try:
+            if "method" not in message:
+                await in_database(server_requests.accept_response, principal, message.get("id"), message.get("result"))
+            elif message["method"] == "initialize":
+                raise RpcError(INVALID_REQUEST, "initialize cannot be part of a batch.")
+            elif "id" in message:
+                responses.append(
+                    await dispatch(_attached(envelope.to_request(message, principal, exchange.headers), exchange))
+                )
+        except RpcError as error:
+            responses.append(error.response(envelope.id_of(message)))
+    return responses
+
+
+async def _answer(exchange: Exchange, request: Request, authenticate: Callable[[], Awaitable[Principal]]) -> None:
+    response = await exchange.attend(dispatch(_attached(request, exchange)), recheck=authenticate)
     if request.method == "initialize":
         exchange.response_headers[envelope.SESSION_HEADER] = envelope.new_session(request)
     return await exchange.respond(200, response)

@@ -15,15 +15,12 @@ from foundation.scope import tenant_scope
 from foundation.text import shorten
 from gateway.limits import Throttled
 from mcp_endpoint import server_requests
-from mcp_endpoint.methods import content, server, tasks, tools
-from mcp_endpoint.protocol import SERVER_INFO, Request, RpcError
+from mcp_endpoint.methods import content, server, subscriptions, tasks, tools
+from mcp_endpoint.protocol import SERVER_INFO, STANDING_STREAM, THROTTLED, Request, RpcError
 
 logger = logging.getLogger(__name__)
 
 Handler = Callable[[Request], Awaitable[JSON]]
-
-# JSON-RPC leaves this range to implementations.
-THROTTLED = -32000
 
 _BOTH_ERAS: dict[str, Handler] = {
     "tools/list": content.list_tools,
@@ -33,14 +30,23 @@ _BOTH_ERAS: dict[str, Handler] = {
     "resources/read": content.read_resource,
     "prompts/list": content.list_prompts,
     "prompts/get": content.get_prompt,
+    "completion/complete": content.complete,
 }
 _MODERN = _BOTH_ERAS | {
     "server/discover": server.discover,
+    "subscriptions/listen": subscriptions.listen,
     "tasks/get": tasks.get,
     "tasks/update": tasks.update,
     "tasks/cancel": tasks.cancel,
 }
-_LEGACY = _BOTH_ERAS | {"initialize": server.initialize, "ping": server.ping}
+_LEGACY = _BOTH_ERAS | {
+    "initialize": server.initialize,
+    "ping": server.ping,
+    "logging/setLevel": server.set_log_level,
+    "resources/subscribe": subscriptions.subscribe,
+    "resources/unsubscribe": subscriptions.unsubscribe,
+    STANDING_STREAM: subscriptions.listen,
+}
 
 
 def unavailable() -> RpcError:

@@ -1,6 +1,5 @@
 """Reading a JSON-RPC message, and telling which era it belongs to."""
 
-from datetime import timedelta
 from typing import Any
 
 from mcp.shared import inbound
@@ -9,20 +8,27 @@ from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 
 from foundation import jsontext
 from foundation.jsontext import JSON
-from mcp_endpoint import sealing
+from mcp_endpoint import sealing, sessions
 from mcp_endpoint.methods.server import agreed_version
-from mcp_endpoint.protocol import LEGACY_VERSIONS, Request, RpcError
+from mcp_endpoint.protocol import LEGACY_VERSIONS, STANDING_STREAM, Request, RpcError
 from tenants.actors import Principal
 
 SESSION_HEADER = "mcp-session-id"
-_SESSION_LIFETIME = timedelta(days=30)
 
 
-def parse(body: bytes) -> JSON:
+def parse(body: bytes) -> Any:
     try:
-        message = jsontext.parse(body)
+        return jsontext.parse(body)
     except ValueError as error:
         raise RpcError(PARSE_ERROR, f"The body is not valid JSON: {error}.", status=400) from None
+
+
+def is_batch(body: Any, headers: dict[str, str]) -> bool:
+    """Only 2025-03-26 has them."""
+    return isinstance(body, list) and headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER) in (None, LEGACY_VERSIONS[-1])
+
+
+def checked(message: Any) -> JSON:
     if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
         raise RpcError(INVALID_REQUEST, "The body must be one JSON-RPC 2.0 message.", status=400)
     if "method" not in message and {"result", "error"}.isdisjoint(message):
@@ -41,26 +47,38 @@ def id_of(message: JSON) -> str | int | None:
     return request_id if type(request_id) in (str, int) else None
 
 
-def to_request(message: JSON, principal: Principal, headers: dict[str, str]) -> Request:
+def to_request(message: JSON, principal: Principal, headers: dict[str, str], *, over_http: bool = True) -> Request:
     params = message.get("params") or {}
     meta, header = params.get("_meta"), headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER)
-    is_initialize = message["method"] == "initialize"
+    is_initialize, visible_headers = message["method"] == "initialize", headers if over_http else None
+    extra: JSON = {"session": headers.get(SESSION_HEADER, "")}
     if (
         (isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta)
         or message["method"] == "server/discover"
         or (header not in (None, *LEGACY_VERSIONS) and not is_initialize)
     ):
-        version, capabilities = _modern(message, headers)
+        version, capabilities = _modern(message, visible_headers)
+        extra = {"log_level": params["_meta"].get("io.modelcontextprotocol/logLevel")}
     elif is_initialize:
         version, capabilities = agreed_version(params), {}
     else:
         session = _session(headers, principal)
         version, capabilities = header or session.get("version", LEGACY_VERSIONS[-1]), session.get("capabilities", {})
-    return Request(principal, message["id"], message["method"], params, version, capabilities, headers)
+    return Request(principal, message["id"], message["method"], params, version, capabilities, visible_headers, **extra)
 
 
-def _modern(message: JSON, headers: dict[str, str]) -> tuple[str, JSON]:
-    name_param = "taskId" if message["method"].startswith("tasks/") else None
+def standing_stream(principal: Principal, headers: dict[str, str]) -> Request | None:
+    """What a GET asks for. None unless it comes from a 2025-era session."""
+    if SESSION_HEADER not in headers or headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER) not in (
+        None,
+        *LEGACY_VERSIONS,
+    ):
+        return None
+    return to_request({"id": None, "method": STANDING_STREAM}, principal, headers)
+
+
+def _modern(message: JSON, headers: dict[str, str] | None) -> tuple[str, JSON]:
+    name_param = "taskId" if message["method"] in ("tasks/get", "tasks/update", "tasks/cancel") else None
     route = inbound.classify_inbound_request(message, headers=headers, name_param=name_param)
     if isinstance(route, inbound.InboundLadderRejection):
         raise RpcError(route.code, route.message, route.data, status=400)
@@ -78,7 +96,7 @@ def new_session(request: Request) -> str:
         if isinstance(declared.get(feature), dict)
     }
     state = {"version": request.version, "capabilities": capabilities}
-    return sealing.seal(state, request.principal, "session", _SESSION_LIFETIME)
+    return sealing.seal(state, request.principal, "session", sessions.LIFETIME)
 
 
 def _session(headers: dict[str, str], principal: Principal) -> JSON:

@@ -3,15 +3,18 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import pydantic_core
 
 from foundation.jsontext import JSON
 
+T = TypeVar("T")
+
 MAX_BODY_BYTES = 1024 * 1024
-_RECHECK_SECONDS = 1
+RECHECK_SECONDS = 1
 _RECHECKS_PER_KEEP_ALIVE = 15
+_KEEP_ALIVE = b": keep-alive\n\n"
 _STREAM_HEADERS = {"content-type": "text/event-stream", "x-accel-buffering": "no"}
 
 
@@ -65,19 +68,22 @@ class Exchange:
     def notify(self, message: JSON) -> None:
         self._loop.call_soon_threadsafe(self._ahead.put_nowait, message)
 
-    async def attend(self, work: Coroutine[Any, Any, JSON], recheck: Callable[[], Awaitable[object]]) -> JSON:
+    def begin_stream(self) -> None:
+        self._ahead.put_nowait({})
+
+    async def attend(self, work: Coroutine[Any, Any, T], recheck: Callable[[], Awaitable[object]]) -> T:
         """Await the work while relaying what it sends ahead. It is cancelled if the client goes or `recheck` raises."""
         task, gone = asyncio.ensure_future(work), asyncio.ensure_future(self._receive())
         for future in (task, gone):
             future.add_done_callback(lambda _: self._ahead.put_nowait(None))
-        ticks, next_tick = 0, self._loop.time() + _RECHECK_SECONDS
+        ticks, next_tick = 0, self._loop.time() + RECHECK_SECONDS
         try:
             while True:
                 if self._loop.time() >= next_tick:
                     await recheck()
-                    ticks, next_tick = ticks + 1, self._loop.time() + _RECHECK_SECONDS
+                    ticks, next_tick = ticks + 1, self._loop.time() + RECHECK_SECONDS
                     if ticks % _RECHECKS_PER_KEEP_ALIVE == 0:
-                        await self._stream(b": keep-alive\n\n")
+                        await self._stream(_KEEP_ALIVE)
                 try:
                     async with asyncio.timeout_at(next_tick):
                         message = await self._ahead.get()
@@ -85,7 +91,7 @@ class Exchange:
                     continue
                 if message is None:
                     break
-                await self._stream(_event(message))
+                await self._stream(_event(message) if message else _KEEP_ALIVE)
             if not task.done():
                 raise Disconnected
             return task.result()
@@ -93,7 +99,7 @@ class Exchange:
             task.cancel()
             gone.cancel()
 
-    async def respond(self, status: int, message: JSON | None = None, **headers: str) -> None:
+    async def respond(self, status: int, message: JSON | list[JSON] | None = None, **headers: str) -> None:
         if self._streaming:
             return await self._send({"type": "http.response.body", "body": _event(message) if message else b""})
         body = pydantic_core.to_json(message) if message else b""
@@ -115,5 +121,5 @@ class Exchange:
         await self._send({"type": "http.response.start", "status": status, "headers": lines})
 
 
-def _event(message: JSON) -> bytes:
+def _event(message: JSON | list[JSON]) -> bytes:
     return b"event: message\ndata: " + pydantic_core.to_json(message) + b"\n\n"

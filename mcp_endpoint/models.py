@@ -2,7 +2,7 @@ import uuid
 
 from django.db import models
 
-from foundation.fields import EncryptedField
+from foundation.fields import EncryptedField, JSONTextField
 from tenants.scoping import TenantModel
 
 
@@ -16,3 +16,15 @@ class ServerRequest(TenantModel):
 
     def __str__(self) -> str:
         return str(self.id)
+
+
+class SessionSettings(TenantModel):
+    """Only for a 2025-era session that has subscribed to a resource or set a log level."""
+
+    key = models.CharField(max_length=64, unique=True)
+    uris = JSONTextField(default=list)
+    log_level = models.CharField(max_length=10, default="info")
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.key

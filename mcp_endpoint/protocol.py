@@ -16,6 +16,11 @@ from tenants.actors import Principal
 LEGACY_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
 VERSIONS = (*MODERN_PROTOCOL_VERSIONS, *LEGACY_VERSIONS)
 TASKS = "io.modelcontextprotocol/tasks"
+# JSON-RPC leaves this range to implementations.
+THROTTLED = -32000
+# What a 2025-era host's GET stream is dispatched as. No request can name it, since a method must be a string.
+STANDING_STREAM: Any = object()
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 SERVER_INFO = {"name": "signalbox", "title": "Signalbox", "version": version("signalbox-mcp")}
 
 
@@ -44,6 +49,11 @@ class Request:
     capabilities: JSON
     # None where the transport has no headers.
     headers: dict[str, str] | None = None
+    session: str = ""
+    # The lowest level of log message that the host wants, if any.
+    log_level: str | None = None
+    # Starts the response before there is anything to say.
+    begin_stream: Callable[[], None] = field(default=lambda: None)
     # Sends a message ahead of the response. It may be called from any thread.
     notify: Callable[[JSON], None] = field(default=lambda message: None)
 
@@ -63,7 +73,13 @@ class Request:
     def call(self, name: str, **fields: Any) -> Call:
         parent = self.meta.get("traceparent") or (self.headers or {}).get("traceparent")
         arguments = self.params.get("arguments") or {}
+        declared = [feature for feature in ("roots", "sampling") if isinstance(self.capabilities.get(feature), dict)]
+        fields |= {"declared": (*declared, *["logging"] * bool(self.log_level)), "log": self._log}
         return Call(self.principal, name, arguments, continue_trace(parent), ask_modes=self.ask_modes, **fields)
+
+    def _log(self, level: str, data: Any) -> None:
+        if self.log_level in LOG_LEVELS and level in LOG_LEVELS[LOG_LEVELS.index(self.log_level) :]:
+            self.notify({"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": level, "data": data}})
 
     @property
     def ask_modes(self) -> tuple[str, ...]:

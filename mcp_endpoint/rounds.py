@@ -1,17 +1,21 @@
 """Multi round-trip requests: what the client is asked, and the state that ties its retry to the first round."""
 
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from mcp_types.jsonrpc import INVALID_PARAMS
 
 from audit import log
 from foundation.jsontext import JSON, normalized
 from foundation.problems import Refused
-from gateway.calls import Questions
+from gateway.calls import Call, Questions
 from gateway.questions import usable_answers
 from mcp_endpoint import sealing
 from mcp_endpoint.protocol import Request, RpcError
+
+T = TypeVar("T")
 
 LIFETIME = timedelta(minutes=15)
 
@@ -45,6 +49,16 @@ def responses(request: Request) -> JSON:
 
 def answers_so_far(request: Request, state: JSON) -> JSON:
     return dict(state.get("answers", {})) | usable_answers(state.get("questions", {}), responses(request))
+
+
+async def attempt(request: Request, call: Call, work: Callable[[Call], Awaitable[T]]) -> tuple[T, JSON]:
+    """The work's outcome, and the answers that it had. A client may answer before it is asked, with no state."""
+    outcome = await work(call)
+    is_first_round = "requestState" not in request.params
+    asked = outcome.requests if isinstance(outcome, Questions) and is_first_round else {}
+    if not request.lacks(asked) and (early := usable_answers(asked, responses(request))):
+        return await work(replace(call, answers=early)), early
+    return outcome, call.answers
 
 
 def put_to_caller(request: Request, questions: Questions, answers: JSON) -> JSON:

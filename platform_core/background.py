@@ -15,7 +15,7 @@ from foundation import outbound
 from foundation.threads import in_background, wait_for
 from gateway import pipeline
 from gateway.worker import Worker
-from mcp_endpoint import server_requests
+from mcp_endpoint import server_requests, sessions
 
 DRAIN_SECONDS = 30
 
@@ -30,6 +30,7 @@ CHORES = (
     tokens.clear_expired,
     registration.clear_unused_clients,
     server_requests.clear_expired,
+    sessions.clear_expired,
     importing.clear_old_previews,
     SessionStore.clear_expired,
     _clear_expired_cache,

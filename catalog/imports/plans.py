@@ -8,7 +8,7 @@ from typing import Any
 from catalog.imports.offers import Offer, short_name
 from catalog.kinds import PROMPTS, RUNBOOKS, TOOLS
 from catalog.kinds.base import Kind
-from catalog.models import OPERATION_STATUS, ImportedItem
+from catalog.models import BUILT_IN_TOOLS, ImportedItem
 from connectors.models import Connection
 from foundation.jsontext import JSON
 from foundation.problems import Invalid
@@ -100,7 +100,7 @@ def _keys(connection: Connection, offer: Offer, known: str | None, clashes: bool
     prefixed = f"{connection.name}_{name}"
     plain = [short_name(name, offer.source)] if clashes else [name, short_name(prefixed)]
     candidates = [known, *plain, short_name(prefixed, f"{connection.name} {offer.source}")]
-    return [key for key in candidates if key and key != OPERATION_STATUS]
+    return [key for key in candidates if key and key not in BUILT_IN_TOOLS]
 
 
 def _may_take(connection: Connection, offer: Offer, row: Any, *, is_known: bool) -> bool:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from yarl import URL
 
 from catalog.kinds.base import Author, Kind
-from catalog.specs import Line, Name, Paragraph, Spec, WebUrl, duration, place, shaped
+from catalog.specs import Line, Name, Paragraph, Relay, Spec, WebUrl, duration, place, shaped
 from connectors.models import Connection, Credentialed, Webhook
 from foundation.jsontext import JSON
 from foundation.origin import is_loopback
@@ -94,6 +94,7 @@ class ConnectionSpec(Spec):
     timeout: Annotated[str, duration("50ms", "1h")] = "30s"
     auth: AuthSpec | None = None
     honours_idempotency_key: bool = False
+    relay: Relay = []
 
 
 class ConnectionKind(Kind[Connection, ConnectionSpec]):
@@ -136,6 +137,8 @@ def _check_address(row: Connection, spec: ConnectionSpec) -> None:
         raise Invalid.at("url", message="a connection needs a url, or for an MCP server on standard streams a command")
     if spec.command and (spec.type != "mcp" or spec.auth):
         raise Invalid.at("command", message="a command needs `type: mcp`, and takes pass_env in place of auth")
+    if spec.relay and spec.type != "mcp":
+        raise Invalid.at("relay", message="only an MCP server has anything to relay")
     if spec.type == "http" and "?" in spec.url:
         raise Invalid.at("url", message="a connection's URL cannot have a query")
     if row.pk and row.type != spec.type and any(items.exists() for items in (row.tools, row.runbooks, row.prompts)):

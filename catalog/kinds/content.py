@@ -1,14 +1,16 @@
 """Runbooks and prompts."""
 
+from base64 import b64decode
 from collections.abc import Collection
-from typing import Annotated
+from typing import Annotated, Literal
 
 from django.db.models import QuerySet
 from pydantic import Field
 
+from catalog.asking import Asks, check_asks
 from catalog.kinds.base import Author, Kind, look_up_one
 from catalog.models import Prompt, Runbook
-from catalog.specs import Line, Name, Paragraph, Spec, Text, Uri, place, shaped
+from catalog.specs import Line, Name, Paragraph, Spec, Suggestions, Text, Uri, place, shaped
 from catalog.templating import MAX_OUTPUT, Template
 from catalog.uris import uri_template
 from connectors.models import Connection
@@ -19,6 +21,11 @@ from foundation.problems import Invalid
 def check_template(source: str, names: Collection[str]) -> None:
     if source and (unknown := sorted(Template(source).names - set(names))):
         raise ValueError(f"there is no argument {unknown[0]!r}; there are {', '.join(names) or 'none'}")
+
+
+def _check_suggestions(suggest: JSON, names: Collection[str]) -> None:
+    for name in suggest.keys() - set(names):
+        raise Invalid.at("suggest", name, message=f"there is no such argument; there are {', '.join(names) or 'none'}")
 
 
 def upstream_server(name: str | None) -> Connection | None:
@@ -33,15 +40,17 @@ class RunbookSpec(Spec):
     title: Line = ""
     description: Paragraph = ""
     mime_type: Line = ""
-    # Its own text, or the MCP server that it is read from. There, the URI may be a template.
+    # Its own text, or the MCP server that it is read from.
     text: Text = ""
+    base64: bool = False
+    suggest: Suggestions = {}
     connection: Name | None = None
 
 
 class RunbookKind(Kind[Runbook, RunbookSpec]):
     name = "runbook"
     key = "uri"
-    columns = ("uri", "title", "description", "mime_type", "text")
+    columns = ("uri", "title", "description", "mime_type", "text", "base64", "suggest")
     model = Runbook
     spec = RunbookSpec
 
@@ -55,9 +64,16 @@ class RunbookKind(Kind[Runbook, RunbookSpec]):
         if bool(spec.text) == bool(spec.connection):
             raise Invalid.at("text", message="a runbook needs its text, or the connection that it is read from")
         row.connection = upstream_server(spec.connection)
-        if row.connection and "{" in spec.uri:
-            with place("uri"):
-                uri_template(spec.uri)
+        with place("uri"):
+            names = uri_template(spec.uri).variable_names if "{" in spec.uri else []
+        _check_suggestions(spec.suggest, names)
+        if spec.base64 and (names or not spec.mime_type or not spec.text):
+            raise Invalid.at("base64", message="this needs text, a mime_type, and a URI that is not a template")
+        with place("text"):
+            if spec.base64:
+                b64decode("".join(spec.text.split()), validate=True)
+            elif names:
+                check_template(spec.text, names)
         super().store(row, spec, by)
 
 
@@ -67,6 +83,13 @@ class PromptArgument(Spec):
     required: bool = False
 
 
+class PromptMessage(Spec):
+    role: Literal["user", "assistant"] = "user"
+    # Both are templates: of the message's text, or of the URI of a runbook to embed.
+    text: Paragraph = ""
+    runbook: Line = ""
+
+
 class PromptSpec(Spec):
     name: Name
     title: Line = ""
@@ -74,13 +97,16 @@ class PromptSpec(Spec):
     arguments: list[PromptArgument] = Field(default=[], max_length=50)
     # Its own template, or a prompt of an MCP server.
     template: Annotated[Text, Field(max_length=MAX_OUTPUT)] = ""
+    messages: list[PromptMessage] = Field(default=[], max_length=20)
+    ask: Asks = {}
+    suggest: Suggestions = {}
     connection: Name | None = None
     mcp: Line = ""
 
 
 class PromptKind(Kind[Prompt, PromptSpec]):
     name = "prompt"
-    columns = ("name", "title", "description", "arguments", "template", "mcp")
+    columns = ("name", "title", "description", "arguments", "template", "messages", "ask", "suggest", "mcp")
     model = Prompt
     spec = PromptSpec
 
@@ -91,9 +117,11 @@ class PromptKind(Kind[Prompt, PromptSpec]):
         return {"connection": row.connection and row.connection.name}
 
     def store(self, row: Prompt, spec: PromptSpec, by: Author) -> None:
-        if bool(spec.template) == bool(spec.connection) or bool(spec.connection) != bool(spec.mcp):
+        sources = [source for source in (spec.template, spec.messages, spec.connection) if source]
+        if len(sources) != 1 or bool(spec.connection) != bool(spec.mcp):
             raise Invalid.at(
-                "template", message="a prompt needs its template, or a connection and its name there (mcp)"
+                "template",
+                message="a prompt needs one of: its template, its messages, or a connection and its name there (mcp)",
             )
         row.connection = upstream_server(spec.connection)
         names = [argument.name for argument in spec.arguments]
@@ -102,4 +130,11 @@ class PromptKind(Kind[Prompt, PromptSpec]):
                 raise ValueError("two arguments have the same name")
         with place("template"):
             check_template(spec.template, names)
+        for index, message in enumerate(spec.messages):
+            with place("messages", index):
+                if bool(message.text) == bool(message.runbook):
+                    raise ValueError("a message has either text or a runbook")
+                check_template(message.text or message.runbook, names)
+        check_asks(spec.ask, {name: {"type": "string"} for name in names})
+        _check_suggestions(spec.suggest, names)
         super().store(row, spec, by)

@@ -3,13 +3,14 @@ from typing import Annotated, Any, Literal
 from django.db.models import QuerySet
 from pydantic import Field
 
+from catalog.asking import Asks, check_asks
 from catalog.conditions import check_condition
 from catalog.kinds.base import Author, Kind, look_up_one
 from catalog.kinds.content import check_template
-from catalog.models import OPERATION_KEY, OPERATION_REASON, OPERATION_STATUS, Runbook, Tool
+from catalog.models import BUILT_IN_TOOLS, OPERATION_KEY, OPERATION_REASON, Runbook, Tool
 from catalog.rules import Rule
-from catalog.schemas import check_schema
-from catalog.specs import Line, Name, Paragraph, Spec, Uri, place, shaped
+from catalog.schemas import check_header_marks, check_schema
+from catalog.specs import Line, Name, Paragraph, Relay, Spec, Uri, place, shaped
 from catalog.tools import IF_MATCH, input_schema_of, python_function
 from connectors.http.mapping import HttpMapping
 from connectors.models import Connection
@@ -33,13 +34,17 @@ class ToolSpec(Spec):
     description: Paragraph = ""
     kind: Literal["read", "write"] | None = None
     long_running: bool = False
+    requires_task: bool = False
     connection: Name | None = None
     http: HttpMapping | None = None
     mcp: Line = ""
     python: Line = ""
     input_schema: dict[str, Any] | None = None
     annotations: dict[Literal["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"], bool] = {}
+    output_schema: dict[str, Any] | None = None
     sensitive: list[Line] = []
+    ask: Asks = {}
+    relay: Relay = []
     target: Paragraph = ""
     effect: Paragraph = ""
     runbook: Uri | None = None
@@ -51,7 +56,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
     name = "tool"
     columns = (
         *("name", "title", "description", "kind", "long_running", "http", "mcp", "python", "annotations"),
-        *("input_schema", "sensitive", "target", "effect", "rules"),
+        *("input_schema", "sensitive", "target", "effect", "rules", "requires_task", "output_schema", "ask", "relay"),
     )
     model = Tool
     spec = ToolSpec
@@ -70,7 +75,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
         return [rule.approvers for rule in spec.rules]
 
     def store(self, row: Tool, spec: ToolSpec, by: Author) -> None:
-        if spec.name == OPERATION_STATUS:
+        if spec.name in BUILT_IN_TOOLS:
             raise Invalid.at("name", message="this is the name of a built-in tool")
         self.assign(row, spec)
         row.connection = look_up_one(Connection, "name", spec.connection, "connection")
@@ -81,6 +86,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
         row.kind = _check_python(row, spec) if spec.python else _check_remote(row, spec)
         properties = input_schema_of(row).get("properties", {})
         _check_arguments(spec, properties)
+        _check_protocol(row, spec, properties)
         _check_rules(row, spec, properties)
         if row.kind == Tool.Kind.READ:
             _check_read(spec)
@@ -127,6 +133,23 @@ def _check_arguments(spec: ToolSpec, properties: JSON) -> None:
     for key in ("target", "effect"):
         with place(key):
             check_template(getattr(spec, key), properties)
+
+
+def _check_protocol(row: Tool, spec: ToolSpec, properties: JSON) -> None:
+    with place("input_schema"):
+        check_header_marks(input_schema_of(row))
+    check_asks(spec.ask, {name: part for name, part in properties.items() if name not in spec.sensitive})
+    if spec.requires_task and not spec.long_running:
+        raise Invalid.at("requires_task", message="this needs `long_running: true`")
+    if spec.relay and not spec.python:
+        raise Invalid.at("relay", message="only a Python tool has this; for an MCP server, set it on the connection")
+    for key in ("relay", "output_schema"):
+        if getattr(spec, key) and (row.kind != Tool.Kind.READ or spec.long_running):
+            raise Invalid.at(key, message="only a read that is not long-running has this")
+    with place("output_schema"):
+        check_schema(spec.output_schema or {})
+        if spec.output_schema and spec.output_schema.get("type") != "object":
+            raise Invalid.at("type", message="the result must be `type: object`")
 
 
 def _check_rules(row: Tool, spec: ToolSpec, properties: JSON) -> None:

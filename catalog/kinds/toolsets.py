@@ -10,6 +10,7 @@ from tenants.models import EVERYONE, Group
 class ToolsetSpec(Spec):
     name: Name
     description: Paragraph = ""
+    search: bool = False
     groups: list[Name] = []
     tools: list[Name] = []
     runbooks: list[Uri] = []
@@ -18,7 +19,7 @@ class ToolsetSpec(Spec):
 
 class ToolsetKind(Kind[Toolset, ToolsetSpec]):
     name = "toolset"
-    columns = ("name", "description")
+    columns = ("name", "description", "search")
     model = Toolset
     spec = ToolsetSpec
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from mcp import Client
 from mcp.shared.exceptions import MCPError
+from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 from mcp_types.jsonrpc import METHOD_NOT_FOUND
 
 from connectors.base import Invocation, Outcome, Reply, text_block
@@ -29,13 +30,16 @@ _LISTINGS = (
 async def _in_session(
     connection: Connection, invocation: Invocation, work: Callable[[Client], Awaitable[Reply]]
 ) -> Reply:
-    return await with_credential(connection, invocation, lambda found: Session(connection, found, invocation).run(work))
+    return await with_credential(
+        connection, invocation, lambda found: Session(connection, found, invocation, {}).run(work)
+    )
 
 
 @dataclass(frozen=True)
 class McpConnector:
     connection: Connection
     tool: str
+    schema: JSON
 
     @property
     def may_resend(self) -> bool:
@@ -46,7 +50,8 @@ class McpConnector:
 
     async def call(self, invocation: Invocation) -> Reply:
         async def send(credential: Credential) -> Reply:
-            session = Session(self.connection, credential, invocation)
+            headers = mcp_param_headers(x_mcp_header_map(self.schema), invocation.arguments)
+            session = Session(self.connection, credential, invocation, headers)
             return await session.run(lambda client: work(client, session.on_progress))
 
         async def work(client: Client, relay: Any) -> Reply:

@@ -18,7 +18,7 @@ import httpx2
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
-from mcp_types import ElicitationCapability, ElicitResult, Implementation
+from mcp_types import CreateMessageResult, ElicitationCapability, ElicitResult, Implementation, ListRootsResult
 from mcp_types.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from connectors.base import Invocation, Outcome, Progress, Reply, text_block
@@ -42,7 +42,8 @@ def as_json(model: Any) -> JSON:
 
 
 class Session:
-    def __init__(self, connection: Connection, credential: Credential, invocation: Invocation) -> None:
+    def __init__(self, connection: Connection, credential: Credential, invocation: Invocation, headers: JSON) -> None:
+        self._headers = headers | invocation.headers | credential.headers
         self._connection, self._credential, self._invocation = connection, credential, invocation
         self._transport = GuardedTransport(connection.tenant.reach, repeatable=not invocation.is_write)
         self._deadline = anyio.CancelScope()
@@ -92,14 +93,18 @@ class Session:
             server = StdioServerParameters(command=connection.command[0], args=connection.command[1:], env=variables)
             transport = stdio_client(server, errlog=subprocess.DEVNULL)  # type: ignore[arg-type]
         else:
-            headers = self._invocation.headers | self._credential.headers
-            http = httpx2.AsyncClient(transport=self._transport, headers=headers, timeout=None, trust_env=False)
+            http = httpx2.AsyncClient(transport=self._transport, headers=self._headers, timeout=None, trust_env=False)
             transport = streamable_http_client(connection.url, http_client=await stack.enter_async_context(http))
+        can_relay = self._invocation.can_relay
         return Client(
             transport,
             client_info=_IDENTITY,
             elicitation_callback=self._elicit if modes else None,
             elicitation_capabilities=ElicitationCapability.model_validate({mode: {} for mode in modes}),
+            sampling_callback=self._sample if can_relay("sampling") else None,
+            list_roots_callback=self._list_roots if can_relay("roots") else None,
+            logging_callback=self._log if can_relay("logging") else None,
+            log_level="debug" if can_relay("logging") else None,
             validate_tool_results=False,
             cache=None,
         )
@@ -107,19 +112,27 @@ class Session:
     async def on_progress(self, progress: float, total: float | None, message: str | None) -> None:
         self._invocation.report(Progress(progress, total, scrub(message or "", self._credential.secrets)))
 
+    async def _log(self, params: Any) -> None:
+        self._invocation.log(params.level, scrub(as_json(params).get("data"), self._credential.secrets))
+
+    async def _sample(self, context: Any, params: Any) -> CreateMessageResult:
+        return CreateMessageResult.model_validate(await self._ask("sampling/createMessage", as_json(params)))
+
+    async def _list_roots(self, context: Any) -> ListRootsResult:
+        return ListRootsResult.model_validate(await self._ask("roots/list", {}))
+
     async def _elicit(self, context: Any, params: Any) -> ElicitResult:
-        asked = {key: value for key, value in as_json(params).items() if key not in ("_meta", "elicitationId", "task")}
-        question = {
-            "method": "elicitation/create",
-            "params": scrub(
-                asked | {"message": f"{self._connection.name}: {params.message}"}, self._credential.secrets
-            ),
-        }
-        shape = digest([asked.get("mode"), asked.get("requestedSchema")])[:12]
+        signed = as_json(params) | {"message": f"{self._connection.name}: {params.message}"}
+        return ElicitResult.model_validate(await self._ask("elicitation/create", signed))
+
+    async def _ask(self, method: str, params: JSON) -> JSON:
+        asked = {key: value for key, value in params.items() if key not in ("_meta", "elicitationId", "task")}
+        question = {"method": method, "params": scrub(asked, self._credential.secrets)}
+        shape = digest([method, asked.get("mode"), asked.get("requestedSchema")])[:12]
         self._asked[shape] += 1
         key = f"{shape}-{self._asked[shape]}"
         if key in self._invocation.answers:
-            return ElicitResult.model_validate(self._invocation.answers[key])
+            return dict(self._invocation.answers[key])
         if self._invocation.ask is None:
             # A read is given up, and made again once there is an answer.
             self._reply = self._reply or Reply(Outcome.ASKING, questions={key: question})
@@ -129,7 +142,7 @@ class Session:
         # A write must not be sent again, so it waits here, and the time that a person takes is not the server's.
         self._deadline.deadline = float("inf")
         try:
-            return ElicitResult.model_validate(await self._invocation.ask(key, question))
+            return await self._invocation.ask(key, question)
         finally:
             self._deadline.deadline = anyio.current_time() + self._connection.seconds
 

@@ -27,6 +27,7 @@ class Migration(migrations.Migration):
                 ("timeout", models.CharField(max_length=20)),
                 ("auth", foundation.fields.JSONTextField(null=True)),
                 ("honours_idempotency_key", models.BooleanField(default=False, verbose_name="honours Idempotency-Key")),
+                ("relay", foundation.fields.JSONTextField(default=list)),
                 (
                     "tenant",
                     models.ForeignKey(

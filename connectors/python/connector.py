@@ -5,7 +5,6 @@ import inspect
 import json
 import logging
 import traceback
-from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,8 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from connectors.base import Invocation, Outcome, Reply, text_block
-from connectors.python.context import Context, Image, InputNeeded, Stale, ToolError
+from connectors.python.content import Content
+from connectors.python.context import Context, InputNeeded, Stale, ToolError
 from connectors.python.registry import PythonTool
 from foundation.jsontext import JSON
 from foundation.threads import in_thread
@@ -84,16 +84,14 @@ class PythonConnector:
 
 
 def _block(part: Any) -> JSON:
-    if isinstance(part, Image):
-        return {"type": "image", "data": b64encode(part.data).decode(), "mimeType": part.mime_type}
-    return text_block(str(part))
+    return part.block() if isinstance(part, Content) else text_block(str(part))
 
 
 def _success(value: Any) -> Reply:
     if value is None or isinstance(value, str):
         return Reply(Outcome.SUCCEEDED, content=[text_block("Done." if value is None else value)])
     parts = value if isinstance(value, list) else [value]
-    if any(isinstance(part, Image) for part in parts):
+    if any(isinstance(part, Content) for part in parts):
         return Reply(Outcome.SUCCEEDED, content=[_block(part) for part in parts])
     data = to_jsonable_python(value, inf_nan_mode="null")
     return Reply(Outcome.SUCCEEDED, content=[text_block(json.dumps(data, ensure_ascii=False))], data=data)

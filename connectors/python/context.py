@@ -1,7 +1,6 @@
 """What a Python tool is handed, and what it may raise."""
 
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -17,14 +16,6 @@ class ToolError(Exception):
 
 class Stale(ToolError):
     """The object no longer has the version that the call was made for."""
-
-
-@dataclass(frozen=True)
-class Image:
-    """Return one for the host to show, alone or in a list with text."""
-
-    data: bytes
-    mime_type: str = "image/png"
 
 
 class InputNeeded(BaseException):
@@ -73,13 +64,31 @@ class Context:
         The function stops here, and runs again from its first line once there is an answer, perhaps in another
         process. So ask first and act afterwards. Hosts may fill in forms unseen: an answer is never an approval.
         """
-        answer = self._invocation.answers.get(key)
-        if answer is None:
-            params = {"mode": "form", "message": message, "requestedSchema": form.model_json_schema()}
-            raise InputNeeded({key: {"method": "elicitation/create", "params": params}})
+        params = {"mode": "form", "message": message, "requestedSchema": form.model_json_schema()}
+        answer = self.request({key: {"method": "elicitation/create", "params": params}})[key]
         if answer.get("action") != "accept":
             return None
         try:
             return form.model_validate(answer.get("content") or {})
         except ValidationError:
             raise ToolError(f"The answer to {key!r} does not fit the form.") from None
+
+    def request(self, requests: JSON) -> JSON:
+        """Make several MCP input requests at once, by key, and return the host's results. It stops as `ask` does."""
+        for request in requests.values():
+            feature = request["method"].partition("/")[0]
+            if feature != "elicitation" and feature not in self._invocation.relays:
+                raise ToolError(f"This tool needs {feature}, which an admin has not turned on for it.")
+        answers = self._invocation.answers
+        if unanswered := {key: {"params": {}} | request for key, request in requests.items() if key not in answers}:
+            raise InputNeeded(unanswered)
+        return {key: answers[key] for key in requests}
+
+    def can_request(self, feature: str) -> bool:
+        """Whether `elicitation`, `roots` or `sampling` can reach the caller."""
+        return "form" in self._invocation.ask_modes if feature == "elicitation" else self._invocation.can_relay(feature)
+
+    def log(self, level: str, data: Any) -> None:
+        """Send the host a log message, if an admin turned that on and the host wants this level."""
+        if "logging" in self._invocation.relays:
+            self._invocation.log(level, data)

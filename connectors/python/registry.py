@@ -34,6 +34,7 @@ class PythonTool:
     timeout: float
     parameters: type[BaseModel]
     context_parameter: str | None
+    schema: JSON | None
 
     def is_among(self, granted: list[str]) -> bool:
         """A grant names one function, or a whole app."""
@@ -44,6 +45,8 @@ class PythonTool:
         return inspect.getdoc(self.function) or ""
 
     def input_schema(self) -> JSON:
+        if self.schema:
+            return dict(self.schema)
         schema = self.parameters.model_json_schema(schema_generator=_WithoutTitles)
         del schema["title"]
         return schema
@@ -52,11 +55,14 @@ class PythonTool:
 registry: dict[str, PythonTool] = {}
 
 
-def tool(*, kind: Literal["read", "write"] = "write", atomic: bool = False, timeout: str = "30s") -> Callable[[F], F]:
+def tool(
+    *, kind: Literal["read", "write"] = "write", atomic: bool = False, timeout: str = "30s", schema: JSON | None = None
+) -> Callable[[F], F]:
     """Offer a function as `<app label>.<function name>`. Annotations give its schema, the docstring its description.
 
     An `atomic` write changes nothing but Signalbox's own database. It commits together with its operation record, so
-    it runs exactly once. It must be synchronous and brief, and make no network call.
+    it runs exactly once. It must be synchronous and brief, and make no network call. Give `schema` for what
+    annotations cannot say; arguments must then fit both.
     """
 
     def register(function: F) -> F:
@@ -79,7 +85,7 @@ def tool(*, kind: Literal["read", "write"] = "write", atomic: bool = False, time
                 fields[parameter.name] = (hints[parameter.name], default)
         model = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
         registry[name] = PythonTool(
-            name, function, kind, atomic, parse_duration(timeout).total_seconds(), model, context
+            name, function, kind, atomic, parse_duration(timeout).total_seconds(), model, context, schema
         )
         return function
 

@@ -9,9 +9,11 @@ from catalog.models import Prompt, Runbook, Tool, Toolset
 from connectors.http.mapping import HttpMapping
 from connectors.models import Connection
 from connectors.python.registry import registry
-from console.admin.documents import DocumentAdmin, DocumentForm, LongText, YamlField
+from console.admin.documents import DocumentAdmin, DocumentForm, LongText, YamlField, relay_field
 from foundation.scope import current_tenant
 from tenants.models import EVERYONE, Group, Tenant
+
+_ASK_HELP = "Arguments to ask the user for: who: {message: Which team?, arguments: [team]}"
 
 
 def choices(*values: str) -> list[tuple[str, str]]:
@@ -59,6 +61,10 @@ class ToolForm(DocumentForm):
         label="Or a Python function", choices=_python_functions, required=False, help_text="The operator grants these."
     )
     long_running = forms.BooleanField(required=False, help_text="The worker runs it, and the host gets a task.")
+    requires_task = forms.BooleanField(required=False, help_text="Refuse hosts that cannot follow a task.")
+    output_schema = YamlField(rows=3, help_text="JSON Schema that a read's result must fit.")
+    ask = YamlField(rows=2, help_text=_ASK_HELP)
+    relay = relay_field("What a Python read may use of the host. All three are deprecated.")
     rules = YamlField(help_text="The first match decides: - {when: 'args.name == \"sandbox\"', then: allow}")
     target = forms.CharField(required=False, help_text="What it acts on, such as service/{{ name }}.")
     effect = LongText(rows=1, help_text="What approvers read, such as: Roll {{ name }} back to {{ release }}")
@@ -91,7 +97,10 @@ class ToolAdmin(DocumentAdmin[Tool]):
         (
             "More",
             {
-                "fields": ("parameters", "body", "content_type", "body_optional", "select", "annotations"),
+                "fields": (
+                    *("parameters", "body", "content_type", "body_optional", "select", "annotations"),
+                    *("output_schema", "ask", "requires_task", "relay"),
+                ),
                 "classes": ["collapse"],
             },
         ),
@@ -117,6 +126,8 @@ class RunbookForm(DocumentForm):
     text = LongText(rows=22, code=True, help_text="Markdown.")
     connection = forms.ChoiceField(label="Or read it from", choices=names_of(Connection, "name", ""), required=False)
     mime_type = forms.CharField(label="Media type", required=False, help_text="If it is not Markdown.")
+    base64 = forms.BooleanField(label="The text is Base64", required=False, help_text="For an image or another file.")
+    suggest = YamlField(rows=1, help_text="If the URI is a template, values to offer: {service: [checkout, search]}")
 
 
 @admin.register(Runbook)
@@ -135,6 +146,11 @@ class PromptForm(DocumentForm):
     description = LongText(rows=2)
     arguments = YamlField(rows=4, help_text="Such as: - {name: id, required: true}")
     template = LongText(rows=12, code=True, help_text="Such as: Review incident {{ id }}.")
+    messages = YamlField(
+        rows=3, label="Or several messages", help_text='[{runbook: "runbook://checkout"}, {text: Follow it.}]'
+    )
+    ask = YamlField(rows=2, help_text=_ASK_HELP)
+    suggest = YamlField(rows=1, help_text="Values to offer as people type: {service: [checkout, search]}")
     connection = forms.ChoiceField(label="Or get it from", choices=names_of(Connection, "name", ""), required=False)
     mcp = forms.CharField(label="Its name there", required=False)
 
@@ -163,6 +179,7 @@ class ToolsetForm(DocumentForm):
         required=False,
         widget=forms.CheckboxSelectMultiple,
     )
+    search = forms.BooleanField(required=False, help_text="Hosts get a search tool in place of the list of its tools.")
     tools = _picker(Tool)
     runbooks = _picker(Runbook, "uri")
     prompts = _picker(Prompt)

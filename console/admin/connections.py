@@ -5,7 +5,7 @@ from django.utils.html import format_html
 
 from catalog import kinds
 from connectors.models import Connection
-from console.admin.documents import DocumentAdmin, DocumentForm, secret_field
+from console.admin.documents import DocumentAdmin, DocumentForm, relay_field, secret_field
 from console.pages.connect import callback_url
 
 _CREDENTIALS = {
@@ -33,6 +33,7 @@ class ConnectionForm(DocumentForm):
         required=False,
         help_text="Only if the service does a repeated write once. Signalbox will then re-send after a lost reply.",
     )
+    relay = relay_field("What this MCP server may use of the host. All three are deprecated.")
     auth_type = forms.ChoiceField(label="Credential", choices=list(_CREDENTIALS.items()), required=False)
     secret = secret_field(
         help_text="Never shown again. Leave it empty to keep it. It is dropped if the origin changes."
@@ -52,7 +53,7 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
     list_display = ("name", "type", "url", "credential", "import_link")
     search_fields = ("name", "url")
     fieldsets = (
-        (None, {"fields": ("name", "type", "url", "timeout", "honours_idempotency_key")}),
+        (None, {"fields": ("name", "type", "url", "timeout", "honours_idempotency_key", "relay")}),
         ("Credential", {"fields": ("auth_type", *_AUTH_FIELDS)}),
     )
 

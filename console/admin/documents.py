@@ -49,6 +49,13 @@ def secret_field(**options: Any) -> forms.CharField:
     return forms.CharField(required=False, widget=forms.PasswordInput({"autocomplete": "new-password"}), **options)
 
 
+def relay_field(help_text: str) -> forms.MultipleChoiceField:
+    features = [(name, name) for name in ("logging", "roots", "sampling")]
+    return forms.MultipleChoiceField(
+        choices=features, required=False, widget=forms.CheckboxSelectMultiple, help_text=help_text
+    )
+
+
 class DocumentForm(forms.ModelForm[Any]):
     kind: ClassVar[Kind[Any, Any]]
     # Where a field goes in the document, if not at the top under its own name.

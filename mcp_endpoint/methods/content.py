@@ -1,56 +1,97 @@
-"""Listing, and reading runbooks and prompts. Each list is whole, because some hosts read only a first page."""
+"""Listing, completing, and reading runbooks and prompts."""
 
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
 
 from catalog.models import Runbook
 from catalog.snapshots import Exposure
 from foundation.jsontext import JSON
+from foundation.text import shorten
 from gateway import pipeline, reading
 from gateway.calls import Call, NotFound, Questions
-from mcp_endpoint import rounds
+from mcp_endpoint import rounds, sealing
 from mcp_endpoint.methods.server import cacheable
 from mcp_endpoint.protocol import Request, RpcError
 
+# More than any host can use, because some read only a first page.
+PAGE_SIZE = 2000
+_CURSOR_LIFETIME = timedelta(hours=1)
+_MOST_COMPLETIONS = 100
 _LEGACY_RESOURCE_NOT_FOUND = -32002
-
-
-async def _exposure(request: Request) -> Exposure:
-    if request.params.get("cursor"):
-        raise RpcError(INVALID_PARAMS, "The cursor is not valid. List again without one.")
-    return (await pipeline.exposure_for(request.principal))[1]
-
-
-async def list_tools(request: Request) -> JSON:
-    return cacheable(request, {"tools": pipeline.tool_listings(await _exposure(request))})
-
-
-async def list_prompts(request: Request) -> JSON:
-    return cacheable(request, {"prompts": [prompt.listing for prompt in (await _exposure(request)).prompts.values()]})
 
 
 def _described(runbook: Runbook) -> JSON:
     mime_type = runbook.mime_type or ("" if runbook.connection else reading.MARKDOWN)
     details = {"title": runbook.title, "description": runbook.description, "mimeType": mime_type}
-    return {"name": runbook.title or runbook.uri} | {key: value for key, value in details.items() if value}
+    address = {"uriTemplate" if runbook.is_template else "uri": runbook.uri, "name": runbook.title or runbook.uri}
+    return address | {key: value for key, value in details.items() if value}
+
+
+LISTINGS: dict[str, Callable[[Exposure], list[JSON]]] = {
+    "tools": pipeline.tool_listings,
+    "prompts": lambda exposure: [prompt.listing for prompt in exposure.prompts.values()],
+    "resources": lambda exposure: [_described(runbook) for runbook in exposure.runbooks.values()],
+}
+
+
+async def _page(request: Request, listing: str, field: str, key: str) -> JSON:
+    """A cursor names the last item seen, so an edit between two pages neither skips nor repeats another."""
+    after = ""
+    if cursor := request.params.get("cursor"):
+        state = sealing.unseal(cursor, request.principal, request.method)
+        if state is None:
+            raise RpcError(INVALID_PARAMS, "The cursor is not valid. List again without one.")
+        after = state["after"]
+    exposure = (await pipeline.exposure_for(request.principal))[1]
+    items = [item for item in LISTINGS[listing](exposure) if item.get(key, "") > after]
+    result: JSON = {field: items[:PAGE_SIZE]}
+    if len(items) > PAGE_SIZE:
+        last = {"after": items[PAGE_SIZE - 1][key]}
+        result["nextCursor"] = sealing.seal(last, request.principal, request.method, _CURSOR_LIFETIME)
+    return cacheable(request, result)
+
+
+async def list_tools(request: Request) -> JSON:
+    return await _page(request, "tools", "tools", "name")
+
+
+async def list_prompts(request: Request) -> JSON:
+    return await _page(request, "prompts", "prompts", "name")
 
 
 async def list_resources(request: Request) -> JSON:
-    runbooks = (await _exposure(request)).runbooks.values()
-    return cacheable(request, {"resources": [{"uri": r.uri, **_described(r)} for r in runbooks if not r.is_template]})
+    return await _page(request, "resources", "resources", "uri")
 
 
 async def list_resource_templates(request: Request) -> JSON:
-    runbooks = (await _exposure(request)).runbooks.values()
-    templates = [{"uriTemplate": r.uri, **_described(r)} for r in runbooks if r.is_template]
-    return cacheable(request, {"resourceTemplates": templates})
+    return await _page(request, "resources", "resourceTemplates", "uriTemplate")
+
+
+async def complete(request: Request) -> JSON:
+    reference, argument = request.params["ref"], request.params["argument"]
+    exposure = (await pipeline.exposure_for(request.principal))[1]
+    prompt = exposure.prompts.get(reference["name"]) if reference["type"] == "ref/prompt" else None
+    runbook = exposure.runbooks.get(reference["uri"]) if reference["type"] == "ref/resource" else None
+    row = prompt.row if prompt else runbook
+    if row is None:
+        raise RpcError(INVALID_PARAMS, "There is no such prompt or resource template.")
+    typed = argument["value"].casefold()
+    values = [value for value in row.suggest.get(argument["name"], ()) if value.casefold().startswith(typed)]
+    more = {"total": len(values), "hasMore": len(values) > _MOST_COMPLETIONS}
+    return {"completion": {"values": values[:_MOST_COMPLETIONS], **more}}
+
+
+def resource_not_found(request: Request) -> RpcError:
+    uri, code = request.params["uri"], INVALID_PARAMS if request.is_modern else _LEGACY_RESOURCE_NOT_FOUND
+    return RpcError(code, f"Resource not found: {shorten(uri, 255)}", {"uri": uri})
 
 
 async def _read(request: Request, name: str, read: Callable[[Call], Awaitable[JSON | Questions]]) -> JSON:
     answers = rounds.answers_so_far(request, await rounds.earlier_state(request, name))
     try:
-        result = await read(request.call(name, answers=answers))
+        result, answers = await rounds.attempt(request, request.call(name, answers=answers), read)
     except reading.Unavailable as error:
         raise RpcError(INTERNAL_ERROR, str(error)) from None
     return rounds.put_to_caller(request, result, answers) if isinstance(result, Questions) else result
@@ -60,9 +101,8 @@ async def read_resource(request: Request) -> JSON:
     uri = request.params["uri"]
     try:
         result = await _read(request, uri, reading.read_runbook)
-    except NotFound as error:
-        code = INVALID_PARAMS if request.is_modern else _LEGACY_RESOURCE_NOT_FOUND
-        raise RpcError(code, str(error), {"uri": uri}) from None
+    except NotFound:
+        raise resource_not_found(request) from None
     # Not cached by the host, so that each read is authorized and audited.
     return cacheable(request, result, ttl_ms=0) if "contents" in result else result
 

@@ -1,9 +1,17 @@
 """What the server says about itself."""
 
 from foundation.jsontext import JSON
+from foundation.threads import in_database
+from mcp_endpoint import sessions
 from mcp_endpoint.protocol import LEGACY_VERSIONS, SERVER_INFO, TASKS, VERSIONS, Request
 
-_CAPABILITIES: JSON = {"tools": {}, "resources": {}, "prompts": {}}
+_CAPABILITIES: JSON = {
+    "tools": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
+    "prompts": {"listChanged": True},
+    "completions": {},
+    "logging": {},
+}
 _INSTRUCTIONS = (
     "Signalbox governs these tools. Read the runbooks (resources) before you act. A write takes an operation_key: make "
     "up a new one for each action, and reuse it only to retry that action. If a write is waiting for approval, give "
@@ -37,4 +45,9 @@ async def initialize(request: Request) -> JSON:
 
 
 async def ping(request: Request) -> JSON:
+    return {}
+
+
+async def set_log_level(request: Request) -> JSON:
+    await in_database(sessions.set_log_level, request, request.params["level"])
     return {}

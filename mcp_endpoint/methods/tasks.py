@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from django.utils import timezone
-from mcp_types.jsonrpc import INVALID_PARAMS
+from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
 
 from audit import log
 from audit.chain import timestamp
@@ -21,6 +21,7 @@ from mcp_endpoint.protocol import TASKS, Request, RpcError
 
 # Longer than the longest approval (7 days) and the longest run (1 day) together.
 LIFETIME = timedelta(days=10)
+ENDED = ("completed", "failed", "cancelled")
 
 
 def created(now: Standing) -> JSON:
@@ -32,6 +33,8 @@ async def get(request: Request) -> JSON:
     operation, task = now.operation, _task(now)
     if operation.questions and now.may_see_result and not request.lacks(operation.questions):
         return task | {"status": "input_required", "inputRequests": operation.questions}
+    if task["status"] == "failed":
+        return task | {"error": {"code": INTERNAL_ERROR, "message": operation.detail}}
     if task["status"] != "completed":
         return task
     call = request.call(operation.tool)
@@ -69,6 +72,9 @@ async def _find(request: Request) -> Standing:
 def _task(now: Standing) -> JSON:
     operation = now.operation
     status = "working" if operation.is_open else "cancelled" if operation.status == Status.CANCELLED else "completed"
+    # The tool said nothing at all. A write is always `completed`: its result says whether it may be tried again.
+    if operation.status == Status.FAILED and not operation.is_write and not (operation.result or {}).get("content"):
+        status = "failed"
     message = what_it_waits_for(operation) if operation.is_open and now.may_see_result else operation.detail
     return {
         "taskId": str(operation.pk),

@@ -3,27 +3,48 @@
 from dataclasses import replace
 from functools import partial
 
+from mcp.shared.inbound import validate_mcp_param_headers
+
+from catalog.models import CALL_TOOL
+from catalog.snapshots import Exposure
 from connectors.base import Progress
 from foundation.jsontext import JSON
 from foundation.problems import Refused
-from gateway import pipeline, questions
-from gateway.calls import Questions
+from foundation.threads import in_database
+from gateway import pipeline, questions, search_tools
+from gateway.calls import Questions, TaskRequired
 from gateway.results import error_result, operation_result
 from gateway.standing import Standing
-from mcp_endpoint import rounds
+from mcp_endpoint import rounds, sessions
 from mcp_endpoint.methods import tasks
-from mcp_endpoint.protocol import Request
+from mcp_endpoint.protocol import TASKS, Request, RpcError
 
 
 async def call_tool(request: Request) -> JSON:
+    exposure = (await pipeline.exposure_for(request.principal))[1]
+    _check_headers(request, exposure)
+    if request.params["name"] == CALL_TOOL and exposure.unlisted:
+        try:
+            inner = search_tools.inner_call(request.params.get("arguments") or {})
+        except Refused as refusal:
+            return error_result(str(refusal))
+        request = replace(request, params=request.params | inner)
     name = request.params["name"]
+    if not request.is_modern and name in exposure.tools and "logging" in exposure.tools[name].relays:
+        request = replace(request, log_level=(await in_database(sessions.settings_of, request)).log_level)
     state, responses = await rounds.earlier_state(request, name), rounds.responses(request)
     answers = rounds.answers_so_far(request, state)
     call = request.call(name, answers=answers, takes_task=request.takes_task, report=partial(_report, request))
     if "operation" in state:
         standing = await pipeline.resume_call(call, state["operation"], responses)
         return _present(request, replace(standing, replayed=state["replayed"]), already_asked=state["asked"])
-    match outcome := await pipeline.call_tool(call):
+    try:
+        outcome, answers = await rounds.attempt(request, call, pipeline.call_tool)
+    except TaskRequired as refusal:
+        if request.is_modern:
+            raise RpcError.missing_capability({"extensions": {TASKS: {}}}) from None
+        return error_result(str(refusal))
+    match outcome:
         case Standing():
             return _present(request, outcome, already_asked=[])
         case Questions():
@@ -32,6 +53,14 @@ async def call_tool(request: Request) -> JSON:
             except Refused as refusal:
                 return error_result(str(refusal))
     return outcome
+
+
+def _check_headers(request: Request, exposure: Exposure) -> None:
+    tool = exposure.tools.get(request.params["name"])
+    if tool and request.is_modern and request.headers is not None:
+        arguments = request.params.get("arguments") or {}
+        if mismatch := validate_mcp_param_headers(tool.input_schema, arguments, request.headers):
+            raise RpcError(mismatch.code, mismatch.message, status=400)
 
 
 def _present(request: Request, standing: Standing, already_asked: list[str]) -> JSON:

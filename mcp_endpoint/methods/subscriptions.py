@@ -1,0 +1,124 @@
+"""Telling a host what has changed, among the things that its caller may see."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import NoReturn
+from uuid import UUID
+
+from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
+
+from catalog.snapshots import Exposure
+from foundation.jsontext import JSON
+from foundation.threads import in_database
+from gateway import pipeline, standing
+from gateway.calls import NotFound
+from gateway.changes import feed
+from mcp_endpoint import sessions
+from mcp_endpoint.methods import content, tasks
+from mcp_endpoint.protocol import TASKS, THROTTLED, Request, RpcError
+from tenants.actors import actor_for
+
+MAX_STREAMS = 1000
+MAX_STREAMS_PER_MEMBER = 20
+_SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
+_LISTS = ("tools", "prompts", "resources")
+
+_streams: Counter[int] = Counter()
+
+
+async def subscribe(request: Request) -> JSON:
+    if not (await _exposure(request)).runbook_at(request.params["uri"]):
+        raise content.resource_not_found(request)
+    await in_database(sessions.set_subscribed, request, request.params["uri"], True)
+    return {}
+
+
+async def unsubscribe(request: Request) -> JSON:
+    await in_database(sessions.set_subscribed, request, request.params["uri"], False)
+    return {}
+
+
+async def listen(request: Request) -> NoReturn:
+    """`subscriptions/listen`, or a 2025-era host's standing stream. It goes on until it is cancelled."""
+    with _counted(request.principal.actor.member_id):
+        exposure = await _exposure(request)
+
+        wanted: JSON = (
+            await _granted(request, exposure) if request.is_modern else {f"{n}ListChanged": True for n in _LISTS}
+        )
+        told: dict[str, JSON] = {}
+        async with feed.watch(request.principal.actor.tenant, list(map(UUID, wanted.get("taskIds", ())))) as change:
+            if request.is_modern:
+                _notify(request, "subscriptions/acknowledged", {"notifications": wanted})
+            else:
+                request.begin_stream()
+            while True:
+                actor = await in_database(actor_for, request.principal.actor.user_id)
+                if actor is None:
+                    raise RpcError(INVALID_REQUEST, "You no longer have access to this tenant.")
+                request = replace(request, principal=replace(request.principal, actor=actor))
+                before, exposure = exposure, await _exposure(request)
+                if exposure is not before:
+                    await _tell_of_edits(request, wanted, before, exposure)
+                await _tell_of_tasks(request, wanted.get("taskIds", []), told)
+                await change()
+
+
+@contextmanager
+def _counted(member_id: int) -> Iterator[None]:
+    if _streams.total() >= MAX_STREAMS or _streams[member_id] >= MAX_STREAMS_PER_MEMBER:
+        raise RpcError(THROTTLED, "Too many streams are open. Close one, or retry.", {"retryAfter": 30}, status=429)
+    _streams[member_id] += 1
+    try:
+        yield
+    finally:
+        _streams[member_id] -= 1
+
+
+async def _exposure(request: Request) -> Exposure:
+    return (await pipeline.exposure_for(request.principal))[1]
+
+
+async def _granted(request: Request, exposure: Exposure) -> JSON:
+    """What does not exist and what is not the caller's are both left out."""
+    asked = request.params["notifications"]
+    uris, task_ids = asked.get("resourceSubscriptions") or [], asked.get("taskIds") or []
+    if task_ids and not request.takes_task:
+        raise RpcError.missing_capability({"extensions": {TASKS: {}}})
+    if not isinstance(task_ids, list) or len(uris) + len(task_ids) > sessions.MAX_SUBSCRIPTIONS:
+        raise RpcError(INVALID_PARAMS, f"A stream can follow {sessions.MAX_SUBSCRIPTIONS} resources and tasks at most.")
+    own = set()
+    for task_id in task_ids:
+        with suppress(NotFound):
+            own.add(str((await in_database(standing.look, request.principal, task_id)).operation.pk))
+    granted: JSON = {f"{name}ListChanged": asked.get(f"{name}ListChanged") is True for name in _LISTS}
+    granted |= {"resourceSubscriptions": [u for u in dict.fromkeys(uris) if exposure.runbook_at(u)]}
+    return {key: value for key, value in (granted | {"taskIds": sorted(own)}).items() if value}
+
+
+async def _tell_of_edits(request: Request, wanted: JSON, before: Exposure, now: Exposure) -> None:
+    for name in _LISTS:
+        if wanted.get(f"{name}ListChanged") and content.LISTINGS[name](before) != content.LISTINGS[name](now):
+            _notify(request, f"{name}/list_changed", {})
+    uris = wanted.get("resourceSubscriptions", [])
+    for uri in uris if request.is_modern else (await in_database(sessions.settings_of, request)).uris:
+        old, new = (row and (row.pk, row.version) for row in (before.runbook_at(uri), now.runbook_at(uri)))
+        if old != new:
+            _notify(request, "resources/updated", {"uri": uri})
+
+
+async def _tell_of_tasks(request: Request, task_ids: list[str], told: dict[str, JSON]) -> None:
+    for task_id in task_ids:
+        if told.get(task_id, {}).get("status") not in tasks.ENDED:
+            task = await tasks.get(replace(request, params={"taskId": task_id}))
+            gist = task | {"lastUpdatedAt": None}
+            if told.get(task_id) != gist:
+                told[task_id] = gist
+                _notify(request, "tasks", task)
+
+
+def _notify(request: Request, name: str, params: JSON) -> None:
+    meta = {"_meta": params.get("_meta", {}) | {_SUBSCRIPTION_ID: request.id}} if request.is_modern else {}
+    request.notify({"jsonrpc": "2.0", "method": f"notifications/{name}", "params": params | meta})
