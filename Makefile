@@ -22,6 +22,7 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/import_openapi.py
+	$(BIN)/python benchmarks/notify.py
 
 # Pins the newest versions that pyproject.toml allows.
 lock: install
