@@ -11,7 +11,7 @@ import time
 import urllib.request
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 SIGNALBOX = str(Path(sys.executable).with_name("signalbox"))
 EDITS = 20
@@ -29,7 +29,7 @@ LISTEN = b"""{"jsonrpc": "2.0", "id": 1, "method": "subscriptions/listen", "para
 "io.modelcontextprotocol/clientCapabilities": {}}}}"""
 
 
-def listen(stack: ExitStack, token: str) -> IO[bytes]:
+def listen(stack: ExitStack, token: str) -> Any:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     server = subprocess.Popen([SIGNALBOX, "serve", "--port", str(port)], stderr=subprocess.DEVNULL)

@@ -1,5 +1,8 @@
+from functools import cached_property
+
 from django.db import models
 
+from catalog.templating import Template
 from connectors.models import Connection
 from foundation.fields import JSONTextField
 from tenants.models import Group, Named, Versioned
@@ -35,6 +38,10 @@ class Runbook(Versioned):
     @property
     def is_template(self) -> bool:
         return "{" in self.uri
+
+    @cached_property
+    def template(self) -> Template:
+        return Template(self.text)
 
 
 class Tool(Named):

@@ -9,7 +9,7 @@ from catalog.kinds import TOOLSETS
 from catalog.models import Prompt, Runbook, Tool
 from catalog.prompts import CompiledPrompt
 from catalog.tools import CompiledTool
-from catalog.uris import fits
+from catalog.uris import fits, may_fit
 from connectors.models import Connection
 from foundation.jsontext import JSON
 from foundation.threads import in_database
@@ -35,6 +35,8 @@ class Exposure:
         exact = self.runbooks.get(uri)
         if exact and not exact.is_template:
             return exact
+        if not may_fit(uri):
+            return None
         return next((row for row in self.runbooks.values() if row.is_template and fits(row.uri, uri)), None)
 
     @property

@@ -5,6 +5,8 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
+MAX_LENGTH = 2000
+
 
 @lru_cache(maxsize=1024)
 def uri_template(source: str) -> Any:
@@ -14,8 +16,14 @@ def uri_template(source: str) -> Any:
     return UriTemplate.parse(source)
 
 
-def fits(template: str, uri: str) -> bool:
-    """A dot segment never fits: the server might resolve it to a resource that the template does not cover."""
+def may_fit(uri: str) -> bool:
+    """A dot segment fits no template: the server might resolve it to a resource that the template does not cover."""
+    if len(uri) > MAX_LENGTH:
+        return False
     # URL parsers drop tabs, line breaks and trailing spaces, which can leave a dot segment behind.
-    climbs = not {".", ".."}.isdisjoint(re.split(r"[/\\?#]", re.sub(r"[\x00- ]", "", unquote(uri))))
-    return len(uri) <= 2000 and not climbs and uri_template(template).match(uri) is not None
+    return {".", ".."}.isdisjoint(re.split(r"[/\\?#]", re.sub(r"[\x00- ]", "", unquote(uri))))
+
+
+@lru_cache(maxsize=4096)
+def fits(template: str, uri: str) -> bool:
+    return uri.startswith(template.partition("{")[0]) and uri_template(template).match(uri) is not None

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from audit import log
-from catalog.models import OPERATION_KEY, OPERATION_STATUS, SEARCH_TOOLS
+from catalog.models import CALL_TOOL, OPERATION_KEY, OPERATION_STATUS, SEARCH_TOOLS
 from catalog.rules import Verdict
 from catalog.snapshots import Catalog, Exposure, catalog_for_async
 from catalog.tools import CompiledTool
@@ -55,8 +55,8 @@ async def call_tool(call: Call) -> JSON | Standing | Questions:
     await limits.admit(call, catalog.tenant)
     if call.name == OPERATION_STATUS:
         return await status_tool.call_status_tool(call)
-    if call.name == SEARCH_TOOLS and exposure.unlisted:
-        return await search_tools.search(call, exposure)
+    if call.name in (SEARCH_TOOLS, CALL_TOOL) and exposure.unlisted:
+        return await search_tools.answer(call, exposure)
     tool = await _exposed_tool(call, exposure)
     if tool.row.requires_task and not call.takes_task:
         await log.record_async(_entry(call, tool, "invalid", detail="The host does not take tasks."))

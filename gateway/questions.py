@@ -3,6 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from mcp_types import CreateMessageResultWithTools, ListRootsResult
+from pydantic import BaseModel, ValidationError
+
 from catalog.asking import forms_for
 from catalog.schemas import Validator, check_schema
 from catalog.tools import MAX_REASON_LENGTH
@@ -14,6 +17,10 @@ from gateway.models import Operation
 
 CONFIRMATION = "confirmation"
 LINK = "link"
+_RESULTS: dict[str, type[BaseModel]] = {
+    "sampling/createMessage": CreateMessageResultWithTools,
+    "roots/list": ListRootsResult,
+}
 
 
 def confirmation_form(operation: Operation) -> JSON:
@@ -59,8 +66,11 @@ def usable_answers(questions: JSON, responses: JSON) -> JSON:
 def _fits(question: JSON, response: Any) -> bool:
     if not isinstance(response, dict):
         return False
-    if question["method"] != "elicitation/create":
-        return True
+    if result := _RESULTS.get(question["method"]):
+        try:
+            return bool(result.model_validate(response))
+        except ValidationError:
+            return False
     if response.get("action") == "accept" and (schema := question["params"].get("requestedSchema")):
         try:
             # It may come from an upstream server, which then checks the answer itself.

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from audit import log
 from catalog.snapshots import Exposure
-from catalog.templating import Template
 from catalog.uris import uri_template
 from connectors.base import Invocation, Outcome, Reply, text_block
 from connectors.models import Connection
-from foundation.jsontext import JSON
+from foundation.jsontext import JSON, digest
 from foundation.problems import Refused
 from foundation.text import shorten
 from gateway import accounts, limits
@@ -43,7 +42,11 @@ async def _read(call: Call, exposure: Exposure) -> JSON | Questions:
         )
     text = runbook.text
     if runbook.is_template:
-        text = Template(text).render(uri_template(runbook.uri).match(call.name))
+        try:
+            text = runbook.template.render(uri_template(runbook.uri).match(call.name))
+        except Refused as refusal:
+            await log.record_async(call.entry("runbook.read", "invalid", version=runbook.version, detail=str(refusal)))
+            raise
     await log.record_async(call.entry("runbook.read", "succeeded", version=runbook.version))
     body = {"blob": "".join(text.split())} if runbook.base64 else {"text": text}
     return {"contents": [{"uri": call.name, "mimeType": runbook.mime_type or MARKDOWN, **body}]}
@@ -109,9 +112,13 @@ async def _from_upstream(
 ) -> JSON | Questions:
     if link := await accounts.link_if_needed(call, action, [connection]):
         return link
-    reply = await fetch(connection, name, call.invocation(arguments or {}, connection.relay))
+    # A prompt can embed runbooks of several servers. What the user told one of them must not reach another.
+    prefix = f"{digest([connection.name, name])[:8]}-"
+    own = replace(call, answers={k.removeprefix(prefix): v for k, v in call.answers.items() if k.startswith(prefix)})
+    reply = await fetch(connection, name, own.invocation(arguments or {}, connection.relay))
     outcome = reply.outcome if reply.outcome in (Outcome.SUCCEEDED, Outcome.ASKING) else Outcome.FAILED
     await log.record_async(call.entry(action, outcome.value, detail=reply.reason, **facts))
     if outcome == Outcome.FAILED:
         raise Unavailable(" ".join([reply.reason, *(block.get("text", "") for block in reply.content)]))
-    return Questions(reply.questions) if outcome == Outcome.ASKING else dict(reply.data)
+    questions = {prefix + key: question for key, question in reply.questions.items()}
+    return Questions(questions) if outcome == Outcome.ASKING else dict(reply.data)

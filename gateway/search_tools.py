@@ -10,7 +10,6 @@ from catalog.snapshots import Exposure
 from catalog.tools import CompiledTool
 from connectors.base import text_block
 from foundation.jsontext import JSON
-from foundation.problems import Refused
 from gateway.calls import Call
 from gateway.results import MAX_TEXT, error_result
 
@@ -48,15 +47,19 @@ LISTINGS: list[JSON] = [
 ]
 
 
-def inner_call(arguments: JSON) -> JSON:
-    """The name and arguments of the real tool. The pipeline sees only these, so its rules and audit are its own."""
-    if faults := _call_validator.faults(arguments):
-        raise Refused(f"Invalid arguments for {CALL_TOOL}: {'; '.join(faults)}.")
-    return {"arguments": {}} | arguments
+def inner_call(name: str, arguments: JSON, exposure: Exposure) -> JSON:
+    """For a call that stands for another, the real name and arguments. Rules and audit then see only those."""
+    is_wrapped = name == CALL_TOOL and exposure.unlisted and not _call_validator.faults(arguments)
+    return {"arguments": {}} | arguments if is_wrapped and arguments["name"] != CALL_TOOL else {}
 
 
-async def search(call: Call, exposure: Exposure) -> JSON:
-    if faults := _search_validator.faults(call.arguments):
+async def answer(call: Call, exposure: Exposure) -> JSON:
+    """A search, or a call that names no real tool."""
+    if call.name == CALL_TOOL:
+        faults = _call_validator.faults(call.arguments) or [f"name: use one that {SEARCH_TOOLS} returned"]
+    else:
+        faults = _search_validator.faults(call.arguments)
+    if faults:
         await log.record_async(call.entry("tool.called", "invalid", detail=faults))
         return error_result(f"Invalid arguments: {'; '.join(faults)}.")
     query = call.arguments["query"].strip().casefold()

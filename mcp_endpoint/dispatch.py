@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from django.db import InterfaceError, OperationalError
 from mcp_types import SERVER_INFO_META_KEY
@@ -53,11 +54,27 @@ def unavailable() -> RpcError:
     return RpcError(INTERNAL_ERROR, "Signalbox cannot reach its database. Retry with the same arguments.", status=503)
 
 
+class _Ahead:
+    """What goes ahead of one response. A tool may be run again, or outlive its request, unnoticed by the host."""
+
+    def __init__(self, notify: Callable[[JSON], None]) -> None:
+        self._notify, self._progress, self.is_open = notify, float("-inf"), True
+
+    def __call__(self, message: JSON) -> None:
+        if message["method"] == "notifications/progress":
+            if not message["params"]["progress"] > self._progress:
+                return
+            self._progress = message["params"]["progress"]
+        if self.is_open:
+            self._notify(message)
+
+
 async def dispatch(request: Request) -> JSON:
     """The response to a request that succeeds. Raises RpcError for any other."""
+    ahead = _Ahead(request.notify)
     try:
         with tenant_scope(request.principal.actor.tenant):
-            return {"jsonrpc": "2.0", "id": request.id, "result": await _result(request)}
+            return {"jsonrpc": "2.0", "id": request.id, "result": await _result(replace(request, notify=ahead))}
     except RpcError:
         raise
     except Throttled as error:
@@ -70,6 +87,8 @@ async def dispatch(request: Request) -> JSON:
     except Exception:
         logger.exception("%s failed.", request.method)
         raise RpcError(INTERNAL_ERROR, "Internal error. Retry with the same arguments.") from None
+    finally:
+        ahead.is_open = False
 
 
 async def _result(request: Request) -> JSON:

@@ -99,6 +99,10 @@ class Request:
                 mode = question["params"].get("mode", "form")
                 if mode not in self.ask_modes:
                     missing.setdefault(feature, {})[mode] = {}
+            elif {"tools", "toolChoice"} & question["params"].keys() and not (
+                isinstance(declared, dict) and "tools" in declared
+            ):
+                missing[feature] = {"tools": {}}
             elif not isinstance(declared, dict):
                 missing[feature] = {}
         return missing

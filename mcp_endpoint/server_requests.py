@@ -9,11 +9,12 @@ from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
-from mcp_types.jsonrpc import INTERNAL_ERROR
+from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
 
 from foundation.jsontext import JSON
 from foundation.scope import all_tenants, tenant_scope
 from foundation.threads import in_database
+from mcp_endpoint import streams
 from mcp_endpoint.models import ServerRequest
 from mcp_endpoint.protocol import Request, RpcError
 from mcp_endpoint.sealing import fingerprint
@@ -30,7 +31,13 @@ async def converse(handler: Callable[[Request], Awaitable[JSON]], request: Reque
         result = await handler(request)
         if result.get("resultType") != "input_required":
             return result
-        responses = {key: await _ask(request, question) for key, question in result["inputRequests"].items()}
+        with streams.counted(request.principal.actor):
+            responses = {key: await _ask(request, question) for key, question in result["inputRequests"].items()}
+        for key, question in result["inputRequests"].items():
+            if question["method"] != "elicitation/create" and responses[key] == _NO_ANSWER:
+                raise RpcError(
+                    INVALID_REQUEST, f"This needs {question['method']}, which the host refused. Nothing was done."
+                )
         # Minutes may have passed, so the next round runs with the rights of this moment.
         actor = await in_database(actor_for, request.principal.actor.user_id)
         if actor is None:

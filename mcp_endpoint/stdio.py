@@ -22,6 +22,7 @@ from mcp_endpoint.protocol import STANDING_STREAM, RpcError
 from tenants.actors import Principal
 
 _LAST_ANSWERS_SECONDS = 2
+_RETRY_SECONDS = 10
 
 
 class Conversation:
@@ -43,8 +44,8 @@ class Conversation:
                     await self._take(envelope.checked(envelope.parse(line)))
             except RpcError as error:
                 self._write(error.response(None))
-        if self._open:
-            await asyncio.wait(self._open.values(), timeout=_LAST_ANSWERS_SECONDS)
+        if answers := [task for key, task in self._open.items() if key is not None]:
+            await asyncio.wait(answers, timeout=_LAST_ANSWERS_SECONDS)
         for task in list(self._open.values()):
             task.cancel()
 
@@ -57,7 +58,7 @@ class Conversation:
         elif "id" in message:
             self._start(message["id"], self._answer(message))
         elif method == "notifications/initialized" and None not in self._open:
-            self._start(None, self._answer({"id": None, "method": STANDING_STREAM}))
+            self._start(None, self._stand_by())
         elif method == "notifications/cancelled":
             request_id = envelope.id_of({"id": (message.get("params") or {}).get("requestId")})
             if request_id is not None and request_id in self._open:
@@ -74,6 +75,20 @@ class Conversation:
             raise RpcError(INVALID_REQUEST, rejection.message) from None
         except (OperationalError, InterfaceError):
             raise unavailable() from None
+
+    async def _stand_by(self) -> None:
+        """A 2025 host cannot reopen this stream. After a break it may have missed a change, so it must list again."""
+        while True:
+            await self._answer({"id": None, "method": STANDING_STREAM})
+            await asyncio.sleep(_RETRY_SECONDS)
+            try:
+                await self._authenticate()
+            except RpcError as error:
+                if error.code == INVALID_REQUEST:
+                    return
+            else:
+                for name in ("tools", "prompts", "resources"):
+                    self._write({"jsonrpc": "2.0", "method": f"notifications/{name}/list_changed"})
 
     async def _accept(self, message: JSON) -> None:
         with suppress(RpcError):

@@ -17,6 +17,8 @@ from connectors.models import Connection
 from foundation.jsontext import JSON
 from foundation.problems import Invalid
 
+MAX_TEMPLATE_RUNBOOK = 50_000
+
 
 def check_template(source: str, names: Collection[str]) -> None:
     if source and (unknown := sorted(Template(source).names - set(names))):
@@ -72,7 +74,11 @@ class RunbookKind(Kind[Runbook, RunbookSpec]):
         with place("text"):
             if spec.base64:
                 b64decode("".join(spec.text.split()), validate=True)
-            elif names:
+            elif "{" in spec.uri:
+                if len(spec.text) > MAX_TEMPLATE_RUNBOOK:
+                    raise ValueError(
+                        f"a runbook that is a template can have {MAX_TEMPLATE_RUNBOOK:,} characters at most"
+                    )
                 check_template(spec.text, names)
         super().store(row, spec, by)
 

@@ -1,8 +1,5 @@
 """Telling a host what has changed, among the things that its caller may see."""
 
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NoReturn
 from uuid import UUID
@@ -12,24 +9,19 @@ from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
 from catalog.snapshots import Exposure
 from foundation.jsontext import JSON
 from foundation.threads import in_database
-from gateway import pipeline, standing
-from gateway.calls import NotFound
+from gateway import limits, pipeline
 from gateway.changes import feed
-from mcp_endpoint import sessions
+from mcp_endpoint import sessions, streams
 from mcp_endpoint.methods import content, tasks
-from mcp_endpoint.protocol import TASKS, THROTTLED, Request, RpcError
+from mcp_endpoint.protocol import TASKS, Request, RpcError
 from tenants.actors import actor_for
 
-MAX_STREAMS = 1000
-MAX_STREAMS_PER_MEMBER = 20
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 _LISTS = ("tools", "prompts", "resources")
 
-_streams: Counter[int] = Counter()
-
 
 async def subscribe(request: Request) -> JSON:
-    if not (await _exposure(request)).runbook_at(request.params["uri"]):
+    if not (await _admitted(request)).runbook_at(request.params["uri"]):
         raise content.resource_not_found(request)
     await in_database(sessions.set_subscribed, request, request.params["uri"], True)
     return {}
@@ -42,8 +34,8 @@ async def unsubscribe(request: Request) -> JSON:
 
 async def listen(request: Request) -> NoReturn:
     """`subscriptions/listen`, or a 2025-era host's standing stream. It goes on until it is cancelled."""
-    with _counted(request.principal.actor.member_id):
-        exposure = await _exposure(request)
+    with streams.counted(request.principal.actor):
+        exposure = await (_admitted(request) if request.is_modern else _exposure(request))
 
         wanted: JSON = (
             await _granted(request, exposure) if request.is_modern else {f"{n}ListChanged": True for n in _LISTS}
@@ -66,15 +58,10 @@ async def listen(request: Request) -> NoReturn:
                 await change()
 
 
-@contextmanager
-def _counted(member_id: int) -> Iterator[None]:
-    if _streams.total() >= MAX_STREAMS or _streams[member_id] >= MAX_STREAMS_PER_MEMBER:
-        raise RpcError(THROTTLED, "Too many streams are open. Close one, or retry.", {"retryAfter": 30}, status=429)
-    _streams[member_id] += 1
-    try:
-        yield
-    finally:
-        _streams[member_id] -= 1
+async def _admitted(request: Request) -> Exposure:
+    catalog, exposure = await pipeline.exposure_for(request.principal)
+    await limits.admit(request.call(request.method), catalog.tenant)
+    return exposure
 
 
 async def _exposure(request: Request) -> Exposure:
@@ -89,10 +76,7 @@ async def _granted(request: Request, exposure: Exposure) -> JSON:
         raise RpcError.missing_capability({"extensions": {TASKS: {}}})
     if not isinstance(task_ids, list) or len(uris) + len(task_ids) > sessions.MAX_SUBSCRIPTIONS:
         raise RpcError(INVALID_PARAMS, f"A stream can follow {sessions.MAX_SUBSCRIPTIONS} resources and tasks at most.")
-    own = set()
-    for task_id in task_ids:
-        with suppress(NotFound):
-            own.add(str((await in_database(standing.look, request.principal, task_id)).operation.pk))
+    own = {str(now.operation.pk) for task_id in task_ids if (now := await tasks.look(request, task_id))}
     granted: JSON = {f"{name}ListChanged": asked.get(f"{name}ListChanged") is True for name in _LISTS}
     granted |= {"resourceSubscriptions": [u for u in dict.fromkeys(uris) if exposure.runbook_at(u)]}
     return {key: value for key, value in (granted | {"taskIds": sorted(own)}).items() if value}

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from django.utils import timezone
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
@@ -58,13 +59,19 @@ async def cancel(request: Request) -> JSON:
     return {}
 
 
+async def look(request: Request, task_id: Any) -> Standing | None:
+    with suppress(NotFound):
+        now = await in_database(standing.look, request.principal, task_id)
+        if timezone.now() < now.operation.created_at + LIFETIME:
+            return now
+    return None
+
+
 async def _find(request: Request) -> Standing:
     if not request.takes_task:
         raise RpcError.missing_capability({"extensions": {TASKS: {}}})
-    with suppress(NotFound):
-        now = await in_database(standing.look, request.principal, request.params.get("taskId"))
-        if timezone.now() < now.operation.created_at + LIFETIME:
-            return now
+    if now := await look(request, request.params.get("taskId")):
+        return now
     await log.record_async(request.call(request.method).entry("operation.read", "not_found"))
     raise RpcError(INVALID_PARAMS, "There is no such task, or it has expired.")
 

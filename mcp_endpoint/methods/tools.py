@@ -5,7 +5,6 @@ from functools import partial
 
 from mcp.shared.inbound import validate_mcp_param_headers
 
-from catalog.models import CALL_TOOL
 from catalog.snapshots import Exposure
 from connectors.base import Progress
 from foundation.jsontext import JSON
@@ -22,13 +21,11 @@ from mcp_endpoint.protocol import TASKS, Request, RpcError
 
 async def call_tool(request: Request) -> JSON:
     exposure = (await pipeline.exposure_for(request.principal))[1]
-    _check_headers(request, exposure)
-    if request.params["name"] == CALL_TOOL and exposure.unlisted:
-        try:
-            inner = search_tools.inner_call(request.params.get("arguments") or {})
-        except Refused as refusal:
-            return error_result(str(refusal))
-        request = replace(request, params=request.params | inner)
+    inner = search_tools.inner_call(request.params["name"], request.params.get("arguments") or {}, exposure)
+    request = replace(request, params=request.params | inner)
+    # A host knows of no marked arguments in a tool that it was never listed, but a header that it sends must be true.
+    if inner.get("name") not in exposure.unlisted or any(n.startswith("mcp-param-") for n in request.headers or ()):
+        _check_headers(request, exposure)
     name = request.params["name"]
     if not request.is_modern and name in exposure.tools and "logging" in exposure.tools[name].relays:
         request = replace(request, log_level=(await in_database(sessions.settings_of, request)).log_level)

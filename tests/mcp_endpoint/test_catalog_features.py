@@ -37,9 +37,11 @@ def test_search_and_call_stand_in_for_the_list_under_the_real_tools_rules(acme):
     arguments = {"name": "checkout", "release": "v41", "operation_key": "k"}
     assert operation(host.call("call_tool", name="rollback", arguments=arguments))["status"] == "pending_approval"
     assert acme.events("tool.called")[-1].subject == "rollback"
-    for name in ("rollback_draft", "call_tool"):
-        with pytest.raises(RpcFailure, match="Unknown tool"):
-            host.call("call_tool", name=name, arguments=arguments)
+    with pytest.raises(RpcFailure, match="Unknown tool"):
+        host.call("call_tool", name="rollback_draft", arguments=arguments)
+    for wrong in ({"name": "call_tool"}, {}):
+        assert host.call("call_tool", **wrong)["isError"]
+    assert len(acme.events("tool.called", subject="call_tool", outcome="invalid")) == 2
 
 
 def test_a_runbook_template_is_filled_in_and_completed(acme):
@@ -100,6 +102,13 @@ def test_nothing_deprecated_is_relayed_until_an_admin_allows_it():
     for name in ("test_sampling", "test_logging_tool"):
         world.edit("tool", name, relay=[])
     assert (logged("info"), "has not turned on" in text(host.call("test_sampling"))) == (0, True)
+
+
+def test_a_2025_host_that_refuses_sampling_ends_the_call():
+    host = fixtures_tenant().host(version=LEGACY, capabilities={"sampling": {}})
+    host.on_request = lambda request: host.respond(request["id"], None)
+    with pytest.raises(RpcFailure, match="the host refused"):
+        host.call("test_sampling")
 
 
 def test_a_2025_hosts_log_level_is_kept_for_its_session():

@@ -1,11 +1,13 @@
 """Each edit is followed by a marker that must arrive, so that silence is shown without waiting for it."""
 
 from contextlib import ExitStack
+from datetime import timedelta
 
 import pytest
 
 from access.models import Authorization
-from mcp_endpoint.methods import subscriptions
+from mcp_endpoint import streams
+from mcp_endpoint.methods import tasks
 from tests.support.host import LEGACY, TASKS, RpcFailure, events, http
 from tests.support.world import eventually, run_worker
 
@@ -57,6 +59,13 @@ def test_task_status_reaches_its_requester_alone(acme, listen):
     assert (last["method"], last["params"]["result"]["isError"]) == ("notifications/tasks", False)
 
 
+def test_an_expired_task_is_left_out(acme, listen, monkeypatch):
+    host = acme.host(capabilities=TASKS)
+    task = host.call("rollback", name="checkout", release="v41", operation_key="k")["taskId"]
+    monkeypatch.setattr(tasks, "LIFETIME", timedelta(0))
+    assert listen(host, taskIds=[task], **EVERYTHING)[0] == EVERYTHING
+
+
 def test_a_revoked_token_ends_the_stream(acme, listen):
     _, messages = listen(acme.host(), **EVERYTHING)
     with acme.scope():
@@ -65,7 +74,7 @@ def test_a_revoked_token_ends_the_stream(acme, listen):
 
 
 def test_streams_are_limited_and_closing_one_makes_room(acme, monkeypatch):
-    monkeypatch.setattr(subscriptions, "MAX_STREAMS_PER_MEMBER", 1)
+    monkeypatch.setattr(streams, "MAX_PER_MEMBER", 1)
 
     def status(name):
         with acme.host(name).stream("subscriptions/listen", {"notifications": EVERYTHING}) as response:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+_site_ports = set()
+
 
 @dataclass
 class Received:
@@ -63,7 +65,12 @@ class Upstream:
                 pass
 
         self._server = _Server(("127.0.0.1", 0), Handler)
+        # A client's document is cached by its URL for the whole run, so no two sites may get the same port.
+        while tls and self._server.server_port in _site_ports:
+            self._server.server_close()
+            self._server = _Server(("127.0.0.1", 0), Handler)
         if tls:
+            _site_ports.add(self._server.server_port)
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_port
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.port}"
