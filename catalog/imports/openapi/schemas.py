@@ -1,5 +1,6 @@
 """A description's schemas in a form that every host accepts: no references, `items` on arrays, bounded size."""
 
+import json
 import time
 from typing import Any
 
@@ -38,7 +39,16 @@ class Converter:
         self._steps = 0
         self._deadline = time.monotonic() + MAX_SECONDS
 
+        self._converted: dict[str, str] = {}
+
     def convert(self, schema: Any) -> JSON:
+        """A copy of the caller's own. Many operations share a schema, so each is worked out once."""
+        key = json.dumps(schema)
+        if key not in self._converted:
+            self._converted[key] = json.dumps(self._fitted(schema))
+        return dict(json.loads(self._converted[key]))
+
+    def _fitted(self, schema: Any) -> JSON:
         for depth in _DEPTHS:
             self._steps = 0
             try:
