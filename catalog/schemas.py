@@ -145,9 +145,13 @@ def check_schema(schema: JSON) -> None:
     _check_parts(schema, specification)
 
 
+def may_mark_headers(schema: JSON) -> bool:
+    return '"x-mcp-header"' in canonical(schema)
+
+
 def check_header_marks(schema: JSON) -> None:
     """Hosts drop a tool that has `x-mcp-header` where the protocol does not allow it."""
-    if '"x-mcp-header"' in canonical(schema):
+    if may_mark_headers(schema):
         # The SDK is slow to load, and few schemas need it.
         from mcp.shared.inbound import find_invalid_x_mcp_header
 

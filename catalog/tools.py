@@ -7,7 +7,7 @@ from typing import Any
 from catalog.asking import asked_names
 from catalog.models import OPERATION_KEY, OPERATION_REASON, Tool
 from catalog.rules import Policy
-from catalog.schemas import Validator
+from catalog.schemas import Validator, may_mark_headers
 from catalog.templating import Template
 from connectors.base import Connector
 from connectors.http.connector import HttpConnector
@@ -105,6 +105,10 @@ class CompiledTool:
     @cached_property
     def input_schema(self) -> JSON:
         return input_schema_of(self.row)
+
+    @cached_property
+    def marks_headers(self) -> bool:
+        return may_mark_headers(self.input_schema)
 
     @cached_property
     def validator(self) -> Validator:

@@ -40,6 +40,13 @@ async def exposure_for(principal: Principal) -> tuple[Catalog, Exposure]:
     return catalog, catalog.exposure(principal.actor, principal.toolset)
 
 
+async def enter(call: Call) -> tuple[Catalog, Exposure]:
+    """What the caller may use, once the call is counted against their limits. Raises Throttled."""
+    catalog, exposure = await exposure_for(call.principal)
+    await limits.admit(call, catalog.tenant)
+    return catalog, exposure
+
+
 def tool_listings(exposure: Exposure) -> list[JSON]:
     listings = [tool.listing for tool in exposure.tools.values() if tool.name not in exposure.unlisted]
     if exposure.unlisted:
@@ -51,8 +58,7 @@ def tool_listings(exposure: Exposure) -> list[JSON]:
 
 async def call_tool(call: Call) -> JSON | Standing | Questions:
     """Returns a tool result, or where the call's operation stands. Raises NotFound and Throttled."""
-    catalog, exposure = await exposure_for(call.principal)
-    await limits.admit(call, catalog.tenant)
+    catalog, exposure = await enter(call)
     if call.name == OPERATION_STATUS:
         return await status_tool.call_status_tool(call)
     if call.name in (SEARCH_TOOLS, CALL_TOOL) and exposure.unlisted:
@@ -86,8 +92,7 @@ async def call_tool(call: Call) -> JSON | Standing | Questions:
 
 async def resume_call(call: Call, operation_id: str, responses: JSON) -> Standing:
     """A later round of a call that has an operation. It is authorized afresh, and may carry the caller's answers."""
-    catalog, exposure = await exposure_for(call.principal)
-    await limits.admit(call, catalog.tenant)
+    _, exposure = await enter(call)
     tool = await _exposed_tool(call, exposure)
     now = await in_database(_take_responses, call, operation_id, responses)
     # Someone who agreed to open the link is on their way to the page, so wait for them.

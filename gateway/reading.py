@@ -11,9 +11,9 @@ from connectors.models import Connection
 from foundation.jsontext import JSON, digest
 from foundation.problems import Refused
 from foundation.text import shorten
-from gateway import accounts, limits
+from gateway import accounts
 from gateway.calls import Call, NotFound, Questions
-from gateway.pipeline import exposure_for
+from gateway.pipeline import enter
 from gateway.questions import with_asked_arguments
 
 MARKDOWN = "text/markdown"
@@ -24,8 +24,7 @@ class Unavailable(Refused):
 
 
 async def read_runbook(call: Call) -> JSON | Questions:
-    catalog, exposure = await exposure_for(call.principal)
-    await limits.admit(call, catalog.tenant)
+    _, exposure = await enter(call)
     return await _read(call, exposure)
 
 
@@ -53,8 +52,7 @@ async def _read(call: Call, exposure: Exposure) -> JSON | Questions:
 
 
 async def get_prompt(call: Call) -> JSON | Questions:
-    catalog, exposure = await exposure_for(call.principal)
-    await limits.admit(call, catalog.tenant)
+    _, exposure = await enter(call)
     prompt = exposure.prompts.get(call.name)
     if prompt is None:
         await log.record_async(call.entry("prompt.read", "not_found"))

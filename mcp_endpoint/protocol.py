@@ -34,6 +34,10 @@ class RpcError(Exception):
         message = "This needs a client capability that the request does not declare."
         return cls(MISSING_REQUIRED_CLIENT_CAPABILITY, message, {"requiredCapabilities": capabilities}, status=400)
 
+    @classmethod
+    def needs_tasks(cls) -> "RpcError":
+        return cls.missing_capability({"extensions": {TASKS: {}}})
+
     def response(self, request_id: str | int | None) -> JSON:
         data = {} if self.data is None else {"data": self.data}
         return {"jsonrpc": "2.0", "id": request_id, "error": {"code": self.code, "message": self.message, **data}}

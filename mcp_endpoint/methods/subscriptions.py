@@ -9,11 +9,11 @@ from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
 from catalog.snapshots import Exposure
 from foundation.jsontext import JSON
 from foundation.threads import in_database
-from gateway import limits, pipeline
+from gateway import pipeline
 from gateway.changes import feed
 from mcp_endpoint import sessions, streams
 from mcp_endpoint.methods import content, tasks
-from mcp_endpoint.protocol import TASKS, Request, RpcError
+from mcp_endpoint.protocol import Request, RpcError
 from tenants.actors import actor_for
 
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
@@ -59,9 +59,7 @@ async def listen(request: Request) -> NoReturn:
 
 
 async def _admitted(request: Request) -> Exposure:
-    catalog, exposure = await pipeline.exposure_for(request.principal)
-    await limits.admit(request.call(request.method), catalog.tenant)
-    return exposure
+    return (await pipeline.enter(request.call(request.method)))[1]
 
 
 async def _exposure(request: Request) -> Exposure:
@@ -73,7 +71,7 @@ async def _granted(request: Request, exposure: Exposure) -> JSON:
     asked = request.params["notifications"]
     uris, task_ids = asked.get("resourceSubscriptions") or [], asked.get("taskIds") or []
     if task_ids and not request.takes_task:
-        raise RpcError.missing_capability({"extensions": {TASKS: {}}})
+        raise RpcError.needs_tasks()
     if not isinstance(task_ids, list) or len(uris) + len(task_ids) > sessions.MAX_SUBSCRIPTIONS:
         raise RpcError(INVALID_PARAMS, f"A stream can follow {sessions.MAX_SUBSCRIPTIONS} resources and tasks at most.")
     own = {str(now.operation.pk) for task_id in task_ids if (now := await tasks.look(request, task_id))}

@@ -18,7 +18,7 @@ from gateway.models import Status
 from gateway.results import operation_meta, operation_result, what_it_waits_for
 from gateway.standing import Standing
 from mcp_endpoint import rounds
-from mcp_endpoint.protocol import TASKS, Request, RpcError
+from mcp_endpoint.protocol import Request, RpcError
 
 # Longer than the longest approval (7 days) and the longest run (1 day) together.
 LIFETIME = timedelta(days=10)
@@ -69,7 +69,7 @@ async def look(request: Request, task_id: Any) -> Standing | None:
 
 async def _find(request: Request) -> Standing:
     if not request.takes_task:
-        raise RpcError.missing_capability({"extensions": {TASKS: {}}})
+        raise RpcError.needs_tasks()
     if now := await look(request, request.params.get("taskId")):
         return now
     await log.record_async(request.call(request.method).entry("operation.read", "not_found"))

@@ -16,7 +16,7 @@ from gateway.results import error_result, operation_result
 from gateway.standing import Standing
 from mcp_endpoint import rounds, sessions
 from mcp_endpoint.methods import tasks
-from mcp_endpoint.protocol import TASKS, Request, RpcError
+from mcp_endpoint.protocol import Request, RpcError
 
 
 async def call_tool(request: Request) -> JSON:
@@ -39,7 +39,7 @@ async def call_tool(request: Request) -> JSON:
         outcome, answers = await rounds.attempt(request, call, pipeline.call_tool)
     except TaskRequired as refusal:
         if request.is_modern:
-            raise RpcError.missing_capability({"extensions": {TASKS: {}}}) from None
+            raise RpcError.needs_tasks() from None
         return error_result(str(refusal))
     match outcome:
         case Standing():
@@ -54,7 +54,7 @@ async def call_tool(request: Request) -> JSON:
 
 def _check_headers(request: Request, exposure: Exposure) -> None:
     tool = exposure.tools.get(request.params["name"])
-    if tool and request.is_modern and request.headers is not None:
+    if tool and tool.marks_headers and request.is_modern and request.headers is not None:
         arguments = request.params.get("arguments") or {}
         if mismatch := validate_mcp_param_headers(tool.input_schema, arguments, request.headers):
             raise RpcError(mismatch.code, mismatch.message, status=400)
