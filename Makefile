@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test conformance lint bench lock
+.PHONY: demo install test conformance lint bench faults screenshots lock
 
 demo: .venv/.runtime
 	@SIGNALBOX_HOME="$${SIGNALBOX_HOME:-.signalbox}" $(BIN)/signalbox demo $(if $(PORT),--port $(PORT))
@@ -24,6 +24,10 @@ bench: install
 	$(BIN)/python benchmarks/import_openapi.py
 	$(BIN)/python benchmarks/notify.py
 
+# The README's pictures. Needs Chromium.
+screenshots: install
+	$(BIN)/python docs/screenshots.py
+
 # Pins the newest versions that pyproject.toml allows.
 lock: install
 	$(BIN)/pip install --quiet uv
@@ -44,5 +48,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.everything: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[uvicorn,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[uvicorn,redis,otel,dev]"
 	@touch $@ .venv/.runtime

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals.models import Approval, Decision
@@ -36,6 +37,17 @@ def why_not_now(approval: Approval, actor: Actor) -> str | None:
     if approval.awaits_requester:
         return "The requester has yet to give the reason that the rule asks for."
     return None
+
+
+def open_to(actor: Actor) -> QuerySet[Approval]:
+    """The approvals for which `why_not_now` finds nothing."""
+    if not actor.has_role(Role.APPROVER):
+        return Approval.objects.none()
+    waiting = Approval.objects.filter(
+        status=Approval.Status.PENDING, expires_at__gt=timezone.now(), awaits_requester=False
+    )
+    theirs = waiting.filter(quorum__gt=0, approvers__in=actor.groups).exclude(decisions__user_id=actor.user_id)
+    return theirs.exclude(requester_id=actor.user_id).exclude(requester_owner_id=actor.user_id)
 
 
 def needs_fresh_signin(approval: Approval, signed_in_at: datetime | None) -> bool:

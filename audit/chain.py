@@ -1,29 +1,23 @@
 """The format of the chain. Nothing here needs a database."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from foundation.jsontext import digest
+from foundation.jsontext import canonical, digest, text_digest
 
 FORMAT = 1
 GENESIS = "0" * 64
-
 # An event's hash covers these. `data` is covered through `data_hash`, so the chain can outlive its payloads.
 HEADER = (
-    "tenant",
-    "seq",
-    "at",
-    "action",
-    "actor",
-    "client",
-    "subject",
-    "target",
-    "operation",
-    "outcome",
-    "data_hash",
-    "prev",
+    *("tenant", "seq", "at", "action", "actor", "client", "subject", "target", "operation", "outcome"),
+    *("data_hash", "prev"),
 )
+FIELDS = frozenset((*HEADER, "data", "hash"))
+# Its subject is the number of the last event whose data may be gone.
+PURGED = "audit.purged"
+NO_DATA = "null"
 
 
 def event_hash(event: Mapping[str, Any]) -> str:
@@ -34,31 +28,78 @@ def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
-def flaw(event: Mapping[str, Any]) -> str | None:
-    """What is wrong with one event, taken by itself."""
-    if event.keys() != {*HEADER, "data", "hash"}:
-        return "it does not have the fields of an event"
-    if event_hash(event) != event["hash"]:
-        return "its fields do not match its hash"
-    if digest(event["data"]) != event["data_hash"]:
-        return "its data does not match its hash"
-    return None
+class Link(NamedTuple):
+    """An event with its header and data in canonical form, so that each is written out only once."""
+
+    event: Mapping[str, Any]
+    header: str
+    data: str
+
+    @classmethod
+    def of(cls, event: Mapping[str, Any], data: str | None = None) -> "Link":
+        return cls(event, canonical({name: event[name] for name in HEADER}), data or canonical(event["data"]))
+
+    @property
+    def line(self) -> str:
+        """The whole event in canonical form. A quote inside a value is escaped, so only a key can match."""
+        hashed = self.header.replace(',"operation":', f',"hash":{canonical(self.event["hash"])},"operation":', 1)
+        return hashed.replace(',"data_hash":', f',"data":{self.data},"data_hash":', 1)
+
+    @property
+    def flaw(self) -> str | None:
+        """What is wrong with this event, taken by itself."""
+        if text_digest(self.header) != self.event["hash"]:
+            return "its fields do not match its hash"
+        if self.data != NO_DATA and text_digest(self.data) != self.event["data_hash"]:
+            return "its data does not match its hash"
+        return None
 
 
+@dataclass
 class Walk:
-    """Follows a chain from its first event."""
+    """Follows a chain from its first event. It holds only JSON values, so it can be put aside and taken up again."""
 
-    def __init__(self) -> None:
-        self.seq = 0
-        self.hash = GENESIS
+    seq: int = 0
+    hash: str = GENESIS
+    # The last event seen without its data, and the last one that a purge accounts for.
+    last_blank: int = 0
+    purged: int = 0
+    # The hashes that earlier signatures vouch for, by event number.
+    expected: dict[str, list[str]] = field(default_factory=dict)
 
-    def step(self, event: Mapping[str, Any]) -> str | None:
+    @classmethod
+    def holding(cls, places: Iterable[tuple[int, str]]) -> "Walk":
+        walk = cls()
+        for seq, hashed in places:
+            walk.expected.setdefault(str(seq), []).append(hashed)
+        return walk
+
+    def step(self, link: Link) -> str | None:
         """Take the next event, or say why it cannot be the next."""
-        if problem := flaw(event):
+        event = link.event
+        if problem := link.flaw:
             return f"event {self.seq + 1} was altered: {problem}"
         if event["seq"] != self.seq + 1:
             return f"event {self.seq + 1} should be next, but this is event {event['seq']}"
         if event["prev"] != self.hash:
             return f"event {event['seq']} does not follow from the event before it"
+        if self.expected and any(signed != event["hash"] for signed in self.expected.pop(str(self.seq + 1), ())):
+            return f"event {event['seq']} is not the one signed earlier, so the history was rewritten"
         self.seq, self.hash = event["seq"], event["hash"]
+        if link.data == NO_DATA:
+            self.last_blank = self.seq
+        if event["action"] == PURGED and (last := str(event["subject"])).isdecimal() and len(last) < 20:
+            self.purged = max(self.purged, min(int(last), self.seq - 1))
+        return None
+
+    @property
+    def has_unexplained_blank(self) -> bool:
+        return self.last_blank > self.purged
+
+    def end(self) -> str | None:
+        """Why the chain cannot end here, if it cannot."""
+        if self.has_unexplained_blank:
+            return f"the data of event {self.last_blank} was removed, and no purge accounts for it"
+        if self.expected:
+            return f"the log ends at event {self.seq}, but event {min(map(int, self.expected))} was signed earlier"
         return None

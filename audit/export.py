@@ -1,34 +1,61 @@
-"""A tenant's chain as JSON Lines, ending in a signed checkpoint."""
+"""The log as a file, a page of lines at a time. Each export is recorded before its first line."""
 
+import csv
+import io
+import re
 from collections.abc import Iterator
 
-from django.utils import timezone
+from django.db.models import QuerySet
 
-from audit import chain, keys, log, signatures
-from audit.models import Event, Head
-from foundation.jsontext import canonical
+from audit import log
+from audit.inspection import Inspection
+from audit.models import Event
+from foundation.jsontext import JSON, canonical
+from foundation.paging import newest_first
 from foundation.scope import current_tenant, tenant_scope
 
 _PAGE = 1000
+_COLUMNS = ("seq", "at", "action", "actor", "client", "subject", "target", "operation", "outcome", "data", "hash")
+_FORMULA = re.compile(r"\s*[=+\-@]")
+# Where the comma is the decimal sign, a spreadsheet starts a new cell at a semicolon, even inside quotes.
+_FORMULA_AFTER_SEMICOLON = re.compile(r';(?=[\s"]*[=+\-@])')
 
 
 def export(*, by: str) -> Iterator[str]:
-    """Record the export, then give the chain up to that event, a page of lines at a time."""
-    log.record(log.Entry("audit.exported", actor=by))
-    return _pages(Head.objects.get(tenant=current_tenant()))
+    """The whole chain as JSON Lines, ending in a signed checkpoint."""
+    log.record(log.Entry("audit.exported", actor=by, data={"format": "jsonl"}))
+    return _chain(Inspection.begin())
 
 
-def _pages(head: Head) -> Iterator[str]:
-    walk = chain.Walk()
-    intact = True
-    for after in range(0, head.seq, _PAGE):
-        with tenant_scope(head.tenant):
-            page = Event.objects.filter(seq__gt=after, seq__lte=min(after + _PAGE, head.seq)).order_by("seq")
-            events = [event.as_json() for event in page]
-        intact = intact and not any(walk.step(event) for event in events)
-        yield "".join(canonical(event) + "\n" for event in events)
-    if not intact or (walk.seq, walk.hash) != (head.seq, head.hash):
-        # The events are evidence, so they are all written out. A broken chain is never signed.
-        raise signatures.NotVerified(f"The stored chain is broken after event {walk.seq}, so no checkpoint was signed.")
-    checkpoint = {"tenant": head.tenant, "seq": head.seq, "hash": head.hash, "at": chain.timestamp(timezone.now())}
-    yield canonical(signatures.sign("checkpoint", checkpoint, keys.private_key())) + "\n"
+def _chain(inspection: Inspection) -> Iterator[str]:
+    # The events are evidence, so they are all written out, even those of a broken chain.
+    while not inspection.is_done:
+        yield "".join(link.line + "\n" for link in inspection.next_page())
+    yield canonical(inspection.checkpoint()) + "\n"
+
+
+def export_csv(events: QuerySet[Event], *, by: str, filters: JSON) -> Iterator[str]:
+    """These events for a spreadsheet, newest first. The file cannot be verified."""
+    asked = {name: str(value) for name, value in filters.items()}
+    log.record(log.Entry("audit.exported", actor=by, data={"format": "csv", "filters": asked}))
+    return _table(events, current_tenant())
+
+
+def _table(events: QuerySet[Event], tenant: str) -> Iterator[str]:
+    # Without the byte order mark, Excel would not read the file as UTF-8.
+    yield "\ufeff" + ",".join(_COLUMNS) + "\r\n"
+    after = None
+    while True:
+        with tenant_scope(tenant):
+            page = list(newest_first(events, "at", after=after)[:_PAGE])
+        if not page:
+            return
+        after = page[-1].at, page[-1].pk
+        text = io.StringIO()
+        csv.writer(text).writerows([_cell(row[name]) for name in _COLUMNS] for row in map(Event.as_json, page))
+        yield text.getvalue()
+
+
+def _cell(value: object) -> str:
+    text = _FORMULA_AFTER_SEMICOLON.sub(";'", value if isinstance(value, str) else canonical(value))
+    return f"'{text}" if _FORMULA.match(text) else text

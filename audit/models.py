@@ -16,7 +16,7 @@ class ChainManager(models.Manager[M]):
 
 
 class Event(models.Model):
-    """One link of a tenant's chain. Database triggers refuse to update or delete it."""
+    """One link of a tenant's chain. Database triggers refuse every change but the purge of its data."""
 
     tenant = models.CharField(max_length=40)
     seq = models.BigIntegerField("no.")
@@ -28,7 +28,8 @@ class Event(models.Model):
     target = models.TextField()
     operation = models.CharField(max_length=36)
     outcome = models.CharField(max_length=30)
-    data = JSONTextField()
+    # In canonical form. Empty once it is purged.
+    data = JSONTextField(null=True)
     data_hash = models.CharField(max_length=64)
     prev = models.CharField("previous hash", max_length=64)
     hash = models.CharField(max_length=64)
@@ -39,7 +40,15 @@ class Event(models.Model):
         base_manager_name = "objects"
         verbose_name = "audit event"
         constraints = [models.UniqueConstraint(fields=["tenant", "seq"], name="audit_event_seq")]
-        indexes = [models.Index(fields=["tenant", "operation", "seq"], name="audit_event_operation")]
+        indexes = [
+            models.Index(fields=["tenant", "operation", "seq"], name="audit_event_operation"),
+            # One for each filter, in the order in which people read the log.
+            models.Index(fields=["tenant", "at"], name="audit_event_at"),
+            *(
+                models.Index(fields=["tenant", name, "at"], name=f"audit_event_{name}")
+                for name in ("action", "actor", "client", "subject", "target", "outcome")
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"#{self.seq} {self.action}"
@@ -55,6 +64,9 @@ class Head(models.Model):
     tenant = models.CharField(max_length=40, primary_key=True)
     seq = models.BigIntegerField(default=0)
     hash = models.CharField(max_length=64, default=chain.GENESIS)
+    # The last event whose data a purge has given up, and the last whose data is gone.
+    purged = models.BigIntegerField(default=0)
+    dropped = models.BigIntegerField(default=0)
 
     objects = ChainManager["Head"]()
 

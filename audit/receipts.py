@@ -1,5 +1,7 @@
 """A receipt: one signed file that tells the story of one operation, made from its audit events alone."""
 
+import json
+
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.utils import timezone
 
@@ -15,10 +17,12 @@ _STORY = ("tool.called", "approval.requested", "operation.started", "operation.a
 
 def issue_receipt(operation: str, *, by: str) -> JSON:
     rows = Event.objects.filter(operation=operation, action__in=_STORY + _DECISIONS + _ENDINGS).order_by("seq")
+    if any(row.data is None for row in rows):
+        raise Refused("This operation's events are past the retention period, and their data was purged.")
     events = [row.as_json() for row in rows if not row.data.get("replayed")]
     if not events:
         raise Refused(f"There is no operation {operation} in this tenant.")
-    if any(chain.flaw(event) for event in events):
+    if any(chain.Link.of(event).flaw for event in events):
         raise signatures.NotVerified("One of this operation's stored events was altered, so no receipt was signed.")
     call = events[0]
     ending = [call, *(event for event in events if event["action"] in _ENDINGS)][-1]
@@ -37,6 +41,13 @@ def issue_receipt(operation: str, *, by: str) -> JSON:
     }
     log.record(log.Entry("receipt.exported", actor=by, subject=call["subject"], operation=operation))
     return signatures.sign("receipt", receipt, keys.private_key())
+
+
+def read_statement(file: bytes) -> JSON:
+    try:
+        return dict(json.loads(file))
+    except (ValueError, TypeError, RecursionError):
+        raise signatures.NotVerified("this is not one JSON object") from None
 
 
 def signed_places(statement: JSON, key: Ed25519PublicKey) -> list[tuple[int, str]]:

@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from itertools import groupby
-from operator import itemgetter
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -14,8 +12,7 @@ from foundation.jsontext import JSON, canonical
 
 def verify_export(lines: Iterable[str], key: Ed25519PublicKey, *, holding: Iterable[tuple[int, str]] = ()) -> JSON:
     """Return the checkpoint of an intact export. `holding` lists events, by number and hash, that it must contain."""
-    walk = chain.Walk()
-    expected = {seq: {place[1] for place in places} for seq, places in groupby(sorted(holding), key=itemgetter(0))}
+    walk = chain.Walk.holding(holding)
     checkpoint: JSON | None = None
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -24,31 +21,33 @@ def verify_export(lines: Iterable[str], key: Ed25519PublicKey, *, holding: Itera
             if checkpoint:
                 raise NotVerified("something follows the checkpoint")
             record = _read(line)
-            if "signature" in record:
+            if isinstance(record, dict):
                 checkpoint = _closing(record, walk, key)
             elif problem := walk.step(record):
                 raise NotVerified(problem)
-            elif expected.pop(walk.seq, {walk.hash}) != {walk.hash}:
-                raise NotVerified(f"event {walk.seq} is not the one signed earlier, so the history was rewritten")
         except NotVerified as error:
             raise NotVerified(f"line {number}: {error}") from None
     if checkpoint is None:
         raise NotVerified(f"the file ends after event {walk.seq} without a signed checkpoint, so it was cut off")
-    if expected:
-        raise NotVerified(f"the log ends at event {walk.seq}, but event {min(expected)} was signed earlier")
+    if problem := walk.end():
+        raise NotVerified(problem)
     return checkpoint
 
 
-def _read(line: str) -> JSON:
+def _read(line: str) -> chain.Link | JSON:
+    """An event, or a signed statement."""
     text = line.removesuffix("\r\n").removesuffix("\n")
     try:
-        record = json.loads(text)
-        exact = isinstance(record, dict) and canonical(record) == text
-    except (ValueError, RecursionError):
+        record = dict(json.loads(text))
+        link = chain.Link.of(record) if record.keys() == chain.FIELDS else None
+        exact = text == (link.line if link else canonical(record))
+    except (ValueError, TypeError, RecursionError):
         raise NotVerified("it is not one JSON object in UTF-8") from None
     if not exact:
         raise NotVerified("it is not spelled as it was exported; it was edited or reformatted")
-    return dict(record)
+    if not link and "signature" not in record:
+        raise NotVerified("it was altered: it does not have the fields of an event")
+    return link or record
 
 
 def _closing(record: JSON, walk: chain.Walk, key: Ed25519PublicKey) -> JSON:

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import transaction
 
+from audit import log
 from catalog import yamltext
 from catalog.editing import Change, Editor, editing
 from catalog.kinds import GROUPS, MEMBERS, SECTIONS, TENANT
@@ -17,7 +18,7 @@ from tenants.models import Tenant
 
 FORMAT = 1
 _MAX_PROBLEMS = 20
-_OPERATOR_DEFAULTS = {"suspended": False, "private_networks": [], "python_tools": [], "limits": {}}
+_OPERATOR_DEFAULTS = {"suspended": False, "private_networks": [], "python_tools": [], "limits": {}, "retention": ""}
 
 
 def apply(source: bytes | str, *, by: Author, dry_run: bool = False, prune: bool = False) -> list[Change]:
@@ -43,12 +44,13 @@ def export(*, by: Author) -> str:
 
     def documents(kind: Kind[Any, Any]) -> list[JSON]:
         whole = map(kind.document, kind.rows())
-        return list(whole if by.is_operator else map(kind.for_admins, whole))
+        return list(map(kind.for_later, whole if by.is_operator else map(kind.for_admins, whole)))
 
     # No edit can commit while this reads.
     with editing(by):
         sections = {kind.section: documents(kind) for kind in SECTIONS}
         bundle = {"format": FORMAT, "tenant": documents(TENANT)[0], **{k: v for k, v in sections.items() if v}}
+        log.record(log.Entry("bundle.exported", actor=by.name, data={"via": by.via}))
     return yamltext.dump(bundle)
 
 

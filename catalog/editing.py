@@ -33,6 +33,7 @@ class Change:
     version: int
     before: JSON | None
     after: JSON | None
+    new_secret: bool = False
 
     @property
     def action(self) -> str:
@@ -105,7 +106,7 @@ class Editor:
     ) -> int:
         # Numbers go on after a deletion, so a name and a number never mean two different things.
         number = 1 + Version.objects.filter(kind=kind.name, key=key).aggregate(n=Max("number", default=0))["n"]
-        change = Change(kind.name, key, number, before, after)
+        change = Change(kind.name, key, number, before, after, new_secret)
         Version.objects.create(
             kind=kind.name, key=key, number=number, document=after, author=self.by.name, via=self.by.via
         )

@@ -4,7 +4,7 @@ from django.db import models
 
 from catalog.templating import Template
 from connectors.models import Connection
-from foundation.fields import JSONTextField
+from foundation.fields import EncryptedField, JSONTextField
 from tenants.models import Group, Named, Versioned
 from tenants.scoping import TenantModel
 
@@ -147,3 +147,15 @@ class ImportPreview(TenantModel):
 
     def __str__(self) -> str:
         return f"import from {self.connection}"
+
+
+class Upload(TenantModel):
+    """A bundle that an admin is looking at. It may hold secrets."""
+
+    source = EncryptedField()
+    prune = models.BooleanField()
+    author = models.CharField(max_length=254)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"upload by {self.author}"

@@ -127,6 +127,10 @@ def _subschemas(schema: Any, specification: Specification[Any]) -> Iterator[JSON
             yield from _subschemas(child, specification)
 
 
+def subschemas(schema: JSON) -> Iterator[JSON]:
+    return _subschemas(schema, _dialect(schema)[1])
+
+
 def check_schema(schema: JSON) -> None:
     """Raise Invalid, with places inside the schema, unless it can be validated against safely."""
     if len(canonical(schema)) > MAX_SCHEMA_CHARACTERS:

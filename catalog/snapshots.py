@@ -14,11 +14,13 @@ from connectors.models import Connection
 from foundation.jsontext import JSON
 from foundation.threads import in_database
 from tenants.actors import Actor
-from tenants.models import Tenant
+from tenants.models import Role, Tenant
 
 logger = logging.getLogger(__name__)
 
 _MAX_TENANTS = 2000
+# In place of a toolset: every item, drafts too, for an admin who tries one in the console. No URL can spell it.
+WORKBENCH = "(workbench)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,7 @@ class Exposure:
 class Catalog:
     def __init__(self, tenant: Tenant) -> None:
         self.tenant = tenant
+        self._stopped = frozenset(tenant.stopped_tools)
         self.toolsets: dict[str, JSON] = {row.name: TOOLSETS.document(row) for row in TOOLSETS.rows()}
         self.tools: dict[str, CompiledTool] = {}
         connections: dict[int | None, Connection] = {row.pk: row for row in Connection.objects.select_related("tenant")}
@@ -77,6 +80,8 @@ class Catalog:
 
     def exposure(self, actor: Actor, toolset: str = "") -> Exposure:
         """The one authorization function: all that the actor's toolsets hold, or just the named one of them."""
+        if toolset == WORKBENCH and actor.has_role(Role.ADMIN):
+            return Exposure(self.tools, self.runbooks, self.prompts, frozenset())
         names = tuple(name for name in self.toolsets_for(actor) if toolset in ("", name))
         if names not in self._exposures:
 
@@ -91,6 +96,13 @@ class Catalog:
                 frozenset(keys("tools")).difference(listed),
             )
         return self._exposures[names]
+
+    def why_stopped(self, tool: CompiledTool) -> str:
+        """Empty unless a stop switch covers the tool, or the tool that reads its object's version."""
+        if tool.is_write and self.tenant.writes_stopped:
+            return "An admin has stopped all writes."
+        stopped = (row.name for row in (tool.row, tool.row.version_reader) if row and row.name in self._stopped)
+        return next((f"An admin has stopped {name}." for name in stopped), "")
 
     def version_reader(self, tool: CompiledTool) -> CompiledTool | None:
         reader = self.tools.get(tool.row.version_reader.name) if tool.row.version_reader else None

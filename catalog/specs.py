@@ -72,8 +72,10 @@ def shaped(pattern: str, advice: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def duration(shortest: str, longest: str) -> AfterValidator:
+def duration(shortest: str, longest: str, *, or_empty: bool = False) -> AfterValidator:
     def check(text: str) -> str:
+        if or_empty and not text:
+            return text
         if not parse_duration(shortest) <= parse_duration(text) <= parse_duration(longest):
             raise ValueError(f"this must be between {shortest} and {longest}")
         return text

@@ -82,6 +82,11 @@ class CompiledTool:
         return self.is_write or self.row.long_running
 
     @property
+    def seconds(self) -> float:
+        """How long a call may take."""
+        return self.function.timeout if self.function else self.row.connection.seconds if self.row.connection else 0
+
+    @property
     def relays(self) -> list[str]:
         """An operation outlives the request that began it, so there is no host to relay to."""
         return [] if self.is_operation else list((self.row.connection or self.row).relay)

@@ -78,6 +78,13 @@ class Reply:
     transient: bool = False
     # It did not accept the credential.
     unauthorized: bool = False
+    # The HTTP status of an HTTP tool's failure, if a response came.
+    status: int = 0
+
+    @property
+    def is_healthy(self) -> bool:
+        """Whether the service did its part, even if that was to refuse this one call."""
+        return not (self.transient or self.unauthorized)
 
     def without(self, secrets: Collection[str]) -> "Reply":
         if not secrets:

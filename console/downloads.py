@@ -1,6 +1,6 @@
 from collections.abc import AsyncIterator, Iterator
 
-from django.http import StreamingHttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 
 from foundation.threads import in_database
 
@@ -12,5 +12,12 @@ def download(chunks: Iterator[str], filename: str, content_type: str) -> Streami
         while (chunk := await in_database(next, chunks, None)) is not None:
             yield chunk.encode()
 
-    disposition = f'attachment; filename="{filename}"'
-    return StreamingHttpResponse(stream(), content_type=content_type, headers={"Content-Disposition": disposition})
+    return StreamingHttpResponse(stream(), content_type=content_type, headers=_saved_as(filename))
+
+
+def attachment(text: str, filename: str, content_type: str) -> HttpResponse:
+    return HttpResponse(text, content_type=content_type, headers=_saved_as(filename))
+
+
+def _saved_as(filename: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{filename}"'}

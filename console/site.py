@@ -1,17 +1,33 @@
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.template.response import TemplateResponse
-from django.urls import URLPattern, URLResolver
+from django.urls import URLPattern, URLResolver, reverse
 
-# The sidebar, by what people come to do. Each role sees only the entries that it may open.
-_SECTIONS = {
+
+class Page(NamedTuple):
+    title: str
+    route: str
+    roles: tuple[str, ...] = ()
+
+
+# The sidebar, by what people come to do: models by name, and pages. Each role sees only what it may open.
+_SECTIONS: dict[str, tuple[str | Page, ...]] = {
+    "Your work": (
+        Page("Overview", "admin:index"),
+        Page("Inbox", "inbox", ("approver",)),
+        Page("Connect a host", "connect_host"),
+    ),
     "Activity": ("approval", "operation", "event"),
-    "Catalog": ("tool", "runbook", "prompt", "toolset", "connection"),
-    "People": ("member", "group", "serviceaccount", "authorization"),
-    "Tenant": ("tenant", "identityprovider", "client", "webhook", "notification"),
+    "Catalog": ("connection", "tool", "runbook", "prompt"),
+    "Access": (
+        "toolset",
+        Page("Exposure", "exposure", ("admin",)),
+        Page("View as", "view_as", ("admin",)),
+        *("member", "group", "serviceaccount", "authorization"),
+    ),
+    "Tenant": ("tenant", Page("Bundle", "bundle", ("admin",)), "identityprovider", "client", "webhook", "notification"),
 }
 
 
@@ -43,11 +59,21 @@ class ConsoleSite(admin.AdminSite):
         return [url for url in super().get_urls() if getattr(url, "name", None) not in unused]
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
-        models = {m["object_name"].lower(): m for app in super().get_app_list(request) for m in app["models"]}
-        sections = {title: [models[name] for name in names if name in models] for title, names in _SECTIONS.items()}
-        return [{"name": title, "models": entries} for title, entries in sections.items() if entries]
+        actor: Any = getattr(request, "actor", None)
+        entries: dict[str | Page, tuple[str, str]] = {
+            model._meta.model_name: (owner.list_title, owner.changelist_url())
+            for model, owner in cast(dict[Any, Any], self._registry).items()
+            if owner.has_module_permission(request)
+        }
+        for page in (entry for section in _SECTIONS.values() for entry in section if isinstance(entry, Page)):
+            if not page.roles or actor.has_role(*page.roles):
+                entries[page] = page.title, reverse(page.route)
+        here = max((url for _, url in entries.values() if request.path.startswith(url)), key=len, default="")
+        here = "" if here == reverse("admin:index") != request.path else here
+        sections = {title: [entries[name] for name in names if name in entries] for title, names in _SECTIONS.items()}
+        return [{"name": title, "entries": found, "here": here} for title, found in sections.items() if found]
 
-    def index(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
-        from console.pages.overview import overview
+    def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        from console.pages import overview
 
-        return TemplateResponse(request, "console/overview.html", self.each_context(request) | overview(request))
+        return overview.page(request)

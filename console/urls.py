@@ -1,8 +1,10 @@
 from django.urls import include, path, register_converter
 from django.urls.converters import StringConverter
 
+from console import inbox
 from console.admin import site
-from console.pages import connect, imports, operation
+from console.api.description import openapi
+from console.pages import bundles, connect, exposure, hosts, imports, operation, overview, verify
 
 
 class NameConverter(StringConverter):
@@ -14,10 +16,22 @@ register_converter(NameConverter, "name")
 urlpatterns = [
     path("admin/import/from/<int:object_id>/", imports.source, name="import_source"),
     path("admin/import/<int:object_id>/", imports.preview, name="import_preview"),
+    path("admin/import/markdown/", bundles.import_markdown, name="import_markdown"),
+    path("admin/bundle/", bundles.page, name="bundle"),
+    path("admin/bundle/download/", bundles.download, name="bundle_download"),
+    path("admin/upload/<int:object_id>/", bundles.review, name="upload"),
+    path("admin/exposure/", exposure.matrix, name="exposure"),
+    path("admin/view-as/", exposure.view_as, name="view_as"),
+    path("admin/writes/", overview.switch_writes, name="switch_writes"),
+    path("admin/connect/", hosts.page, name="connect_host"),
+    path("admin/inbox/", inbox.page, name="inbox"),
+    path("admin/audit/event/verify/", verify.page, name="verify"),
+    path("admin/audit/event/checkpoint/", verify.checkpoint, name="checkpoint"),
     path("admin/", site.urls),
     path("t/<slug:tenant>/connect/<name:name>/<int:member_id>", connect.page, name="connect"),
     path("t/<slug:tenant>/connect/<name:name>/callback", connect.callback, name="connect_callback"),
     path("t/<slug:tenant>/operations/<uuid:operation_id>", operation.page, name="operation"),
     path("t/<slug:tenant>/operations/<uuid:operation_id>/receipt", operation.receipt, name="receipt"),
+    path("api/v1/openapi.json", openapi, name="openapi"),
     path("api/v1/t/<slug:tenant>/", include("console.api.urls")),
 ]

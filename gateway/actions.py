@@ -8,6 +8,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from approvals import quorum
 from approvals import services as approvals
 from approvals.models import Approval
 from audit import log
@@ -36,6 +37,12 @@ def visible_to(actor: Actor) -> QuerySet[Operation]:
 def approvals_visible_to(actor: Actor) -> QuerySet[Approval]:
     approvals = Approval.objects.select_related("requester", "operation__actor").prefetch_related("decisions__user")
     return approvals if actor.has_role(Role.ADMIN, Role.AUDITOR) else approvals.filter(operation__in=visible_to(actor))
+
+
+def inbox_of(actor: Actor) -> QuerySet[Operation]:
+    """What this person could decide now, the soonest to expire first."""
+    decidable = quorum.open_to(actor).values("pk")
+    return lifecycle.operations().filter(status=Status.PENDING, approval__in=decidable).order_by("approval__expires_at")
 
 
 def decide(

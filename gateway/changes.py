@@ -14,7 +14,9 @@ from uuid import UUID
 
 from channels.layers import InMemoryChannelLayer
 from django.db import Error as DatabaseError
+from django.db.models import Count, Max
 
+from approvals.models import Approval
 from foundation.scope import all_tenants
 from foundation.threads import in_database
 from gateway.models import Operation
@@ -34,13 +36,16 @@ class Feed:
         self._polling: asyncio.Task[None] | None = None
 
     @asynccontextmanager
-    async def watch(self, tenant: str, operations: Collection[UUID]) -> AsyncIterator[Callable[[], Awaitable[Any]]]:
-        """Yields a function that waits for the tenant's next edit, or the next step of one of the operations."""
+    async def watch(
+        self, tenant: str, operations: Collection[UUID] = (), *, approvals: bool = False
+    ) -> AsyncIterator[Callable[[], Awaitable[Any]]]:
+        """Yields a function that waits for the tenant's next edit, or the next step of an operation or approval."""
         groups = [f"tenant.{tenant}", *(f"operation.{operation}" for operation in operations)]
+        groups += [f"approvals.{tenant}"] * approvals
         channel = await self._layer.new_channel()
         for group in groups:
             await self._layer.group_add(group, channel)
-        self._listeners += Counter(groups)
+        self._listeners.update(groups)
         if self._polling is None or self._polling.done():
             self._polling = asyncio.create_task(self._poll())
         try:
@@ -72,7 +77,11 @@ def _marks(groups: list[str]) -> dict[str, Any]:
     tenants = Tenant.objects.filter(slug__in=keys("tenant.")).values_list("slug", "revision")
     with all_tenants():
         operations = list(Operation.objects.filter(pk__in=keys("operation.")).values_list("pk", "status", "updated_at"))
-    marks = {f"operation.{key}": mark for key, *mark in operations}
+        waiting = Approval.objects.filter(tenant__in=keys("approvals."), status=Approval.Status.PENDING)
+        steps = (Count("pk"), Count("decisions"), Max("created_at"))
+        approvals = {slug: mark for slug, *mark in waiting.values_list("tenant").annotate(*steps)}
+    marks: dict[str, Any] = {f"operation.{key}": mark for key, *mark in operations}
+    marks |= {f"approvals.{slug}": approvals.get(slug, []) for slug in keys("approvals.")}
     return marks | {f"tenant.{slug}": revision for slug, revision in tenants}
 
 

@@ -16,6 +16,7 @@ from django.utils import timezone
 from approvals import services as approvals
 from audit import log
 from connectors.base import Reply
+from foundation.jsontext import JSON
 from foundation.text import visible
 from foundation.tracing import trace_id
 from gateway.models import Operation, Status
@@ -72,7 +73,8 @@ def finish(operation: Operation, status: str, detail: str, *, reply: Reply | Non
         )
         if was_waiting:
             approvals.close(operation.pk, status)
-        record(operation, "operation.finished", **({"by": by} if by else {}))
+        facts: JSON = ({"by": by} if by else {}) | ({"service_ok": reply.is_healthy} if reply else {})
+        record(operation, "operation.finished", **facts)
 
 
 def record(operation: Operation, action: str, *, actor: str = "", **data: Any) -> None:

@@ -10,8 +10,8 @@ from tenants.models import Tenant
 
 
 class Throttled(Refused):
-    def __init__(self, retry_after: int) -> None:
-        super().__init__(f"Too many calls. Try again in {retry_after} s.")
+    def __init__(self, retry_after: int, why: str = "Too many calls.") -> None:
+        super().__init__(f"{why} Try again in {retry_after} s.")
         self.retry_after = retry_after
 
 

@@ -5,6 +5,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from approvals.models import Approval
+from connectors.models import Connection
 from foundation.fields import EncryptedField, JSONTextField
 from foundation.origin import absolute
 from tenants.models import User
@@ -59,6 +60,8 @@ class Operation(TenantModel):
     answers = EncryptedField(null=True)
     created_at = models.DateTimeField("requested", auto_now_add=True)
     updated_at = models.DateTimeField(auto_now=True)
+    # Retention has erased its arguments and result. The key stays, so it still cannot run twice.
+    purged = models.BooleanField(default=False)
 
     # When a worker must next look: at the expiry, at once after quorum, or when the lease runs out.
     due_at = models.DateTimeField(null=True)
@@ -95,3 +98,44 @@ class Operation(TenantModel):
     @property
     def url(self) -> str:
         return absolute(reverse("operation", args=[self.tenant_id, self.pk]))
+
+
+class Tally(TenantModel):
+    """The calls of one minute or one hour, counted from the audit log."""
+
+    seconds = models.PositiveIntegerField()
+    start = models.DateTimeField()
+    calls = models.PositiveIntegerField(default=0)
+    errors = models.PositiveIntegerField(default=0)
+    # How many calls fell into each step of `statistics.DURATIONS`.
+    durations = JSONTextField(default=dict)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "seconds", "start"], name="tally_once")]
+
+    def __str__(self) -> str:
+        return f"{self.calls} calls from {self.start}"
+
+
+class TallyMark(TenantModel):
+    """The last audit event that is counted."""
+
+    seq = models.BigIntegerField(default=0)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant"], name="tally_mark_once")]
+
+    def __str__(self) -> str:
+        return f"counted to #{self.seq}"
+
+
+class Health(TenantModel):
+    """How a connection did when it was last used or tested."""
+
+    connection = models.OneToOneField(Connection, models.CASCADE, related_name="health")
+    ok = models.BooleanField()
+    detail = models.TextField(blank=True)
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return "healthy" if self.ok else "failing"

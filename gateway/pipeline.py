@@ -25,7 +25,7 @@ from gateway.models import Operation
 from gateway.questions import LINK, with_asked_arguments
 from gateway.results import as_promised, error_result, read_result
 from gateway.standing import Standing
-from tenants.actors import Principal
+from tenants.actors import Actor, Principal
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +79,10 @@ async def call_tool(call: Call) -> JSON | Standing | Questions:
         deadline = time.monotonic() + _patience(call, tool)
         if earlier := await _replay(call, tool):
             return await standing.wait(call.principal, earlier, deadline - time.monotonic())
-        verdict = _admit(call, tool)
+        if stopped := catalog.why_stopped(tool):
+            await log.record_async(_entry(call, tool, "stopped", detail=stopped))
+            return error_result(f"{stopped} Nothing was done. Tell the user, and do not look for another way.")
+        verdict = judge(tool, call.arguments, call.principal.actor)
         if verdict.rule.then != "deny" and (link := await accounts.link_if_needed(call, "tool.called", connections)):
             return link
         return await (_operate(call, clearance, verdict, deadline) if tool.is_operation else _read(call, tool, verdict))
@@ -127,16 +130,16 @@ def _patience(call: Call, tool: CompiledTool) -> float:
     return 0 if tool.row.long_running else _WAIT_BEFORE_TASK
 
 
-def _admit(call: Call, tool: CompiledTool) -> Verdict:
+def judge(tool: CompiledTool, given: JSON, actor: Actor) -> Verdict:
     """Raises Refused for arguments that the model can correct."""
-    arguments = tool.own_arguments(call.arguments)
+    arguments = tool.own_arguments(given)
     faults = tool.validator.faults(arguments)
     if tool.is_write:
-        faults += tool.added_validator.faults(call.arguments)
+        faults += tool.added_validator.faults(given)
     if faults:
         raise Refused(f"Invalid arguments for {tool.name}: {'; '.join(faults)}. Nothing was done; correct the call.")
     tool.connector.check(arguments | ({tool.send_version_as: "0"} if tool.send_version_as else {}))
-    return tool.policy.decide(arguments, call.principal.actor)
+    return tool.policy.decide(arguments, actor)
 
 
 def _entry(call: Call, tool: CompiledTool, outcome: str, **data: Any) -> log.Entry:
@@ -158,7 +161,7 @@ async def _read(call: Call, tool: CompiledTool, verdict: Verdict) -> JSON | Ques
     if tool.output_validator and reply.outcome == Outcome.SUCCEEDED:
         reply = as_promised(reply, tool.output_validator)
     outcome = reply.outcome if reply.outcome in (Outcome.SUCCEEDED, Outcome.ASKING) else Outcome.FAILED
-    await log.record_async(_entry(call, tool, outcome.value, detail=reply.reason, **facts))
+    await log.record_async(_entry(call, tool, outcome.value, detail=reply.reason, service_ok=reply.is_healthy, **facts))
     return Questions(reply.questions) if outcome == Outcome.ASKING else read_result(reply)
 
 

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import Error as DatabaseError
@@ -14,16 +15,18 @@ from django.db.models import QuerySet
 
 from approvals import outbox
 from foundation.scope import all_tenants, tenant_scope
-from foundation.threads import in_database
+from foundation.threads import in_database, in_thread
 from gateway import claims, execution
 
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.2
-_CHORE_SECONDS = 600
+
+_BREATHER_SECONDS = 0.05
 _MAX_JOBS = 200
 # So that one tenant's slow service cannot take every slot.
 _MAX_JOBS_PER_TENANT = 20
+_chore_threads = ThreadPoolExecutor(2, thread_name_prefix="chore")
 
 
 class Queue:
@@ -56,8 +59,15 @@ class Queue:
             del self.jobs[tenant, key]
 
 
+class Chore(NamedTuple):
+    """Housekeeping. It must be safe for several workers to do at once. If it returns True, there is more to do."""
+
+    do: Callable[[], bool | None]
+    every_seconds: float = 600
+
+
 class Worker:
-    def __init__(self, chores: Sequence[Callable[[], None]] = ()) -> None:
+    def __init__(self, chores: Sequence[Chore] = ()) -> None:
         self._queues = [Queue(claims.due, execution.attend), Queue(outbox.due, outbox.deliver)]
         self._chores = chores
         self._stopping = asyncio.Event()
@@ -72,21 +82,21 @@ class Worker:
 
     async def run(self) -> None:
         """Take jobs until `stop`. Those under way are left to finish."""
-        next_chores = 0.0
+        await asyncio.gather(
+            self._repeat(self.start_due_jobs, _POLL_SECONDS),
+            *(self._repeat(partial(in_thread, _chore_threads, do), seconds) for do, seconds in self._chores),
+        )
+
+    async def _repeat(self, work: Callable[[], Awaitable[bool | None]], seconds: float) -> None:
         while not self._stopping.is_set():
-            pause = _POLL_SECONDS
             try:
-                await self.start_due_jobs()
-                if time.monotonic() >= next_chores:
-                    next_chores = time.monotonic() + _CHORE_SECONDS
-                    for chore in self._chores:
-                        await in_database(chore)
+                pause = _BREATHER_SECONDS if await work() else seconds
             except DatabaseError as error:
                 logger.warning("The worker cannot use the database: %s", error)
-                pause = 1
+                pause = max(1, seconds)
             except Exception:
                 logger.exception("The worker's round failed.")
-                pause = 1
+                pause = max(1, seconds)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), pause)
 

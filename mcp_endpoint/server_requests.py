@@ -14,7 +14,7 @@ from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
 from foundation.jsontext import JSON
 from foundation.scope import all_tenants, tenant_scope
 from foundation.threads import in_database
-from mcp_endpoint import streams
+from gateway import streams
 from mcp_endpoint.models import ServerRequest
 from mcp_endpoint.protocol import Request, RpcError
 from mcp_endpoint.sealing import fingerprint

@@ -11,6 +11,7 @@ from django.urls import re_path
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "platform_core.settings")
 _django: Any = get_asgi_application()
 
+from console.routing import websockets  # noqa: E402
 from mcp_endpoint import app as mcp  # noqa: E402
 from platform_core import health  # noqa: E402
 
@@ -27,4 +28,5 @@ _routes: list[tuple[str, Any]] = [
     (r"", _pages),
 ]
 
-application = ProtocolTypeRouter({"http": URLRouter([re_path(pattern, app) for pattern, app in _routes])})
+_http = URLRouter([re_path(pattern, app) for pattern, app in _routes])
+application = ProtocolTypeRouter({"http": _http, "websocket": URLRouter(websockets)})

@@ -10,11 +10,12 @@ from django.utils import timezone
 
 from access import tokens
 from access.oauth import registration
+from catalog import uploads
 from catalog.imports import importing
 from foundation import outbound
 from foundation.threads import in_background, wait_for
-from gateway import pipeline
-from gateway.worker import Worker
+from gateway import pipeline, retention, statistics
+from gateway.worker import Chore, Worker
 from mcp_endpoint import server_requests, sessions
 
 DRAIN_SECONDS = 30
@@ -27,13 +28,17 @@ def _clear_expired_cache() -> None:
 
 
 CHORES = (
-    tokens.clear_expired,
-    registration.clear_unused_clients,
-    server_requests.clear_expired,
-    sessions.clear_expired,
-    importing.clear_old_previews,
-    SessionStore.clear_expired,
-    _clear_expired_cache,
+    Chore(tokens.clear_expired),
+    Chore(registration.clear_unused_clients),
+    Chore(server_requests.clear_expired),
+    Chore(sessions.clear_expired),
+    Chore(importing.clear_old_previews),
+    Chore(uploads.clear_expired),
+    Chore(SessionStore.clear_expired),
+    Chore(_clear_expired_cache),
+    Chore(statistics.clear_old),
+    Chore(statistics.count_everywhere, every_seconds=5),
+    Chore(retention.purge_everywhere, every_seconds=3600),
 )
 
 

@@ -7,11 +7,12 @@ SELF_REGISTERED = "dcr_"
 PRE_REGISTERED = "app_"
 SERVICE = "svc_"
 PERSONAL_TOKEN = "token:"
+CONSOLE = "signalbox-console"
 
 
 def is_admitted(client_id: str, *, allowed: Collection[str], blocked: Collection[str]) -> bool:
     """An entry is a client id, the host of a metadata document, `unverified` or `tokens`. A block always wins."""
-    if not (allowed or blocked):
+    if not (allowed or blocked) or client_id == CONSOLE:
         return True
     names = {client_id}
     if client_id.startswith("https://"):

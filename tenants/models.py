@@ -51,12 +51,16 @@ class Tenant(models.Model):
     require_fresh_signin = models.BooleanField(default=False)
     allowed_clients = JSONTextField(default=list)
     blocked_clients = JSONTextField(default=list)
+    # The stop switches are here and not on the tools, so that applying or restoring a tool does not undo one.
+    writes_stopped = models.BooleanField(default=False)
+    stopped_tools = JSONTextField(default=list)
 
     # Only the operator sets these.
     suspended = models.BooleanField(default=False)
     private_networks = JSONTextField(default=list)
     python_tools = JSONTextField(default=list)
     limits = JSONTextField(default=dict)
+    retention = models.CharField(max_length=20, blank=True)
 
     # Set by `tenants_of`, for one user.
     is_joined = True

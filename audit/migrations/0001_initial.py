@@ -10,6 +10,13 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="SigningKey",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("seed", foundation.fields.EncryptedField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Head",
             fields=[
                 ("tenant", models.CharField(max_length=40, primary_key=True, serialize=False)),
@@ -20,17 +27,12 @@ class Migration(migrations.Migration):
                         default="0000000000000000000000000000000000000000000000000000000000000000", max_length=64
                     ),
                 ),
+                ("dropped", models.BigIntegerField(default=0)),
+                ("purged", models.BigIntegerField(default=0)),
             ],
             options={
                 "base_manager_name": "objects",
             },
-        ),
-        migrations.CreateModel(
-            name="SigningKey",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("seed", foundation.fields.EncryptedField()),
-            ],
         ),
         migrations.CreateModel(
             name="Event",
@@ -46,7 +48,7 @@ class Migration(migrations.Migration):
                 ("target", models.TextField()),
                 ("operation", models.CharField(max_length=36)),
                 ("outcome", models.CharField(max_length=30)),
-                ("data", foundation.fields.JSONTextField()),
+                ("data", foundation.fields.JSONTextField(null=True)),
                 ("data_hash", models.CharField(max_length=64)),
                 ("prev", models.CharField(max_length=64, verbose_name="previous hash")),
                 ("hash", models.CharField(max_length=64)),
@@ -54,7 +56,16 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name": "audit event",
                 "base_manager_name": "objects",
-                "indexes": [models.Index(fields=["tenant", "operation", "seq"], name="audit_event_operation")],
+                "indexes": [
+                    models.Index(fields=["tenant", "operation", "seq"], name="audit_event_operation"),
+                    models.Index(fields=["tenant", "at"], name="audit_event_at"),
+                    models.Index(fields=["tenant", "action", "at"], name="audit_event_action"),
+                    models.Index(fields=["tenant", "actor", "at"], name="audit_event_actor"),
+                    models.Index(fields=["tenant", "client", "at"], name="audit_event_client"),
+                    models.Index(fields=["tenant", "subject", "at"], name="audit_event_subject"),
+                    models.Index(fields=["tenant", "target", "at"], name="audit_event_target"),
+                    models.Index(fields=["tenant", "outcome", "at"], name="audit_event_outcome"),
+                ],
                 "constraints": [models.UniqueConstraint(fields=("tenant", "seq"), name="audit_event_seq")],
             },
         ),

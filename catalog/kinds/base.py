@@ -67,6 +67,10 @@ class Kind(Generic[M, S]):
         """The document without the operator's keys. An admin can apply it, and those keys keep their values."""
         return document
 
+    def for_later(self, document: JSON) -> JSON:
+        """The document without what is true only of this moment."""
+        return document
+
     def references(self, row: M) -> JSON:
         """The document's values that are not plain columns."""
         return {}

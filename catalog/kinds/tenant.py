@@ -5,12 +5,13 @@ from django.db.models import QuerySet
 from pydantic import AfterValidator, Field
 
 from catalog.kinds.base import Author, Kind
-from catalog.specs import Line, Name, Spec, shaped
+from catalog.specs import Line, Name, Spec, duration, shaped
 from foundation.jsontext import JSON
 from foundation.scope import current_tenant
 from tenants.models import Tenant
 
-OPERATOR_KEYS = ("suspended", "private_networks", "python_tools", "limits")
+OPERATOR_KEYS = ("suspended", "private_networks", "python_tools", "limits", "retention")
+_SWITCHES = {"writes_stopped", "stopped_tools"}
 
 
 _CLIENT = r"unverified|tokens|token:\d+|(dcr|app|svc)_\w+|https://[!-~]{1,247}|[a-z0-9-]+(\.[a-z0-9-]+)+"
@@ -21,6 +22,10 @@ ClientEntries = Annotated[list[Annotated[str, shaped(_CLIENT, _CLIENT_ADVICE)]],
 class Limits(Spec):
     calls_per_minute: int | None = Field(default=None, ge=1)
     actor_calls_per_minute: int | None = Field(default=None, ge=1)
+    tool_calls_per_minute: int | None = Field(default=None, ge=1)
+    concurrent_calls: int | None = Field(default=None, ge=1)
+    actor_concurrent_calls: int | None = Field(default=None, ge=1)
+    tool_concurrent_calls: int | None = Field(default=None, ge=1)
 
 
 class TenantSpec(Spec):
@@ -30,10 +35,14 @@ class TenantSpec(Spec):
     require_fresh_signin: bool = False
     allowed_clients: ClientEntries = []
     blocked_clients: ClientEntries = []
+    writes_stopped: bool = False
+    stopped_tools: list[Name] = []
     suspended: bool = False
     private_networks: list[Annotated[str, AfterValidator(lambda text: str(ip_network(text)))]] = []
     python_tools: list[Name] = []
     limits: Limits | None = None
+    # No shorter than a task's lifetime, so that no result is purged while a host may still ask for it.
+    retention: Annotated[str, duration("10d", "36500d", or_empty=True)] = ""
 
 
 class TenantKind(Kind[Tenant, TenantSpec]):
@@ -51,6 +60,10 @@ class TenantKind(Kind[Tenant, TenantSpec]):
     def for_admins(self, document: JSON) -> JSON:
         """With the defaults spelled out, since here a missing key would not bring its default back."""
         return TenantSpec.model_validate(document).model_dump(exclude=set(OPERATOR_KEYS))
+
+    def for_later(self, document: JSON) -> JSON:
+        """Without the stop switches, so that an old file or version does not start again what was stopped since."""
+        return {key: value for key, value in document.items() if key not in _SWITCHES}
 
     def references(self, row: Tenant) -> dict[str, object]:
         return {"limits": row.limits or None}

@@ -4,6 +4,7 @@ import json
 import re
 from base64 import b64encode
 from contextlib import suppress
+from dataclasses import replace
 
 from connectors.base import Outcome, Reply, text_block
 from connectors.http.selection import select
@@ -23,7 +24,7 @@ def reply_from(response: Response, selection: str | None) -> Reply:
     if response.ok:
         content = content or [text_block(f"Done (HTTP {response.status}, no content).")]
         return Reply(Outcome.SUCCEEDED, content=content, data=data, etag=response.headers.get("ETag"))
-    return refusal(response.status, content)
+    return replace(refusal(response.status, content), status=response.status)
 
 
 def refusal(status: int, content: list[JSON]) -> Reply:

@@ -2,6 +2,6 @@
 
 from django.contrib.admin import site
 
-from console.admin import activity, audit, catalog, connections, credentials, people, tenant
+from console.admin import activity, audit, catalog, connections, credentials, people, tenant, tools
 
-__all__ = ["activity", "audit", "catalog", "connections", "credentials", "people", "site", "tenant"]
+__all__ = ["activity", "audit", "catalog", "connections", "credentials", "people", "site", "tenant", "tools"]

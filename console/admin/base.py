@@ -1,10 +1,13 @@
 from typing import Any, TypeVar
 
 from django.contrib import admin
+from django.core.exceptions import PermissionDenied
 from django.db import models
-from django.http import HttpRequest
-from django.urls import URLPattern
+from django.http import Http404, HttpRequest
+from django.urls import URLPattern, path, reverse
+from django.utils.text import capfirst
 
+from console.pages.base import page_for
 from console.tenancy import actor_of
 
 M = TypeVar("M", bound=models.Model)
@@ -17,6 +20,8 @@ class ConsoleAdmin(admin.ModelAdmin[M]):
     roles: tuple[str, ...] | None = ()
     # Which of the admin's standard views exist at all.
     views: tuple[str, ...] = ("changelist", "change")
+    # Further views, for the same roles. `name: route` is served by the method `name_view`.
+    own_views: dict[str, str] = {}
     # What an empty list says.
     first_step = ""
     actions: Any = None
@@ -43,11 +48,32 @@ class ConsoleAdmin(admin.ModelAdmin[M]):
         return False
 
     def get_urls(self) -> list[URLPattern]:
-        return [url for url in super().get_urls() if (url.name or "").rpartition("_")[2] in self.views]
+        standard = [url for url in super().get_urls() if (url.name or "").rpartition("_")[2] in self.views]
+        guard, prefix = page_for(*self.roles or ()), f"{self.opts.app_label}_{self.opts.model_name}"
+        own = [
+            path(route, self.admin_site.admin_view(guard(getattr(self, f"{name}_view"))), name=f"{prefix}_{name}")
+            for name, route in self.own_views.items()
+        ]
+        return [*own, *standard]
+
+    def get_or_404(self, request: HttpRequest, object_id: str) -> M:
+        if not self.may_enter(request):
+            raise PermissionDenied
+        row = self.get_object(request, object_id)
+        if row is None:
+            raise Http404
+        return row
+
+    def changelist_url(self) -> str:
+        return reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist")
+
+    @property
+    def list_title(self) -> str:
+        return str(capfirst(self.opts.verbose_name_plural))
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
-        context = {"title": str(self.opts.verbose_name_plural)[0].upper() + str(self.opts.verbose_name_plural)[1:]}
-        return super().changelist_view(request, context | {"first_step": self.first_step} | (extra_context or {}))
+        context = {"title": self.list_title, "first_step": self.first_step}
+        return super().changelist_view(request, context | (extra_context or {}))
 
     # The audit log records changes. Django's own log is not scoped to a tenant, so nothing goes there.
 

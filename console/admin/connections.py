@@ -1,12 +1,22 @@
+from typing import Any
+
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 
 from catalog import kinds
+from catalog.probes import probe
 from connectors.models import Connection
-from console.admin.documents import DocumentAdmin, DocumentForm, relay_field, secret_field
+from console.admin.documents import DocumentAdmin
+from console.forms.documents import DocumentForm
+from console.forms.fields import relay_field, secret_field
 from console.pages.connect import callback_url
+from console.templatetags.signalbox import badge
+from console.tenancy import actor_of
+from gateway import statistics
 
 _CREDENTIALS = {
     "": "None",
@@ -50,7 +60,8 @@ class ConnectionForm(DocumentForm):
 class ConnectionAdmin(DocumentAdmin[Connection]):
     form = ConnectionForm
     first_step = "A connection is the address and credential of an API or MCP server. Add one, then import its tools."
-    list_display = ("name", "type", "url", "credential", "import_link")
+    list_display = ("name", "type", "url", "credential", "state", "next_steps")
+    own_views = {"test": "<int:object_id>/test/"}
     search_fields = ("name", "url")
     fieldsets = (
         (None, {"fields": ("name", "type", "url", "timeout", "honours_idempotency_key", "relay")}),
@@ -64,6 +75,29 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
         is_missing = kind and not (connection.has_secret or connection.is_per_user)
         return _CREDENTIALS[kind] + (": the secret is missing" if is_missing else "")
 
-    @admin.display(description="tools")
-    def import_link(self, connection: Connection) -> str:
-        return format_html('<a href="{}">Import</a>', reverse("import_source", args=[connection.pk]))
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).select_related("health")
+
+    @admin.display(description="health")
+    def state(self, connection: Connection) -> str:
+        return badge(str(getattr(connection, "health", "untested")))
+
+    @admin.display(description="next")
+    def next_steps(self, connection: Connection) -> str:
+        return format_html(
+            '<button class="button" formaction="{1}" aria-label="Test {0}">Test</button> '
+            '<a href="{2}" aria-label="Import tools from {0}">Import tools</a>',
+            connection.name,
+            reverse("admin:connectors_connection_test", args=[connection.pk]),
+            reverse("import_source", args=[connection.pk]),
+        )
+
+    def test_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        connection = self.get_or_404(request, object_id)
+        if request.method == "POST":
+            found = probe(connection, actor_of(request))
+            statistics.count_some()
+            messages.add_message(
+                request, messages.SUCCESS if found.ok else messages.ERROR, f"Tested {connection}. {found.detail}"
+            )
+        return redirect(self.changelist_url())

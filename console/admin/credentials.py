@@ -10,8 +10,7 @@ from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
-from django.urls import URLPattern, path, reverse
+from django.urls import reverse
 from django.utils import timezone
 
 from access import clients, tokens
@@ -22,6 +21,7 @@ from catalog.editing import editing
 from catalog.kinds import SERVICE_ACCOUNTS, TENANT
 from catalog.snapshots import catalog_for
 from console.admin.base import ConsoleAdmin
+from console.pages.base import show
 from console.tenancy import actor_of, author_of
 from foundation.origin import absolute
 from foundation.problems import Refused
@@ -41,29 +41,23 @@ def _shown_once(
             context["shown_once"] = make(**form.cleaned_data)
         except Refused as refusal:
             form.add_error(None, str(refusal))
-    return TemplateResponse(request, "console/form.html", admin.site.each_context(request) | context)
+    return show(request, "form", **context)
 
 
 @admin.register(Authorization)
 class AuthorizationAdmin(ConsoleAdmin[Authorization]):
     roles = None
     views = ("changelist",)
-    first_step = "No host is connected yet. The overview shows the URL to give yours."
+    first_step = "No host is connected yet. “Connect a host” shows how."
     list_display = ("host", "member", "endpoint", "created_at", "renewed_at", "expires_at")
     list_display_links = None
     search_fields = ("name", "client__name", "member__user__email")
     actions = ("revoke",)
+    own_views = {"token": "token/", "service": "service/"}
     change_list_template = "console/authorization_list.html"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Authorization]:
         return tokens.revocable_by(actor_of(request)).filter(generation__gt=0, expires_at__gt=timezone.now())
-
-    def get_urls(self) -> list[URLPattern]:
-        return [
-            path("token/", self.admin_site.admin_view(self.token_view), name="personal_token"),
-            path("service/", self.admin_site.admin_view(self.service_view), name="service_credentials"),
-            *super().get_urls(),
-        ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         owns_accounts = SERVICE_ACCOUNTS.rows().filter(owner_id=actor_of(request).user_id).exists()

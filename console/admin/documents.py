@@ -1,124 +1,24 @@
-"""Editing a curated item. A form only builds the item's document; `catalog.editing` checks and stores it."""
+"""The admin views of a curated item: list, edit, delete, history. `catalog.editing` does all the storing."""
 
-import textwrap
-from typing import Any, ClassVar
+from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.template.response import TemplateResponse
 
-from catalog import yamltext
+from catalog import history
 from catalog.differences import changed_lines
 from catalog.editing import editing
-from catalog.kinds.base import Author, Kind
-from catalog.models import Version
+from catalog.kinds.base import Kind
 from console.admin.base import ConsoleAdmin, M
+from console.forms.documents import DocumentForm
+from console.pages.base import show
 from console.tenancy import author_of
-from foundation.jsontext import JSON
-from foundation.problems import Invalid, Problem, Refused
+from foundation.problems import Refused
 from tenants.models import Role
 
-
-class LongText(forms.CharField):
-    def __init__(self, *, rows: int = 3, code: bool = False, required: bool = False, **options: Any) -> None:
-        attrs = {"rows": rows} | ({"class": "code", "spellcheck": "false"} if code else {})
-        super().__init__(widget=forms.Textarea(attrs), required=required, strip=False, **options)
-
-    def to_python(self, value: Any) -> Any:
-        return str(super().to_python(value)).replace("\r\n", "\n")
-
-
-class YamlField(LongText):
-    def __init__(self, *, rows: int = 6, **options: Any) -> None:
-        super().__init__(rows=rows, code=True, **options)
-
-    def prepare_value(self, value: Any) -> Any:
-        return value if isinstance(value, str | None) else textwrap.dedent(yamltext.dump(value))
-
-    def clean(self, value: Any) -> Any:
-        try:
-            return yamltext.load(super().clean(value))
-        except Invalid as error:
-            raise forms.ValidationError(str(error)) from None
-
-
-def secret_field(**options: Any) -> forms.CharField:
-    return forms.CharField(required=False, widget=forms.PasswordInput({"autocomplete": "new-password"}), **options)
-
-
-def relay_field(help_text: str) -> forms.MultipleChoiceField:
-    features = [(name, name) for name in ("logging", "roots", "sampling")]
-    return forms.MultipleChoiceField(
-        choices=features, required=False, widget=forms.CheckboxSelectMultiple, help_text=help_text
-    )
-
-
-class DocumentForm(forms.ModelForm[Any]):
-    kind: ClassVar[Kind[Any, Any]]
-    # Where a field goes in the document, if not at the top under its own name.
-    places: ClassVar[dict[str, tuple[str, ...]]] = {}
-    author: Author
-
-    opened_version = forms.IntegerField(widget=forms.HiddenInput, initial=0)
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        if not self.instance._state.adding:
-            self.initial = self.from_document(self.kind.document(self.instance))
-            self.initial["opened_version"] = self.instance.version
-            self.fields[self.kind.key].disabled = True
-
-    def _place(self, name: str) -> tuple[str, ...]:
-        return self.places.get(name, (name,))
-
-    def from_document(self, document: JSON) -> dict[str, Any]:
-        values = {}
-        for name in self.fields:
-            value: Any = document
-            for step in self._place(name):
-                value = value.get(step) if isinstance(value, dict) else None
-            if value is not None:
-                values[name] = value
-        return values
-
-    def document(self) -> JSON:
-        document: JSON = {}
-        for name, value in self.cleaned_data.items():
-            if name != "opened_version" and value not in (None, "", []):
-                *parents, last = self._place(name)
-                holder = document
-                for step in parents:
-                    holder = holder.setdefault(step, {})
-                holder[last] = value
-        return document
-
-    def put(self, *, dry_run: bool = False) -> Any:
-        with editing(self.author, dry_run=dry_run) as editor:
-            return editor.put(self.kind, self.document(), expected_version=self.cleaned_data["opened_version"])
-
-    def clean(self) -> dict[str, Any]:
-        if not self.errors:
-            try:
-                self.put(dry_run=True)
-            except Invalid as error:
-                for problem in error.problems:
-                    self._report(problem)
-            except Refused as refusal:
-                self.add_error(None, str(refusal))
-        return self.cleaned_data
-
-    def _report(self, problem: Problem) -> None:
-        for name in self.fields:
-            place = self._place(name)
-            if problem.place[: len(place)] == place:
-                return self.add_error(name, str(Problem(problem.place[len(place) :], problem.message)))
-        return self.add_error(None, str(problem))
-
-    def _post_clean(self) -> None:
-        """The instance is only read. `put` finds and saves its own."""
+_VERSIONS_PER_PAGE = 20
 
 
 class DocumentAdmin(ConsoleAdmin[M]):
@@ -189,32 +89,30 @@ class DocumentAdmin(ConsoleAdmin[M]):
             editor.remove(self.kind, self.kind.key_of(obj))
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
-        if not self.may_enter(request):
-            raise PermissionDenied
-        row = self.get_object(request, object_id)
-        if row is None:
-            raise Http404
-        versions = Version.objects.filter(kind=self.kind.name, key=self.kind.key_of(row)).order_by("-number")
+        row = self.get_or_404(request, object_id)
         if request.method == "POST":
-            self._restore(request, versions)
+            self._restore(request, row)
             return redirect(request.path)
-        latest = list(versions[:51])
+        versions = history.versions_of(self.kind, self.kind.key_of(row))
+        if (before := request.GET.get("before", "")).isdecimal():
+            versions = versions.filter(number__lt=int(before[:9]))
+        latest = list(versions[: _VERSIONS_PER_PAGE + 1])
         entries = [
             (v, changed_lines(older.document if older else None, v.document))
-            for v, older in zip(latest, [*latest[1:], None], strict=True)
+            for v, older in zip(latest[:_VERSIONS_PER_PAGE], [*latest[1:], None], strict=False)
         ]
-        context = {"title": f"History of {row}", "opts": self.opts, "object": row, "entries": entries[:50]}
-        return TemplateResponse(request, "console/history.html", self.admin_site.each_context(request) | context)
+        older = latest[-2].number if len(latest) > _VERSIONS_PER_PAGE else None
+        return show(
+            request, "history", title=f"History of {row}", opts=self.opts, object=row, entries=entries, older=older
+        )
 
-    def _restore(self, request: HttpRequest, versions: Any) -> None:
+    def _restore(self, request: HttpRequest, row: M) -> None:
         try:
-            wanted, opened = (int(request.POST.get(name, "")) for name in ("restore", "opened_version"))
-            document = versions.get(number=wanted, document__isnull=False).document
-        except (ValueError, Version.DoesNotExist):
+            wanted, opened = (int(request.POST.get(name, "")[:9]) for name in ("restore", "opened_version"))
+        except ValueError:
             raise Http404 from None
         try:
-            with editing(author_of(request)) as editor:
-                editor.put(self.kind, self.kind.for_admins(document), expected_version=opened)
+            history.restore(self.kind, self.kind.key_of(row), wanted, by=author_of(request), expected_version=opened)
         except Refused as refusal:
             messages.error(request, f"Version {wanted} cannot be restored. {refusal}")
         else:

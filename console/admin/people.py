@@ -9,8 +9,9 @@ from django.http import HttpRequest
 
 from access.people.invitations import invite
 from catalog import kinds
-from console.admin.catalog import choices, names_of
-from console.admin.documents import DocumentAdmin, DocumentForm
+from console.admin.documents import DocumentAdmin
+from console.forms.documents import DocumentForm
+from console.forms.fields import choices, names_of
 from console.tenancy import actor_of
 from foundation.problems import Refused
 from tenants.models import Group, Member, Role, ServiceAccount

@@ -13,7 +13,9 @@ from approvals.models import Notification
 from catalog import kinds
 from connectors.models import IdentityProvider, Webhook
 from console.admin.base import ConsoleAdmin
-from console.admin.documents import DocumentAdmin, DocumentForm, YamlField, secret_field
+from console.admin.documents import DocumentAdmin
+from console.forms.documents import DocumentForm
+from console.forms.fields import YamlField, secret_field
 from foundation.jsontext import JSON
 from foundation.origin import absolute
 from foundation.scope import current_tenant

@@ -1,16 +1,15 @@
-"""Approvals, operations and the audit log, read-only."""
+"""Approvals and operations, read-only."""
 
 from typing import Any
 
 from django.db.models import QuerySet
-from rest_framework import mixins, pagination, serializers
-from rest_framework.request import Request
-from rest_framework.response import Response
-from rest_framework.utils.urls import replace_query_param
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import mixins, serializers
 
 from approvals.models import Approval, Decision
-from audit.models import Event
-from console.api.base import TenantViewSet
+from console.api import description
+from console.api.base import FilteredViewSet
+from console.filters import ApprovalFilter, OperationFilter
 from gateway import actions
 from gateway.models import Operation
 from tenants.models import Role
@@ -60,61 +59,41 @@ class ApprovalSerializer(serializers.ModelSerializer[Approval]):
         fields = ("id", "status", "approvers", "quorum", "reason", "created_at", "expires_at", "decisions", "operation")
 
 
-class _ActivityViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantViewSet):
+class OwnStatus(serializers.Serializer[Any]):
+    status = serializers.SlugField(required=False, allow_blank=True)
+
+
+class _ActivityViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, FilteredViewSet):
     ordering = "-created_at"
+    lookup_value_regex = "[0-9a-f-]{36}"
+    other_parameters = ("cursor", "limit", "status")
 
     def filter_queryset(self, queryset: Any) -> Any:
-        status = self.request.query_params.get("status")
-        return queryset.filter(status=serializers.SlugField().run_validation(status)) if status else queryset
+        status = self.query(OwnStatus).get("status")
+        return super().filter_queryset(queryset.filter(status=status) if status else queryset)
 
 
+@extend_schema_view(list=extend_schema(parameters=[OwnStatus, *description.of_filter(OperationFilter)]))
 class OperationViewSet(_ActivityViewSet):
+    """Writes and long-running reads, newest first. Admins and auditors see all, and others what concerns them."""
+
     roles = None
+    filter = OperationFilter
+    queryset = Operation.objects.none()
     serializer_class = OperationSerializer
 
     def get_queryset(self) -> QuerySet[Operation]:
         return actions.visible_to(self.actor)
 
 
+@extend_schema_view(list=extend_schema(parameters=[OwnStatus, *description.of_filter(ApprovalFilter)]))
 class ApprovalViewSet(_ActivityViewSet):
+    """Approval requests with their decisions, newest first. Nothing in this API can decide one."""
+
+    filter = ApprovalFilter
+    queryset = Approval.objects.none()
     roles = tuple(Role)
     serializer_class = ApprovalSerializer
 
     def get_queryset(self) -> QuerySet[Approval]:
         return actions.approvals_visible_to(self.actor)
-
-
-class _Position(serializers.Serializer[Any]):
-    after = serializers.IntegerField(min_value=0, max_value=2**62, default=0)
-    limit = serializers.IntegerField(min_value=1, max_value=1000, default=100)
-
-
-class EventPages(pagination.BasePagination):
-    """Events commit in the order of their numbers, so polling with `after` can never skip one."""
-
-    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
-        position = _Position(data=request.query_params)
-        position.is_valid(raise_exception=True)
-        after, limit = position.validated_data["after"], position.validated_data["limit"]
-        events = list(queryset.filter(seq__gt=after).order_by("seq")[: limit + 1])
-        page = events[:limit]
-        self._poll = replace_query_param(request.build_absolute_uri(), "after", page[-1].seq if page else after)
-        self._has_more = len(events) > limit
-        return page
-
-    def get_paginated_response(self, data: Any) -> Response:
-        return Response({"results": data, "next": self._poll if self._has_more else None, "poll": self._poll})
-
-
-class EventSerializer(serializers.BaseSerializer[Event]):
-    def to_representation(self, event: Event) -> Any:
-        return event.as_json()
-
-
-class AuditViewSet(mixins.ListModelMixin, TenantViewSet):
-    roles = (Role.AUDITOR, Role.ADMIN)
-    serializer_class = EventSerializer
-    pagination_class = EventPages
-
-    def get_queryset(self) -> QuerySet[Event]:
-        return Event.objects.all()

@@ -3,11 +3,23 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
-from rest_framework import authentication, exceptions, pagination, parsers, permissions, viewsets
+from rest_framework import (
+    authentication,
+    exceptions,
+    negotiation,
+    pagination,
+    parsers,
+    permissions,
+    serializers,
+    viewsets,
+)
 from rest_framework.request import Request
 
 from access import bearers
 from access.endpoints import Endpoint
+from catalog.kinds.base import Author
+from console.api import description
+from console.filters import Filter
 from foundation import jsontext
 from foundation.scope import tenant_scope
 from tenants.actors import Actor
@@ -37,6 +49,13 @@ class StrictJSONParser(parsers.BaseParser):
             raise exceptions.ParseError(f"The body is not valid JSON: {error}.") from None
 
 
+class AnyAccept(negotiation.DefaultContentNegotiation):
+    """Each route has one format, so a client that asks for CSV or YAML by name is not turned away."""
+
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
 class Pages(pagination.CursorPagination):
     page_size = 100
     max_page_size = 1000
@@ -51,11 +70,15 @@ class Pages(pagination.CursorPagination):
     def get_ordering(self, request: Request, queryset: Any, view: Any) -> tuple[str, ...]:
         return (view.ordering,)
 
+    def get_paginated_response_schema(self, schema: Any) -> Any:
+        return description.page_of(schema["items"])
+
 
 class TenantViewSet(viewsets.GenericViewSet[Any]):
     authentication_classes = [BearerAuthentication]
     permission_classes = [HasRole]
     parser_classes = [StrictJSONParser]
+    content_negotiation_class: Any = AnyAccept
     pagination_class: Any = Pages
     # None lets in every member.
     roles: tuple[str, ...] | None = ()
@@ -67,9 +90,45 @@ class TenantViewSet(viewsets.GenericViewSet[Any]):
         assert isinstance(actor, Actor)
         return actor
 
+    @property
+    def author(self) -> Author:
+        return Author(self.actor.email, "api")
+
+    @property
+    def expected_version(self) -> int | None:
+        if "If-Match" not in self.request.headers:
+            return None
+        try:
+            return int(self.request.headers["If-Match"].strip('"'))
+        except ValueError:
+            raise exceptions.ParseError("If-Match must be an ETag from this API.") from None
+
+    def query(self, parameters: type[serializers.Serializer[Any]]) -> Any:
+        given = parameters(data=self.request.query_params.dict())
+        given.is_valid(raise_exception=True)
+        return given.validated_data
+
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         with ExitStack() as self._scope:
             return super().dispatch(request, *args, **kwargs)
 
     def perform_authentication(self, request: Request) -> None:
         self._scope.enter_context(tenant_scope(self.actor.tenant))
+
+
+class FilteredViewSet(TenantViewSet):
+    filter: type[Filter]
+    other_parameters: tuple[str, ...]
+
+    def filters(self) -> Filter:
+        given = self.request.query_params.dict()
+        # A misspelled filter would otherwise return everything.
+        if unknown := given.keys() - {*self.filter.base_fields, *self.other_parameters}:
+            raise exceptions.ValidationError({name: ["This is not a filter."] for name in sorted(unknown)})
+        form = self.filter(given)
+        if not form.is_valid():
+            raise exceptions.ValidationError({name: list(map(str, errors)) for name, errors in form.errors.items()})
+        return form
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        return self.filters().narrow(queryset)

@@ -3,12 +3,15 @@
 from typing import Any, ClassVar
 
 from django.http import Http404
-from rest_framework import exceptions, mixins, serializers
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from catalog.editing import editing
-from catalog.kinds.base import Author, Kind
+from catalog.kinds import TENANT
+from catalog.kinds.base import Kind
+from console.api import description
 from console.api.base import TenantViewSet
 from foundation.jsontext import JSON
 from foundation.problems import Invalid
@@ -21,62 +24,73 @@ class DocumentSerializer(serializers.BaseSerializer[Any]):
         return kind.for_admins(kind.document(row))
 
 
-class ItemViewSet(mixins.ListModelMixin, TenantViewSet):
+class _DocumentViewSet(TenantViewSet):
     kind: ClassVar[Kind[Any, Any]]
     roles = (Role.ADMIN,)
     serializer_class = DocumentSerializer
-    lookup_url_kwarg = "key"
-    lookup_value_regex = ".+"
 
-    def get_queryset(self) -> Any:
-        return self.kind.rows()
+    @property
+    def key(self) -> str:
+        return str(self.kwargs["key"])
 
     def get_object(self) -> Any:
-        key = self.kwargs["key"]
-        if row := key.isprintable() and self.kind.find(key):
+        if row := self.key.isprintable() and self.kind.find(self.key):
             return row
         raise Http404
 
     def retrieve(self, request: Request, **_: str) -> Response:
         return self._respond(self.get_object(), 200)
 
-    def create(self, request: Request, **_: str) -> Response:
-        with editing(self._author) as editor:
-            return self._respond(editor.put(self.kind, request.data, expected_version=0), 201)
-
-    def update(self, request: Request, **_: str) -> Response:
-        return self._replace({self.kind.key: self.kwargs["key"]})
-
     def partial_update(self, request: Request, **_: str) -> Response:
         return self._replace(None)
-
-    def destroy(self, request: Request, **_: str) -> Response:
-        with editing(self._author) as editor:
-            editor.remove(self.kind, self.kind.key_of(self.get_object()), expected_version=self._expected_version)
-        return Response(status=204)
 
     def _replace(self, base: JSON | None) -> Response:
         changes: Any = self.request.data
         if not isinstance(changes, dict):
             raise Invalid.at(message="the body must be a JSON object")
-        with editing(self._author) as editor:
+        with editing(self.author) as editor:
             document = (base or self.get_serializer(self.get_object()).data) | changes
-            if document[self.kind.key] != self.kwargs["key"]:
+            if document[self.kind.key] != self.key:
                 raise Invalid.at(self.kind.key, message="this must be the same as in the URL")
-            return self._respond(editor.put(self.kind, document, expected_version=self._expected_version), 200)
+            return self._respond(editor.put(self.kind, document, expected_version=self.expected_version), 200)
 
     def _respond(self, row: Any, status: int) -> Response:
         return Response(self.get_serializer(row).data, status, headers={"ETag": f'"{row.version}"'})
 
-    @property
-    def _author(self) -> Author:
-        return Author(self.actor.email, "api")
+
+class ItemViewSet(mixins.ListModelMixin, _DocumentViewSet):
+    lookup_url_kwarg = "key"
+    lookup_value_regex = ".+"
+
+    def get_queryset(self) -> Any:
+        return self.kind.rows()
+
+    def create(self, request: Request, **_: str) -> Response:
+        with editing(self.author) as editor:
+            return self._respond(editor.put(self.kind, request.data, expected_version=0), 201)
+
+    def update(self, request: Request, **_: str) -> Response:
+        return self._replace({self.kind.key: self.key})
+
+    def destroy(self, request: Request, **_: str) -> Response:
+        with editing(self.author) as editor:
+            editor.remove(self.kind, self.kind.key_of(self.get_object()), expected_version=self.expected_version)
+        return Response(status=204)
+
+
+@extend_schema_view(**description.of_items(TENANT, "retrieve", "partial_update"))
+class SettingsViewSet(_DocumentViewSet):
+    """The tenant's settings, with the switches that stop a tool or all writes."""
+
+    kind = TENANT
 
     @property
-    def _expected_version(self) -> int | None:
-        if "If-Match" not in self.request.headers:
-            return None
-        try:
-            return int(self.request.headers["If-Match"].strip('"'))
-        except ValueError:
-            raise exceptions.ParseError("If-Match must be an ETag from this API.") from None
+    def key(self) -> str:
+        return self.actor.tenant
+
+
+def viewset_for(kind: Kind[Any, Any]) -> Any:
+    about = f"The tenant's {kind.section.replace('_', ' ')}, each as its bundle document."
+    viewset: Any = type(f"{kind.name.title()}ViewSet", (ItemViewSet,), {"kind": kind, "__doc__": about})
+    actions = ("list", "create", "retrieve", "update", "partial_update", "destroy")
+    return extend_schema(tags=[kind.section])(extend_schema_view(**description.of_items(kind, *actions))(viewset))

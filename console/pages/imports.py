@@ -4,12 +4,9 @@ from dataclasses import asdict
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied
+from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.template.response import TemplateResponse
-from django.views.decorators.cache import never_cache
 
 from catalog import yamltext
 from catalog.differences import changed_lines
@@ -19,6 +16,7 @@ from catalog.imports.openapi import description, operations
 from catalog.imports.plans import Step
 from catalog.models import ImportPreview, Toolset
 from connectors.models import Connection
+from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
 from foundation.problems import Refused
 from tenants.models import Role
@@ -29,18 +27,8 @@ class SourceForm(forms.Form):
     url = forms.CharField(label="Or its URL", required=False)
 
 
-def _show(request: ConsoleRequest, template: str, **context: Any) -> HttpResponse:
-    return TemplateResponse(request, f"console/{template}.html", admin.site.each_context(request) | context)
-
-
-def _require_admin(request: ConsoleRequest) -> None:
-    if not request.actor.has_role(Role.ADMIN):
-        raise PermissionDenied
-
-
-@never_cache
+@page_for(Role.ADMIN)
 def source(request: ConsoleRequest, object_id: int) -> HttpResponse:
-    _require_admin(request)
     connection = get_object_or_404(Connection.objects.select_related("tenant"), pk=object_id)
     form = (SourceForm if connection.type == "http" else forms.Form)(request.POST or None, request.FILES or None)
     if request.method == "POST" and form.is_valid():
@@ -52,7 +40,7 @@ def source(request: ConsoleRequest, object_id: int) -> HttpResponse:
             preview = ImportPreview.objects.create(connection=connection, steps=[asdict(step) for step in steps])
             return redirect("import_preview", preview.pk)
     about = "You see a preview first. Nothing reaches a host until you publish it."
-    return _show(request, "form", title=f"Import from {connection}", form=form, about=about, button="Preview")
+    return show(request, "form", title=f"Import from {connection}", form=form, about=about, button="Preview")
 
 
 def _offers(request: ConsoleRequest, connection: Connection, file: Any = None, url: str = "") -> list[Offer]:
@@ -64,16 +52,15 @@ def _offers(request: ConsoleRequest, connection: Connection, file: Any = None, u
     return list(operations.offers_in(description.Description(text), connection))
 
 
-@never_cache
+@page_for(Role.ADMIN)
 def preview(request: ConsoleRequest, object_id: int) -> HttpResponse:
     """What is applied is what this page showed, even if the source has changed again since."""
-    _require_admin(request)
     stored = get_object_or_404(ImportPreview.objects.select_related("connection"), pk=object_id)
     steps = [Step(**step) for step in stored.steps]
     title, toolsets = f"Import from {stored.connection}", list(Toolset.objects.values_list("name", flat=True))
     if request.method != "POST":
         rows = [(step, changed_lines(step.before, step.after) if step.action == "changed" else None) for step in steps]
-        return _show(request, "import_preview", title=title, rows=rows, toolsets=toolsets)
+        return show(request, "import_preview", title=title, rows=rows, toolsets=toolsets)
     wanted = set(request.POST.getlist("step"))
     picked = [number for number, step in enumerate(steps) if step.can_apply and str(number) in wanted]
     toolset = request.POST.get("publish_to", "") if request.POST.get("publish_to") in toolsets else ""
@@ -85,7 +72,7 @@ def preview(request: ConsoleRequest, object_id: int) -> HttpResponse:
         messages.warning(request, str(step))
     if left := picked[len(done) :]:
         # The warnings wait for the last page.
-        return _show(request, "import_progress", title=title, left=left, total=total, publish_to=toolset, messages=[])
+        return show(request, "import_progress", title=title, left=left, total=total, publish_to=toolset, messages=[])
     stored.delete()
     messages.success(
         request, f"Imported, and published to {toolset}." if toolset else "Imported. New items are drafts."

@@ -18,12 +18,14 @@ from approvals.models import Approval
 from audit.models import Event
 from audit.receipts import issue_receipt
 from catalog.models import Version
+from console.downloads import attachment
 from console.pages.questions import question_forms
 from console.tenancy import ConsoleRequest
 from foundation.problems import Refused
 from gateway import actions, versions
 from gateway.models import Operation, Status
 from tenants.actors import Actor
+from tenants.clients import CONSOLE
 from tenants.models import Role
 
 
@@ -54,8 +56,7 @@ def receipt(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpRes
         signed = issue_receipt(str(operation_id), by=request.actor.email)
     except Refused as refusal:
         return render(request, "pages/notice.html", {"title": "No receipt", "message": refusal}, status=409)
-    disposition = f'attachment; filename="receipt-{operation_id}.json"'
-    return HttpResponse(json.dumps(signed, indent=2), "application/json", headers={"Content-Disposition": disposition})
+    return attachment(json.dumps(signed, indent=2), f"receipt-{operation_id}.json", "application/json")
 
 
 def _act(request: ConsoleRequest, operation: Operation) -> str:
@@ -98,11 +99,14 @@ def _context(operation: Operation, actor: Actor) -> dict[str, Any]:
         "approval": approval,
         "arguments": list(operation.masked_arguments.items()),
         "is_requester": is_requester,
+        # An admin who tried the tool here has no host to show it.
+        "result": is_requester and operation.client_id == CONSOLE and actor.has_role(Role.ADMIN) and operation.result,
         "can_cancel": is_requester and actions.can_cancel(operation),
         "can_reconcile": actions.can_reconcile(operation, actor),
         "questions": question_forms(operation.questions) if is_requester else [],
         "timeline": Event.objects.filter(operation=str(operation.pk)).order_by("seq")[:200] if reviews else [],
-        "has_receipt": reviews and not operation.is_open,
+        "has_receipt": reviews and not (operation.is_open or operation.purged),
+        "next_to_decide": actions.inbox_of(actor).exclude(pk=operation.pk).first(),
         "is_moving": operation.is_open and not operation.questions and not (approval and approval.status == "pending"),
     }
     return context | (_approval_context(operation, approval, actor) if approval else {})

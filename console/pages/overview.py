@@ -1,25 +1,101 @@
-"""The console's first page."""
+"""The console's first page. Each role sees its own work."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.http import HttpRequest
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
 
-from access.endpoints import Endpoint
-from connectors import grants
+from access.models import Authorization
+from audit.models import Event
+from catalog import publishing
+from catalog.models import Tool, Toolset
 from connectors.models import Connection
-from console.tenancy import actor_of
-from gateway import actions
+from console.charts import SPANS, charts
+from console.pages.base import page_for, show
+from console.tenancy import ConsoleRequest, author_of
+from gateway import actions, statistics
 from gateway.models import Status
+from tenants.clients import CONSOLE
+from tenants.models import Member, Role
+
+_SHOWN = 8
 
 
-def overview(request: HttpRequest) -> dict[str, Any]:
-    actor = actor_of(request)
+class Step(NamedTuple):
+    done: bool
+    title: str
+    about: str
+    url: str
+
+
+@page_for()
+def page(request: ConsoleRequest) -> HttpResponse:
+    actor = request.actor
     operations = actions.visible_to(actor).order_by("-created_at")
-    return {
-        "title": "Overview",
-        "endpoint": Endpoint(actor.tenant).url,
-        "accounts": [(c, grants.is_connected(c, actor.member_id)) for c in Connection.objects.all() if c.is_per_user],
-        "waiting": operations.filter(status=Status.PENDING)[:20],
-        "unknown": operations.filter(status=Status.UNKNOWN)[:20],
-        "recent": operations.exclude(status__in=[Status.PENDING, Status.UNKNOWN])[:10],
+    context: dict[str, Any] = {
+        "waiting": operations.filter(status=Status.PENDING)[:_SHOWN],
+        "unknown": operations.filter(status=Status.UNKNOWN)[:_SHOWN],
+        "recent": operations.exclude(status__in=[Status.PENDING, Status.UNKNOWN])[:5],
+        "to_decide": actions.inbox_of(actor).count(),
+        "has_host": Authorization.objects.filter(member_id=actor.member_id, generation__gt=0).exists(),
     }
+    if actor.has_role(Role.ADMIN, Role.AUDITOR):
+        span = request.GET["span"] if request.GET.get("span") in SPANS else "day"
+        is_behind = statistics.count_some()
+        context |= {"charts": charts(SPANS[span]), "span": span, "spans": SPANS, "is_behind": is_behind}
+    if actor.has_role(Role.ADMIN):
+        steps = _set_up()
+        context["steps"] = [] if all(step.done for step in steps) else steps
+        context["connections"] = Connection.objects.select_related("health").order_by("health__ok", "name")[:100]
+    return show(request, "overview", title="Overview", **context)
+
+
+def _set_up() -> list[Step]:
+    connection, has_tool = Connection.objects.first(), Tool.objects.exists()
+    exposed = Toolset.objects.exclude(everyone=False, groups=None).filter(tools__isnull=False)
+    first_toolset = f"{reverse('admin:catalog_toolset_add')}?name=default&groups=everyone"
+    hosts = Authorization.objects.filter(generation__gt=0)
+    calls = Event.objects.filter(action="tool.called").exclude(client=CONSOLE).order_by("-at")
+    return [
+        Step(
+            bool(connection) or has_tool,
+            "Add a connection",
+            "The address and credential of an API or an MCP server.",
+            reverse("admin:connectors_connection_add"),
+        ),
+        Step(
+            has_tool,
+            "Import its tools",
+            "From an OpenAPI description or the server's own list. They start as drafts.",
+            reverse("import_source", args=[connection.pk]) if connection else reverse("admin:catalog_tool_add"),
+        ),
+        Step(
+            exposed.exists(),
+            "Publish them",
+            "A toolset gives tools to groups of people.",
+            reverse("exposure") if Toolset.objects.exists() else first_toolset,
+        ),
+        Step(
+            bool(calls.values("pk")[:1]),
+            "Connect a host and call a tool",
+            "A host is connected. Ask it to use a tool." if hosts.exists() else "Give your host the URL, and sign in.",
+            reverse("connect_host"),
+        ),
+        Step(
+            Member.objects.filter(is_approver=True).exists(),
+            "Add an approver",
+            "A write waits for a second person, unless a rule allows it.",
+            f"{reverse('admin:tenants_member_add')}?roles=approver",
+        ),
+    ]
+
+
+@page_for(Role.ADMIN)
+def switch_writes(request: ConsoleRequest) -> HttpResponse:
+    if (wanted := request.POST.get("writes")) in ("stop", "start"):
+        publishing.stop_writes(wanted == "stop", by=author_of(request))
+        if wanted == "start":
+            messages.success(request, "Writes are allowed again.")
+    return redirect("admin:index")

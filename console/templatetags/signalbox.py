@@ -14,6 +14,7 @@ register = template.Library()
 
 # This preset escapes HTML and refuses javascript: links. Images are off, since loading one would tell its host.
 _markdown = MarkdownIt("js-default").disable("image")
+_LONGEST_MARKDOWN = 50_000
 _SPELLED = re.compile(r"⟦U\+[0-9A-F]{4,6}⟧")
 
 
@@ -30,7 +31,10 @@ def as_json(value: Any) -> str:
 
 @register.filter
 def markdown(source: str) -> SafeString:
-    return mark_safe(str(_markdown.render(source)))
+    """Some Markdown takes far longer to parse than its length, so the rest of a long text is shown as it is."""
+    rest = source[_LONGEST_MARKDOWN:]
+    plain = format_html('<pre class="block">{}</pre>', rest) if rest else ""
+    return mark_safe(str(_markdown.render(source[:_LONGEST_MARKDOWN])) + plain)
 
 
 @register.filter

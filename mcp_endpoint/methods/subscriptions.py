@@ -9,9 +9,9 @@ from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
 from catalog.snapshots import Exposure
 from foundation.jsontext import JSON
 from foundation.threads import in_database
-from gateway import pipeline
+from gateway import pipeline, streams
 from gateway.changes import feed
-from mcp_endpoint import sessions, streams
+from mcp_endpoint import sessions
 from mcp_endpoint.methods import content, tasks
 from mcp_endpoint.protocol import Request, RpcError
 from tenants.actors import actor_for

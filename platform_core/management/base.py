@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
+from foundation.durations import parse_duration
 from foundation.problems import Refused
 from foundation.scope import tenant_scope
 from platform_core import startup
@@ -46,6 +48,13 @@ def in_tenant(slug: str) -> Iterator[None]:
         raise Refused(f"There is no tenant {slug!r}. The tenants are: {known}.")
     with tenant_scope(slug):
         yield
+
+
+def duration_option(name: str, text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise Refused(f"{name}: {error}.") from None
 
 
 def find_user(email: str) -> User:

@@ -128,4 +128,19 @@ class Migration(migrations.Migration):
             model_name="group",
             constraint=models.UniqueConstraint(fields=("tenant", "name"), name="tenants_group_name"),
         ),
+        migrations.AddField(
+            model_name="tenant",
+            name="retention",
+            field=models.CharField(blank=True, max_length=20),
+        ),
+        migrations.AddField(
+            model_name="tenant",
+            name="stopped_tools",
+            field=foundation.fields.JSONTextField(default=list),
+        ),
+        migrations.AddField(
+            model_name="tenant",
+            name="writes_stopped",
+            field=models.BooleanField(default=False),
+        ),
     ]

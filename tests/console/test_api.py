@@ -1,3 +1,4 @@
+import jsonschema
 import pytest
 from django.test import Client
 
@@ -71,3 +72,50 @@ def test_polling_the_audit_log_misses_nothing(acme, base):
         last = len(acme.events())
         acme.ask()
     assert seen == list(range(1, last + 1))
+
+
+def test_a_filtered_poll_moves_on_past_events_that_do_not_match(acme, base):
+    api = acme.api("dee")
+    page = api.get(f"{base}/audit/?action=tool.called").json()
+    assert (page["results"], page["poll"].endswith(f"after={len(acme.events())}")) == ([], True)
+    asked = acme.ask()
+    assert [event["operation"] for event in api.get(page["poll"]).json()["results"]] == [asked]
+
+
+def test_a_bundle_is_tried_and_applied_and_a_deleted_item_comes_back_from_history(acme, base):
+    api, bundle = acme.api("ana"), f"format: 1\ntenant: {{slug: {acme.slug}}}\nprompts: [{{name: hi, template: Hi}}]"
+    for query, status in (("?dry_run=true", 404), ("", 200)):
+        [change] = api.post(f"{base}/bundle/{query}", bundle, content_type="application/yaml").json()["changes"]
+        assert (change["after"]["template"], api.get(f"{base}/prompts/hi/").status_code) == ("Hi", status)
+    api.delete(f"{base}/prompts/hi/")
+    assert api.post(f"{base}/history/", {"kind": "prompt", "key": "hi", "number": 1}, **JSON).json()["number"] == 3
+    versions = api.get(f"{base}/history/?kind=prompt&key=hi").json()["results"]
+    assert [(version["via"], bool(version["document"])) for version in versions] == [
+        ("api", kept) for kept in (True, False, True)
+    ]
+
+
+def test_nothing_in_the_api_decides_an_approval(acme, base):
+    asked, api = acme.ask(), acme.api("cho")
+    for url in (f"{base}/approvals/{asked}/", f"{base}/operations/{asked}/", acme.page(asked)):
+        for method in (api.post, api.put, api.patch, api.delete):
+            assert method(url, {"decision": "approve", "status": "approved"}, **JSON).status_code in (302, 405)
+    assert acme.operation(asked).approval.status == "pending"
+
+
+def test_the_openapi_description_fits_what_the_api_answers(acme, base, capsys):
+    described = Client(SERVER_NAME="127.0.0.1").get("/api/v1/openapi.json").json()
+    assert capsys.readouterr().err == ""
+    acme.decide("cho", asked := acme.ask(), "deny")
+    api, checked = acme.api("ana"), 0
+    query = {"history": "?kind=tool&key=rollback", "exposure": f"?member={acme.email('ben')}"}
+    for path, operations in described["paths"].items():
+        schema = (
+            operations.get("get", {}).get("responses", {}).get("200", {}).get("content", {}).get("application/json")
+        )
+        if schema and "{key}" not in path:
+            response = api.get(path.format(tenant=acme.slug, id=asked) + query.get(path.split("/")[5], ""))
+            assert response.status_code == 200, path
+            jsonschema.validate(response.json(), schema["schema"] | {"components": described["components"]})
+            checked += 1
+    assert (checked, "secret" in described["components"]["schemas"]["AuthSpec"]["properties"]) == (19, True)

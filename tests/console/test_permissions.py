@@ -1,32 +1,51 @@
-"""Every console and API route, as each role, as another tenant's admin and anonymously. A new route needs an entry."""
+"""Every view, action, WebSocket and API route, as each role, as another tenant's admin and anonymously.
+
+A new route or action fails here until it has an entry.
+"""
 
 import re
 
 import pytest
+from django.contrib import admin
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
+from websockets.exceptions import InvalidStatus
 
+from catalog import uploads
 from catalog.kinds import SECTIONS
-from catalog.models import ImportPreview
+from catalog.kinds.base import Author
+from catalog.models import ImportPreview, Upload
+from console.routing import websockets
+from tests.support.sockets import socket_of
 from tests.support.world import KINDS, run_worker
 
 PEOPLE = {"ana": "admin", "cho": "approver", "dee": "auditor", "ben": "requester"}
 ADMIN, REVIEWERS, ROLES, MEMBERS = {"ana"}, {"ana", "dee"}, {"ana", "cho", "dee"}, set(PEOPLE)
 CURATED = "|".join(kind.model._meta.model_name for kind in KINDS.values())
-
 # The first pattern that fits a route's name says who may open it.
 ACCESS = {
     rf"admin:\w+_({CURATED})_(changelist|add|change|delete|history)": ADMIN,
-    r"import_(source|preview)": ADMIN,
+    r"admin:(catalog_(tool|runbook|prompt)_preview|catalog_tool_try|connectors_connection_test)": ADMIN,
+    r"import_(source|preview|markdown)|bundle|bundle_download|upload|exposure|view_as|switch_writes": ADMIN,
     r"connect": {"ben"},
-    r"connect_callback": MEMBERS,
+    r"inbox|inbox_socket": {"cho"},
+    r"connect_callback|connect_host": MEMBERS,
     r"admin:(access_client_(changelist|add)|approvals_notification_changelist)": ADMIN,
-    r"admin:audit_event_(changelist|change|export|key)|receipt|api:audit-list": REVIEWERS,
+    r"admin:audit_event_(changelist|change|export|csv|key)|receipt|verify|checkpoint": REVIEWERS,
+    r"api:(audit-(list|export|csv|verify|key)|receipt)": REVIEWERS,
     r"admin:approvals_approval_changelist|api:approvals-(list|detail)": ROLES,
-    r"admin:(index|app_list|jsi18n|login|logout|password_change|personal_token|service_credentials)": MEMBERS,
-    r"admin:(gateway_operation|access_authorization)_changelist|operation|api:operations-(list|detail)": MEMBERS,
+    r"admin:(index|app_list|jsi18n|login|logout|password_change)": MEMBERS,
+    r"admin:(gateway_operation_changelist|access_authorization_(changelist|token|service))": MEMBERS,
+    r"operation|api:operations-(list|detail)": MEMBERS,
     rf"api:({'|'.join(kind.section for kind in SECTIONS)})-(list|detail)": ADMIN,
+    r"api:(settings|bundle|exposure|connections-test|history-list)": ADMIN,
+    r"action:catalog_((tool|runbook|prompt):(publish|withdraw)|tool:(stop|start))": ADMIN,
+    r"action:(tenants_member:send_invitation|access_client:(block|allow|remove))": ADMIN,
+    # Of their own hosts.
+    r"action:access_authorization:revoke": MEMBERS,
 }
+PUBLIC = {"openapi"}
+ONLY_POST = r".*_preview$(?<!import_preview)|api:audit-verify|api:connections-test"
 
 
 def routes(patterns, prefix=""):
@@ -36,10 +55,17 @@ def routes(patterns, prefix=""):
         elif pattern.name:
             yield prefix + pattern.name, list(pattern.pattern.regex.groupindex)
         else:
-            assert pattern.callback.__name__ == "catch_all_view"
+            assert pattern.callback.__name__ in ("catch_all_view", "_refuse")
 
 
 ROUTES = dict(routes(get_resolver("console.urls").url_patterns))
+ACTIONS = [(model._meta, name) for model, owner in admin.site._registry.items() for name in owner.actions or ()]
+
+
+def who_may(name):
+    expected = next((who for pattern, who in ACCESS.items() if re.fullmatch(pattern, name)), None)
+    assert expected, f"{name} has no entry"
+    return expected
 
 
 def url_for(world, name, asked):
@@ -47,18 +73,20 @@ def url_for(world, name, asked):
         rows = {kind.model._meta.model_name: kind.rows().first() for kind in KINDS.values()}
         keys = {kind.section: kind.key_of(kind.rows().first()) for kind in SECTIONS}
         rows["import"] = ImportPreview.objects.get() if name == "import_preview" else rows["connection"]
+        rows["upload"] = Upload.objects.get()
     rows["event"] = world.events()[0]
     values = {
         "tenant": lambda: world.slug,
         "name": lambda: "own",
         "member_id": lambda: world.actor("ben").member_id,
         "app_label": lambda: "catalog",
-        "object_id": lambda: rows[name.split("_")[-2]].pk,
+        "object_id": lambda: rows[name.split("_")[-2:][0]].pk,
         "key": lambda: keys[name[4:].partition("-")[0]],
         **dict.fromkeys(("pk", "operation_id"), lambda: asked),
     }
     parameters = [*ROUTES[name], *(["tenant"] if name.startswith("api:") else [])]
-    return reverse(name, kwargs={parameter: values[parameter]() for parameter in parameters})
+    query = {"api:exposure": f"?member={world.email('ben')}", "api:history-list": "?kind=tool&key=rollback"}
+    return reverse(name, kwargs={parameter: values[parameter]() for parameter in parameters}) + query.get(name, "")
 
 
 @pytest.fixture
@@ -66,9 +94,11 @@ def asked(acme):
     acme.put("webhook", {"name": "chat", "format": "slack"})
     acme.put("service_account", {"name": "bot", "owner": acme.email("cho")})
     acme.put("identity_provider", {"name": "corp", "issuer": "https://login.example", "client_id": "a"})
-    own = acme.put("connection", {"name": "own", "url": "https://a.example", "auth": {"type": "user_key"}})
+    own = acme.put("connection", {"name": "own", "url": acme.upstream.url, "auth": {"type": "user_key"}})
     with acme.scope():
         ImportPreview.objects.create(connection=own, steps=[])
+        source = f"{{format: 1, tenant: {{slug: {acme.slug}}}, groups: [name: new]}}"
+        uploads.stage(source, prune=False, by=Author(acme.email("ana"), "console"))
     operation_id = acme.ask()
     acme.decide("cho", operation_id, "deny")
     run_worker()
@@ -78,23 +108,78 @@ def asked(acme):
 def test_each_route_opens_for_its_roles_and_for_nobody_else(acme, other, asked):
     doors = {name: {False: acme.browser(name), True: acme.api(name)} for name in PEOPLE}
     outsider, anonymous = {False: other.browser("ana"), True: other.api("ana")}, Client(SERVER_NAME="127.0.0.1")
-    for route in ROUTES:
-        expected = next((who for pattern, who in ACCESS.items() if re.fullmatch(pattern, route)), None)
-        assert expected, f"{route} has no entry"
-        url, is_api = url_for(acme, route, asked), route.startswith("api:")
-        statuses = {name: doors[name][is_api].get(url).status_code for name in PEOPLE}
+    for route in (route for route in ROUTES if route not in PUBLIC):
+        expected, url, is_api = who_may(route), url_for(acme, route, asked), route.startswith("api:")
+        opening = "post" if re.fullmatch(ONLY_POST, route) else "get"
+
+        statuses = {name: getattr(doors[name][is_api], opening)(url).status_code for name in PEOPLE}
         assert {name for name, status in statuses.items() if status < 400} == expected, (route, statuses)
         assert set(statuses.values()) <= {200, 302, 403}, (route, statuses)
+        for method in ("post", "put", "patch", "delete"):
+            for name in MEMBERS - expected:
+                assert getattr(doors[name][is_api], method)(url, {"post": "yes"}).status_code in (403, 405), route
 
-        for name in MEMBERS - expected:
-            assert doors[name][is_api].post(url, {"post": "yes"}).status_code in (403, 405), (route, name)
         for method in (anonymous.get, anonymous.post):
             response = method(url)
             assert response.status_code == 401 if is_api else response.url.startswith("/accounts/login/"), route
-        response = outsider[is_api].get(url, follow=True)
+
+        response = getattr(outsider[is_api], opening)(url, follow=True)
         assert response.status_code < 500
         assert response.streaming or f"{acme.slug}.example" not in response.text, route
         if set(ROUTES[route]) - {"app_label"} or is_api:
             assert response.status_code in (401, 404) or response.redirect_chain, route
             assert outsider[is_api].post(url, {"post": "yes"}).status_code in (302, 401, 404), route
-    assert acme.events(action__endswith=".deleted") == []
+    assert acme.events(action__endswith=".deleted") == acme.events(actor=other.email("ana")) == []
+
+
+@pytest.mark.parametrize(("model", "action"), ACTIONS, ids=str)
+def test_each_action_works_for_its_roles_and_for_nobody_else(acme, other, model, action):
+    label = f"{model.app_label}_{model.model_name}"
+    expected, url = who_may(f"action:{label}:{action}"), reverse(f"admin:{label}_changelist")
+    acme.put("toolset", {"name": "spare"})
+    acme.browser("ana").post("/admin/access/client/add/", {"name": "App", "redirect_uris": "https://a.example/cb"})
+    if action in ("start", "allow"):
+        with acme.scope():
+            blocked = (
+                list(model.model.objects.filter(home=acme.slug).values_list("client_id", flat=True))
+                if action == "allow"
+                else []
+            )
+        acme.edit("tenant", acme.slug, stopped_tools=["rollback"], blocked_clients=blocked)
+
+    def changes_anything(client):
+        for name in PEOPLE:
+            acme.token(name)
+        with acme.scope():
+            rows = model.model.objects.filter(**{"home": acme.slug} if label == "access_client" else {})
+            picked = list(rows.values_list("pk", flat=True))
+        before = len(acme.events())
+        toolset = "spare" if action == "publish" else ""
+        response = client.post(url, {"action": action, "index": 0, "_selected_action": picked, "toolset": toolset})
+        assert response.status_code in (302, 403)
+        return len(acme.events()) > before
+
+    strangers = [Client(SERVER_NAME="127.0.0.1"), other.browser("ana"), *map(acme.browser, MEMBERS - expected)]
+    assert not any(map(changes_anything, strangers))
+    assert all(changes_anything(acme.browser(name)) for name in expected)
+
+
+@pytest.mark.parametrize("route", [name for name, _ in routes(websockets)])
+def test_each_websocket_opens_for_its_roles_and_for_nobody_else(acme, other, route):
+    path = "/" + str(next(p for p in websockets if p.name == route).pattern).replace("<slug:tenant>", acme.slug)
+
+    def opens(client, **options):
+        try:
+            with socket_of(client, path, **options) as socket:
+                return bool(socket.recv(10))
+        except InvalidStatus:
+            return False
+
+    assert {name for name in PEOPLE if opens(acme.browser(name))} == who_may(route)
+    assert not any(map(opens, (other.browser("ana"), other.browser("cho"), Client())))
+    assert not any(opens(acme.browser("cho"), origin=page) for page in ("https://elsewhere.example", None))
+
+
+def test_there_is_no_autocomplete_to_leak_through(acme):
+    url = "/admin/autocomplete/?app_label=tenants&model_name=member&field_name=user"
+    assert acme.browser("ana").get(url).status_code == 404

@@ -3,10 +3,12 @@
 import os
 import shutil
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 from playwright.async_api import async_playwright
 
+_NODE = Path(__file__).parents[1] / "node/node_modules"
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -32,6 +34,21 @@ class Browser:
         page.on("pageerror", lambda error: self.errors.append(f"{page.url}: {error}"))
         await page.goto(url)
         return page
+
+
+async def serious_findings(page):
+    """What axe finds on the page. It is evaluated from outside, so the page's own CSP stays in force."""
+    await page.wait_for_load_state()
+    require(str(_NODE / "node/bin/node"))
+    await page.evaluate((_NODE / "axe-core/axe.min.js").read_text())
+    # To preload, axe would copy imported style sheets into inline ones, which the CSP refuses.
+    violations = (await page.evaluate("axe.run({preload: false, resultTypes: ['violations']})"))["violations"]
+    serious = (violation for violation in violations if violation["impact"] in ("serious", "critical"))
+    return [
+        f"{page.url}: {v['id']}: {node['html'][:150]} {node['failureSummary']}"
+        for v in serious
+        for node in v["nodes"][:2]
+    ]
 
 
 @asynccontextmanager

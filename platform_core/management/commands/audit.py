@@ -4,13 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from django.utils import timezone
 
 from audit import keys, receipts, signatures
-from audit.export import export
+from audit.export import export, export_csv
+from audit.inspection import verify_stored
+from audit.models import Event
 from audit.verify import verify_export
 from catalog.kinds.base import OPERATOR
-from foundation.jsontext import JSON
-from platform_core.management.base import SignalboxCommand, in_tenant, reading
+from foundation.jsontext import canonical
+from gateway import retention
+from platform_core.management.base import SignalboxCommand, duration_option, in_tenant, reading
 
 
 class Command(SignalboxCommand):
@@ -19,9 +23,13 @@ class Command(SignalboxCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         log = actions.add_parser("export", help="print a tenant's log as JSON Lines, ending in a signed checkpoint")
+        log.add_argument("--csv", action="store_true", help="for a spreadsheet; it cannot be verified")
+        checkpoint = actions.add_parser("checkpoint", help="verify the stored log, and print its signed checkpoint")
+        purge = actions.add_parser("purge", help="erase old payloads for good; the chain still verifies")
+        purge.add_argument("--older-than", required=True, metavar="DURATION")
         receipt = actions.add_parser("receipt", help="print one operation's signed receipt")
         receipt.add_argument("operation")
-        for action in (log, receipt):
+        for action in (log, checkpoint, purge, receipt):
             action.add_argument("--tenant", required=True)
         actions.add_parser("key", help="print the public key")
         check_log = actions.add_parser("verify", help="check an export, with no database")
@@ -47,10 +55,21 @@ class Command(SignalboxCommand):
     def _key(self, **_: Any) -> None:
         self.stdout.write(keys.public_key_pem())
 
-    def _export(self, *, tenant: str, **_: Any) -> None:
+    def _export(self, *, tenant: str, csv: bool, **_: Any) -> None:
         with in_tenant(tenant):
-            for lines in export(by=OPERATOR.name):
+            by = OPERATOR.name
+            for lines in export_csv(Event.objects.all(), by=by, filters={}) if csv else export(by=by):
                 self.stdout.write(lines, ending="")
+
+    def _checkpoint(self, *, tenant: str, **_: Any) -> None:
+        with in_tenant(tenant):
+            self.stdout.write(canonical(verify_stored(by=OPERATOR.name)))
+
+    def _purge(self, *, tenant: str, older_than: str, **_: Any) -> None:
+        before = timezone.now() - duration_option("--older-than", older_than)
+        with in_tenant(tenant):
+            retention.purge(before, by=OPERATOR.name)
+        self.say(f"Payloads from before {before:%Y-%m-%d %H:%M} UTC are erased.")
 
     def _receipt(self, *, tenant: str, operation: str, **_: Any) -> None:
         with in_tenant(tenant):
@@ -68,7 +87,7 @@ class Command(SignalboxCommand):
     def _verify_receipt(self, *, file: Path, key: Path, **_: Any) -> None:
         public_key = _read_key(key)
         with reading(file):
-            receipt = _read_json(file)
+            receipt = receipts.read_statement(file.read_bytes())
             signatures.check("receipt", receipt, public_key)
         self.stdout.write(
             f"Verified: {receipt['tool']} by {receipt['actor']} in {receipt['tenant']}: {receipt['outcome']}."
@@ -80,13 +99,6 @@ def _read_key(path: Path) -> Ed25519PublicKey:
         return signatures.read_public_key(path.read_bytes())
 
 
-def _read_json(path: Path) -> JSON:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError, RecursionError):
-        raise signatures.NotVerified("this is not one JSON object") from None
-
-
 def _signed_places(path: Path, key: Ed25519PublicKey) -> list[tuple[int, str]]:
     with reading(path):
-        return receipts.signed_places(_read_json(path), key)
+        return receipts.signed_places(receipts.read_statement(path.read_bytes()), key)

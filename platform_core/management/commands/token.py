@@ -5,9 +5,8 @@ from access.endpoints import Endpoint
 from access.tokens import issue_personal_token
 from catalog.kinds import TOOLSETS
 from catalog.kinds.base import OPERATOR
-from foundation.durations import parse_duration
 from foundation.problems import Refused
-from platform_core.management.base import SignalboxCommand, find_user, in_tenant
+from platform_core.management.base import SignalboxCommand, duration_option, find_user, in_tenant
 from tenants.actors import actor_for
 
 
@@ -23,10 +22,7 @@ class Command(SignalboxCommand):
         parser.add_argument("--expires", default="30d", metavar="DURATION", help="default: 30d")
 
     def handle(self, *, tenant: str, user: str, toolset: str, api: bool, expires: str, **_: Any) -> None:
-        try:
-            lifetime = parse_duration(expires)
-        except ValueError as error:
-            raise Refused(f"--expires: {error}.") from None
+        lifetime = duration_option("--expires", expires)
         with in_tenant(tenant):
             actor = actor_for(find_user(user).pk)
             if actor is None:

@@ -4,21 +4,24 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mcp_endpoint.protocol import THROTTLED, RpcError
+from gateway.limits import Throttled
 from tenants.actors import Actor
 
-MAX_IN_ALL = 4000
-MAX_PER_TENANT = 1000
-MAX_PER_MEMBER = 20
-
+MAX_IN_ALL = 5000
+MAX_PER_TENANT = 2500
+MAX_PER_MEMBER = 100
 _open: Counter[str | int | None] = Counter()
+
+
+def open_now() -> int:
+    return _open[None]
 
 
 @contextmanager
 def counted(actor: Actor) -> Iterator[None]:
     limits = {None: MAX_IN_ALL, actor.tenant: MAX_PER_TENANT, actor.member_id: MAX_PER_MEMBER}
     if any(_open[holder] >= limit for holder, limit in limits.items()):
-        raise RpcError(THROTTLED, "Too many streams are open. Close one, or retry.", {"retryAfter": 30}, status=429)
+        raise Throttled(30, "Too many streams are open.")
     _open.update(list(limits))
     try:
         yield

@@ -1,0 +1,98 @@
+"""Following the chain as it is stored, a page at a time. Only a chain that holds is signed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db.models import ExpressionWrapper, F, TextField
+from django.utils import timezone
+
+from audit import chain, keys, log, signatures
+from audit.models import Event, Head
+from foundation.jsontext import JSON
+from foundation.scope import current_tenant, tenant_scope
+
+_PAGE = 1000
+_NAMES = (*chain.HEADER, "hash")
+
+
+@dataclass
+class Inspection:
+    tenant: str
+    # The head that the walk must arrive at, and how far the pages have come.
+    seq: int
+    hash: str
+    walk: chain.Walk
+    read: int = 0
+    problem: str = ""
+    # Whether it is also held against something that was signed earlier.
+    held: bool = False
+
+    @classmethod
+    def begin(cls, holding: Iterable[tuple[int, str]] = ()) -> "Inspection":
+        head = Head.objects.first() or Head()
+        walk = chain.Walk.holding(holding)
+        return cls(current_tenant(), head.seq, head.hash, walk, held=bool(walk.expected))
+
+    @classmethod
+    def resume(cls, state: JSON) -> "Inspection":
+        """From what `dataclasses.asdict` gave."""
+        fields: JSON = state | {"walk": chain.Walk(**state["walk"])}
+        return cls(**fields)
+
+    @property
+    def is_done(self) -> bool:
+        return self.read >= self.seq
+
+    def next_page(self) -> list[chain.Link]:
+        after, self.read = self.read, min(self.read + _PAGE, self.seq)
+        with tenant_scope(self.tenant):
+            links = _links(after, self.read)
+            for link in links:
+                self.problem = self.problem or self.walk.step(link) or ""
+            if (
+                self.is_done
+                and self.walk.has_unexplained_blank
+                and (head := Head.objects.get()).purged > self.walk.purged
+            ):
+                # A purge began after this walk did. Its event is further on.
+                self.seq, self.hash = head.seq, head.hash
+        return links
+
+    def checkpoint(self) -> JSON:
+        """Raises NotVerified unless the whole chain held."""
+        arrived = (self.walk.seq, self.walk.hash) == (self.seq, self.hash)
+        if problem := self.problem or (self.walk.end() if arrived else "it does not end at its recorded head"):
+            raise signatures.NotVerified(
+                f"The stored chain is broken after event {self.walk.seq}: {problem}. No checkpoint was signed."
+            )
+        place = {"tenant": self.tenant, "seq": self.seq, "hash": self.hash, "at": chain.timestamp(timezone.now())}
+        return signatures.sign("checkpoint", place, keys.private_key())
+
+    def conclude(self, *, by: str) -> JSON:
+        """As `checkpoint`, with the finding in the log."""
+        try:
+            checkpoint = self.checkpoint()
+        except signatures.NotVerified as finding:
+            log.record(log.Entry("audit.verified", by, outcome="failed", data={"detail": str(finding)}))
+            raise
+        log.record(log.Entry("audit.verified", by, outcome="succeeded", data={"checkpoint": checkpoint}))
+        return checkpoint
+
+
+def verify_stored(*, by: str) -> JSON:
+    """Follow the whole chain now, and return its checkpoint."""
+    inspection = Inspection.begin()
+    while not (inspection.is_done or inspection.problem):
+        inspection.next_page()
+    return inspection.conclude(by=by)
+
+
+def _links(after: int, last: int) -> list[chain.Link]:
+    # Data is stored in canonical form, so it is hashed and written out without being parsed.
+    text = ExpressionWrapper(F("data"), TextField())
+    links = []
+    for *values, data in Event.objects.filter(seq__gt=after, seq__lte=last).order_by("seq").values_list(*_NAMES, text):
+        event = dict(zip(_NAMES, values, strict=True))
+        event["at"] = chain.timestamp(event["at"])
+        links.append(chain.Link.of(event, chain.NO_DATA if data is None else data or '""'))
+    return links

@@ -1,0 +1,35 @@
+"""Dropping old events' data. Their headers stay, so the chain still verifies."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import Min
+
+from audit import chain, log
+from audit.models import Event, Head
+
+_AT_A_TIME = 2000
+
+
+def purge(before: datetime, *, by: str) -> None:
+    """Announce in the chain that the data of every event up to the first one at or after this time may go."""
+    with transaction.atomic():
+        head = Head.objects.select_for_update().first() or Head()
+        kept = Event.objects.filter(seq__gt=head.purged, at__gte=before).order_by("seq").values_list("seq").first()
+        last = kept[0] - 1 if kept else head.seq
+        # A purge's own event is no reason for the next one.
+        if Event.objects.filter(seq__gt=head.purged, seq__lte=last).exclude(action=chain.PURGED).exists():
+            log.record(log.Entry(chain.PURGED, by, subject=str(last), data={"before": chain.timestamp(before)}))
+            Head.objects.update(purged=last)
+
+
+def drop_some() -> bool:
+    """Drop a part of what was announced, in a short transaction. True if there may be more."""
+    with transaction.atomic():
+        progress = Head.objects.aggregate(done=Min("dropped", default=0), goal=Min("purged", default=0))
+        if progress["done"] >= progress["goal"]:
+            return False
+        last = min(progress["done"] + _AT_A_TIME, progress["goal"])
+        Event.objects.filter(seq__gt=progress["done"], seq__lte=last).update(data=None)
+        Head.objects.filter(dropped__lt=last).update(dropped=last)
+    return True

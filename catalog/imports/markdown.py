@@ -1,0 +1,75 @@
+"""Markdown files as runbooks."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from urllib.parse import quote
+
+from markdown_it import MarkdownIt
+
+from catalog import yamltext
+from catalog.bundles import FORMAT
+from catalog.imports.offers import prose
+from catalog.kinds import RUNBOOKS
+from foundation.jsontext import JSON, pretty
+from foundation.problems import Refused
+from foundation.scope import current_tenant
+
+SUFFIXES = (".md", ".markdown")
+MAX_FILES = 200
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
+# A title further down than this is not looked for.
+_OPENING = 20_000
+
+
+def as_bundle(files: Iterable[tuple[str, bytes]]) -> str:
+    """A bundle with a runbook for each file. Its path makes the URI. A runbook keeps what its file lacks."""
+    documents: dict[str, tuple[str, JSON]] = {}
+    for path, content in files:
+        try:
+            document = _document(path, content)
+        except Refused as refusal:
+            raise Refused(f"{path}: {refusal}") from None
+        if twin := documents.get(document["uri"]):
+            raise Refused(f"{twin[0]} and {path} would both be {document['uri']}. Rename one.")
+        documents[document["uri"]] = path, document
+    if not 0 < len(documents) <= MAX_FILES:
+        raise Refused(f"Choose 1 to {MAX_FILES} files that end in {' or '.join(SUFFIXES)}.")
+    runbooks = [document for _, document in documents.values()]
+    return pretty({"format": FORMAT, "tenant": {"slug": current_tenant()}, "runbooks": runbooks})
+
+
+def is_markdown(path: str) -> bool:
+    """Hidden files are left out, such as the `._name.md` that macOS writes beside each file on some disks."""
+    return path.lower().endswith(SUFFIXES) and not any(part.startswith(".") for part in path.split("/"))
+
+
+def _document(path: str, content: bytes) -> JSON:
+    try:
+        text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise Refused("this is not UTF-8 text; save it as UTF-8")
+    front: JSON = {}
+    if (match := _FRONT_MATTER.match(text)) and re.match(r"\s*[\w-]+ *:", match[1]):
+        loaded = yamltext.load(match[1])
+        front, text = (loaded, text[match.end() :]) if isinstance(loaded, dict) else ({}, text)
+    if not text.strip():
+        raise Refused("it has no text")
+    name = PurePosixPath(path)
+    uri = front.get("uri") or "runbook://" + quote(re.sub(r"\s+", "-", str(name.with_suffix("")).strip().lower()))
+    earlier = RUNBOOKS.find(uri) if isinstance(uri, str) and uri.isprintable() else None
+    document = {
+        "uri": uri,
+        "title": prose(str(front.get("title") or _heading(text) or (earlier.title if earlier else name.stem)), 200),
+        "description": front.get("description") or (earlier.description if earlier else ""),
+        "suggest": earlier.suggest if earlier else {},
+        "text": text.lstrip("\n").rstrip() + "\n",
+    }
+    return RUNBOOKS.spec.parse(document).document()
+
+
+def _heading(text: str) -> str:
+    tokens = MarkdownIt().parse(text[:_OPENING])
+    return next((tokens[n + 1].content for n, token in enumerate(tokens) if token.type == "heading_open"), "")

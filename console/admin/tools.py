@@ -1,0 +1,105 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.html import format_html
+
+from catalog import compatibility, publishing
+from catalog.models import Tool
+from catalog.snapshots import catalog_for
+from catalog.tools import CompiledTool
+from console.admin.content import ContentAdmin, Published, sample_arguments
+from console.forms.arguments import ArgumentsForm
+from console.forms.catalog import ToolForm
+from console.pages.base import show
+from console.templatetags.signalbox import badge
+from console.tenancy import actor_of, author_of
+from foundation.jsontext import JSON
+from foundation.problems import Refused
+from gateway import trials
+from gateway.results import META_KEY
+from tenants.actors import actors
+
+
+@admin.register(Tool)
+class ToolAdmin(ContentAdmin[Tool]):
+    form = ToolForm
+    own_views = ContentAdmin.own_views | {"try": "<int:object_id>/try/"}
+    actions = (*ContentAdmin.actions, "stop", "start")
+    first_step = "Add a connection and import its tools, or add one here. No host sees a tool until a toolset holds it."
+    list_display = ("name", "access", "source", "exposed_in", "version", "try_link")
+    list_filter = ("kind", Published)
+    search_fields = ("name", "description")
+    fieldsets = (
+        (None, {"fields": ("name", "title", "description", "access")}),
+        (
+            "Where it runs",
+            {"fields": ("connection", "method", "path", "mcp", "python", "input_schema", "long_running")},
+        ),
+        ("How it is governed", {"fields": ("rules", "target", "effect", "sensitive", "runbook", "version")}),
+        (
+            "More",
+            {
+                "fields": (
+                    *("parameters", "body", "content_type", "body_optional", "select", "annotations"),
+                    *("output_schema", "ask", "requires_task", "relay"),
+                ),
+                "classes": ["collapse"],
+            },
+        ),
+    )
+
+    @admin.display(description="kind", ordering="kind")
+    def access(self, tool: Tool) -> str:
+        stopped = tool.name in tool.tenant.stopped_tools or (tool.kind == "write" and tool.tenant.writes_stopped)
+        return format_html("{} {}", tool.kind, badge("stopped" if stopped else ""))
+
+    def source(self, tool: Tool) -> str:
+        return tool.python or f"{tool.connection}: {tool.mcp or ' '.join((tool.http['method'], tool.http['path']))}"
+
+    @admin.display(description="try")
+    def try_link(self, tool: Tool) -> str:
+        url = reverse("admin:catalog_tool_try", args=[tool.pk])
+        return format_html('<a href="{}" aria-label="Try it: {}">Try it</a>', url, tool.name)
+
+    @admin.action(description="Stop at once")
+    def stop(self, request: HttpRequest, selected: QuerySet[Tool]) -> None:
+        publishing.stop_tools(self.keys_of(selected), True, by=author_of(request))
+        messages.success(request, "Stopped. New calls are refused, and those that were waiting will not run.")
+
+    @admin.action(description="Start again")
+    def start(self, request: HttpRequest, selected: QuerySet[Tool]) -> None:
+        publishing.stop_tools(self.keys_of(selected), False, by=author_of(request))
+        messages.success(request, "Started again.")
+
+    def preview(self, request: HttpRequest, row: Tool) -> JSON:
+        tool = CompiledTool(row)
+        context: dict[str, Any] = {"listing": tool.listing, "concerns": list(compatibility.concerns(tool))}
+        email = request.POST.get("sample_caller", "").strip().lower() or actor_of(request).email
+        try:
+            caller = next(iter(actors(user__email=email) if email.isprintable() else ()), None)
+            if caller is None:
+                raise Refused(f"{email} is not an active member.")
+            context["rehearsal"] = trials.rehearse(tool, sample_arguments(request), caller)
+        except Refused as refusal:
+            context["refusal"] = refusal
+        return context
+
+    def try_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        row, actor = self.get_or_404(request, object_id), actor_of(request)
+        tool = catalog_for(actor).tools.get(row.name)
+        if tool is None:
+            messages.error(request, f"The Python function of {row} is not installed, or is not granted to this tenant.")
+            return redirect(self.changelist_url())
+        form, result = ArgumentsForm(tool, request.POST if request.method == "POST" else None), None
+        if form.is_valid():
+            try:
+                result = trials.try_out(tool.name, form.arguments(), actor)
+            except Refused as refusal:
+                form.add_error(None, str(refusal))
+        if operation := result and result.get("_meta", {}).get(META_KEY):
+            return redirect("operation", actor.tenant, operation["id"])
+        return show(request, "try", title=f"Try {row}", opts=self.opts, tool=tool, form=form, result=result)

@@ -1,0 +1,79 @@
+"""Filters on the audit log, approvals and operations. The console and the API take the same ones."""
+
+from typing import Any, ClassVar
+
+from django import forms
+from django.db.models import QuerySet
+
+from approvals.models import Decision
+from gateway.models import Status
+
+_OUTCOMES = (*Status.values, "refused", "invalid", "not_found", "stopped", "asking", "not_connected")
+
+
+def _one_of(values: Any) -> forms.ChoiceField:
+    return forms.ChoiceField(choices=[("", "Any"), *((v, v.replace("_", " ")) for v in values)], required=False)
+
+
+def _moment(label: str) -> forms.DateTimeField:
+    widget = forms.DateTimeInput({"type": "datetime-local", "step": 1})
+    return forms.DateTimeField(label=label, required=False, widget=widget)
+
+
+class Filter(forms.Form):
+    """Each filter matches a whole value, so that an index can serve it."""
+
+    lookups: ClassVar[dict[str, str]]
+    time: ClassVar[str] = "created_at"
+
+    actor = forms.CharField(required=False)
+    client = forms.CharField(label="Client ID", required=False)
+    tool = forms.CharField(required=False)
+    target = forms.CharField(required=False)
+    decision = _one_of(Decision.Kind.values)
+    outcome = _one_of(Status.values)
+    since = _moment("From (UTC)")
+    until = _moment("Before (UTC)")
+
+    def clean_actor(self) -> str:
+        return str(self.cleaned_data["actor"]).lower()
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in self.cleaned_data.items() if value}
+
+    def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        lookups = self.lookups | {"since": f"{self.time}__gte", "until": f"{self.time}__lt"}
+        for name, value in self.given.items():
+            rows = self.decided(rows, value) if name == "decision" else rows.filter(**{lookups[name]: value})
+        return rows
+
+    def decided(self, rows: QuerySet[Any], kind: str) -> QuerySet[Any]:
+        """An operation and its approval have the same id."""
+        return rows.filter(pk__in=Decision.objects.filter(kind=kind).values("approval"))
+
+
+class OperationFilter(Filter):
+    lookups = {
+        "actor": "actor__email",
+        "client": "client_id",
+        "tool": "tool",
+        "target": "target",
+        "outcome": "status",
+    }
+
+
+class ApprovalFilter(Filter):
+    lookups = {name: f"operation__{lookup}" for name, lookup in OperationFilter.lookups.items()}
+
+
+class EventFilter(Filter):
+    time = "at"
+    lookups = {name: name for name in ("action", "actor", "client", "target", "outcome")} | {"tool": "subject"}
+
+    action = forms.CharField(required=False)
+    tool = forms.CharField(label="Tool or item", required=False)
+    outcome = _one_of(_OUTCOMES)
+
+    def decided(self, rows: QuerySet[Any], kind: str) -> QuerySet[Any]:
+        return rows.filter(action="operation.confirmed" if kind == "confirmed" else "approval.decided", outcome=kind)

@@ -1,0 +1,98 @@
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from catalog import yamltext
+from foundation.jsontext import JSON
+from foundation.problems import Invalid
+
+Choices = list[tuple[str, str]]
+
+
+class LongText(forms.CharField):
+    def __init__(self, *, rows: int = 3, code: bool = False, required: bool = False, **options: Any) -> None:
+        attrs = {"rows": rows} | ({"class": "code", "spellcheck": "false"} if code else {})
+        super().__init__(widget=forms.Textarea(attrs), required=required, strip=False, **options)
+
+    def to_python(self, value: Any) -> Any:
+        return str(super().to_python(value)).replace("\r\n", "\n")
+
+
+class YamlField(LongText):
+    def __init__(self, *, rows: int = 6, **options: Any) -> None:
+        super().__init__(rows=rows, code=True, **options)
+
+    def prepare_value(self, value: Any) -> Any:
+        return value if isinstance(value, str | None) else textwrap.dedent(yamltext.dump(value))
+
+    def clean(self, value: Any) -> Any:
+        try:
+            return yamltext.load(super().clean(value))
+        except Invalid as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class _PickerWidget(forms.CheckboxSelectMultiple):
+    """Django renders a template for each option, which takes seconds for thousands of them."""
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        picked = {value} if isinstance(value, str) else set(value or ())
+        boxes = format_html_join(
+            "",
+            '<label><input type="checkbox" name="{0}" value="{1}"{2}> {1}</label>',
+            ((name, key, " checked" * (key in picked)) for key, _ in self.choices),
+        )
+        return format_html('<div class="picker" data-picker="{}">{}</div>', name, boxes or "There are none yet.")
+
+
+class Picker(forms.MultipleChoiceField):
+    def __init__(self, choices: Callable[[], Choices], **options: Any) -> None:
+        super().__init__(choices=choices, required=False, widget=_PickerWidget, **options)
+
+    def validate(self, value: list[str]) -> None:
+        """Django would read the choices again for each value."""
+        for unknown in set(value) - {key for key, _ in self.widget.choices}:
+            raise forms.ValidationError(self.error_messages["invalid_choice"], params={"value": unknown})
+
+
+def choices(*values: str) -> Choices:
+    return [(value, value or "—") for value in values]
+
+
+def names_of(model: Any, field: str = "name", *first: str) -> Callable[[], Choices]:
+    """Choices that are read when the form is shown, in the tenant then in scope."""
+    return lambda: choices(*first, *model.objects.values_list(field, flat=True))
+
+
+def secret_field(**options: Any) -> forms.CharField:
+    return forms.CharField(required=False, widget=forms.PasswordInput({"autocomplete": "new-password"}), **options)
+
+
+def relay_field(help_text: str) -> forms.MultipleChoiceField:
+    features = choices("logging", "roots", "sampling")
+    return forms.MultipleChoiceField(
+        choices=features, required=False, widget=forms.CheckboxSelectMultiple, help_text=help_text
+    )
+
+
+def field_for(name: str, schema: JSON, *, required: bool) -> forms.Field:
+    """A field for one property of an elicitation form's schema."""
+    common: dict[str, Any] = {"label": schema.get("title", name), "initial": schema.get("default")}
+    if schema.get("type") == "boolean":
+        return forms.BooleanField(required=False, **common)
+    if schema.get("type") == "array":
+        return forms.MultipleChoiceField(choices=_options(schema.get("items", {})), required=required, **common)
+    if options := _options(schema):
+        return forms.ChoiceField(choices=[("", ""), *options], required=required, **common)
+    numeric = {"integer": forms.IntegerField, "number": forms.FloatField}
+    return numeric.get(str(schema.get("type")), forms.CharField)(required=required, **common)
+
+
+def _options(schema: JSON) -> Choices:
+    titled = schema.get("oneOf") or schema.get("anyOf") or []
+    plain = [(value, value) for value in schema.get("enum", ())]
+    return plain or [(option["const"], option.get("title", option["const"])) for option in titled if "const" in option]

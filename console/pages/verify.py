@@ -1,0 +1,75 @@
+"""Verifying the stored chain, a few seconds at a time, so that a log of any length fits within a proxy's timeout."""
+
+import time
+from dataclasses import asdict
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from audit import keys, receipts
+from audit.inspection import Inspection
+from console.downloads import attachment
+from console.pages.base import page_for, show
+from console.tenancy import ConsoleRequest
+from foundation.jsontext import canonical
+from foundation.problems import Refused
+from foundation.scope import current_tenant
+from tenants.models import Role
+
+_SECONDS_AT_A_TIME = 2
+_LARGEST_FILE = 20 * 1024 * 1024
+
+
+class VerifyForm(forms.Form):
+    holding = forms.FileField(
+        label="An earlier checkpoint or receipt",
+        required=False,
+        help_text="Optional. With one, a history that was rewritten since then is caught too.",
+    )
+
+    def clean_holding(self) -> list[tuple[int, str]]:
+        file = self.cleaned_data["holding"]
+        try:
+            statement = file and receipts.read_statement(file.read(_LARGEST_FILE))
+            if statement and statement.get("tenant") != current_tenant():
+                raise Refused("it is not about this tenant")
+            return receipts.signed_places(statement, keys.private_key().public_key()) if file else []
+        except Refused as refusal:
+            raise forms.ValidationError(f"This file cannot be used: {refusal}.") from None
+
+
+@page_for(Role.AUDITOR, Role.ADMIN)
+def page(request: ConsoleRequest) -> HttpResponse:
+    form = VerifyForm(request.POST if request.method == "POST" else None, request.FILES or None, label_suffix="")
+    # In the session, because a walk that came back from the browser could skip what it liked.
+    under_way = request.session.pop(_key(request, "inspection"), None) if request.method == "POST" else None
+    if not form.is_valid():
+        return show(request, "verify", title="Verify the audit log", form=form)
+    resumed = under_way and "go_on" in request.POST
+    inspection = Inspection.resume(under_way or {}) if resumed else Inspection.begin(form.cleaned_data["holding"])
+    deadline = time.monotonic() + _SECONDS_AT_A_TIME
+    while not (inspection.is_done or inspection.problem):
+        inspection.next_page()
+        if time.monotonic() > deadline:
+            request.session[_key(request, "inspection")] = asdict(inspection)
+            return show(request, "verify", title="Verifying the audit log", inspection=inspection)
+    try:
+        checkpoint = request.session[_key(request, "checkpoint")] = inspection.conclude(by=request.actor.email)
+    except Refused as finding:
+        return show(request, "verify", title="Verify the audit log", form=form, finding=finding)
+    return show(request, "verify", title="Verify the audit log", form=form, checkpoint=checkpoint, held=inspection.held)
+
+
+@page_for(Role.AUDITOR, Role.ADMIN)
+def checkpoint(request: ConsoleRequest) -> HttpResponse:
+    signed = request.session.get(_key(request, "checkpoint"))
+    if signed is None:
+        return redirect("verify")
+    return attachment(
+        canonical(signed) + "\n", f"{signed['tenant']}-checkpoint-{signed['seq']}.json", "application/json"
+    )
+
+
+def _key(request: ConsoleRequest, name: str) -> str:
+    return f"{name}:{request.actor.tenant}"

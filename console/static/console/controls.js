@@ -1,0 +1,37 @@
+// Small conveniences on any console page. Each page works without them.
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+document.querySelector("form[data-continue]")?.submit();
+
+for (const details of document.querySelectorAll("[data-open-when-wide]")) details.open ||= innerWidth >= 768;
+
+for (const every of document.querySelectorAll("input[data-every]")) {
+  every.addEventListener("change", () => {
+    for (const box of document.getElementsByName(every.dataset.every)) box.checked = every.checked;
+  });
+}
+
+for (const block of navigator.clipboard ? document.querySelectorAll("[data-copy]") : []) {
+  const button = element("button", { type: "button", className: "copy", textContent: "Copy", ariaLabel: `Copy ${block.dataset.copy}` });
+  button.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(block.textContent);
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
+  block.before(button);
+}
+
+for (const picker of document.querySelectorAll("[data-picker]:has(label + label)")) {
+  const name = picker.dataset.picker;
+  const labels = [...picker.children];
+  const search = element("input", { type: "search", placeholder: "Filter", ariaLabel: `Filter the ${name}` });
+  const all = element("button", { type: "button", className: "button", textContent: `Pick all ${name} shown` });
+  search.addEventListener("input", () => {
+    for (const label of labels) label.hidden = !label.textContent.toLowerCase().includes(search.value.toLowerCase());
+  });
+  search.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
+  all.addEventListener("click", () => labels.forEach((label) => (label.control.checked ||= !label.hidden)));
+  const bar = element("div", { className: "picker-bar" });
+  bar.append(search, all);
+  picker.prepend(bar);
+}

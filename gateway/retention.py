@@ -1,0 +1,46 @@
+"""Purging old payloads: what calls carried, in the audit log and in their operations and approvals."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.models import Approval, Decision
+from audit import log, retention
+from foundation.durations import parse_duration
+from foundation.scope import tenant_scope
+from gateway.models import Operation, Status
+from tenants.models import Tenant
+
+_AT_A_TIME = 200
+
+
+def purge(before: datetime, *, by: str) -> None:
+    """For the tenant in scope, in short transactions."""
+    retention.purge(before, by=by)
+    while retention.drop_some() | _blank_some(before):
+        pass
+
+
+def purge_everywhere() -> None:
+    for slug, period in Tenant.objects.exclude(retention="").values_list("slug", "retention"):
+        # Whole days, so that the log gains one purge a day.
+        before = (timezone.now() - parse_duration(period)).replace(hour=0, minute=0, second=0, microsecond=0)
+        with tenant_scope(slug):
+            purge(before, by=log.SYSTEM)
+
+
+@transaction.atomic
+def _blank_some(before: datetime) -> bool:
+    # Whoever reconciles an unknown outcome still needs its arguments.
+    settled = Operation.objects.exclude(status__in=[Status.PENDING, Status.RUNNING, Status.UNKNOWN])
+    old = list(settled.filter(purged=False, updated_at__lt=before).values_list("pk", flat=True)[:_AT_A_TIME])
+    Operation.objects.filter(pk__in=old).update(
+        purged=True, masked_arguments={}, result=None, effect="Purged", detail="", progress=""
+    )
+    Decision.objects.filter(approval__in=old).update(comment="")
+    for approval in Approval.objects.filter(pk__in=old):
+        approval.request |= {"arguments": {}, "effect": "Purged", "object_state": None}
+        approval.reason = ""
+        approval.save()
+    return len(old) == _AT_A_TIME
