@@ -20,9 +20,13 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# These start a PostgreSQL of their own. One part alone: make bench ONLY=speed
+ONLY ?= speed memory scale notify import_openapi
 bench: install
-	$(BIN)/python benchmarks/import_openapi.py
-	$(BIN)/python benchmarks/notify.py
+	@for part in $(ONLY); do $(BIN)/python -m benchmarks.$$part $(ARGS) || exit 1; done
+
+faults: install
+	$(BIN)/python -m benchmarks.faults
 
 # The README's pictures. Needs Chromium.
 screenshots: install

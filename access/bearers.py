@@ -1,7 +1,7 @@
 """From an Authorization header to a principal. It is looked up afresh for every request."""
 
-from dataclasses import dataclass
-from datetime import datetime
+import json
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from django.utils import timezone
@@ -10,9 +10,11 @@ from access.endpoints import METADATA_PATH, Endpoint
 from access.models import AccessToken
 from access.tokens import checksum, client_id_of
 from audit import log
+from foundation import sql
 from foundation.batching import Batcher
-from foundation.scope import all_tenants, tenant_scope
-from tenants.actors import Actor, Principal, actors
+from foundation.scope import tenant_scope
+from foundation.threads import wait_for
+from tenants.actors import Actor, Principal, load_actor, remembered_actor
 from tenants.clients import is_admitted
 
 
@@ -36,12 +38,6 @@ def metadata_url(origin: str, path: str) -> str:
     return f"{origin}{METADATA_PATH}{path}"
 
 
-@dataclass(frozen=True)
-class _Presented:
-    checksum: str
-    endpoint: Endpoint
-
-
 def endpoint_of(token: str) -> Endpoint | None:
     """The MCP endpoint that a token was made for, whether or not it is still good."""
     paths = AccessToken.objects.filter(token_checksum=checksum(token)).values_list("authorization__endpoint", flat=True)
@@ -49,24 +45,29 @@ def endpoint_of(token: str) -> Endpoint | None:
 
 
 def authenticate(header: str | None, endpoint: Endpoint) -> Principal:
-    return _unwrap(_look_up([_presented(header, endpoint)])[0])
+    return wait_for(authenticate_async(header, endpoint))
 
 
 async def authenticate_async(header: str | None, endpoint: Endpoint) -> Principal:
-    return _unwrap(await _batched.submit(_presented(header, endpoint)))
-
-
-def _presented(header: str | None, endpoint: Endpoint) -> _Presented:
-    scheme, _, token = (header or "").partition(" ")
-    if scheme.lower() != "bearer" or not token.strip():
+    scheme, _, secret = (header or "").partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
         raise Rejected(401, "", "Sign in, and send the token as `Authorization: Bearer`.")
-    return _Presented(checksum(token.strip()), endpoint)
-
-
-def _unwrap(result: Principal | Rejected) -> Principal:
-    if isinstance(result, Rejected):
-        raise result
-    return result
+    token = await _tokens.submit(checksum(secret.strip()))
+    if token is None:
+        raise Rejected(401, "invalid_token", "The token is unknown, expired or revoked.")
+    actor = remembered_actor(token.member_id, token.revision) or await load_actor(token.tenant, token.member_id)
+    client_id = client_id_of(token.authorization_id, token.client_id)
+    if rejection := _objection(token, client_id, actor, endpoint):
+        with tenant_scope(token.tenant):
+            details: dict[str, Any] = {
+                "target": endpoint.path,
+                "outcome": "refused",
+                "data": {"detail": rejection.message},
+            }
+            await log.record_async(log.Entry("access.refused", token.email, client_id, **details))
+        raise rejection
+    assert actor is not None
+    return Principal(actor, client_id, token.client_name or token.name, endpoint.toolset)
 
 
 class _Token(NamedTuple):
@@ -78,61 +79,64 @@ class _Token(NamedTuple):
     second_factor: bool
     member_id: int
     email: str
+    is_active: bool
     client_id: str | None
     client_name: str | None
-    client_usable_until: datetime | None
+    client_has_lapsed: bool | None
     client_made_by: int | None
     tenant: str
+    revision: int
     suspended: bool
     require_second_factor: bool
-    allowed_clients: list[str]
-    blocked_clients: list[str]
+    # As JSON text.
+    allowed_clients: str
+    blocked_clients: str
 
 
-# Where each field of _Token comes from, in order.
-_COLUMNS = (
-    *("token_checksum", "scope"),
-    *(
-        f"authorization__{name}"
-        for name in ("id", "endpoint", "name", "second_factor", "member", "member__user__email")
-    ),
-    *(f"application__{name}" for name in ("client_id", "name", "usable_until", "user")),
-    *(f"authorization__tenant__{name}" for name in ("slug", *_Token._fields[-4:])),
-)
+_LOOK_UP = """
+    SELECT token.token_checksum, token.scope, given.id, given.endpoint, given.name, given.second_factor,
+           given.member_id, person.email, person.is_active,
+           client.client_id, client.name, client.usable_until <= %s, client.user_id,
+           tenant.slug, tenant.revision, tenant.suspended, tenant.require_second_factor,
+           tenant.allowed_clients, tenant.blocked_clients
+    FROM access_accesstoken AS token
+    JOIN access_authorization AS given ON given.id = token.authorization_id
+    JOIN tenants_member AS member ON member.id = given.member_id
+    JOIN tenants_user AS person ON person.id = member.user_id
+    JOIN tenants_tenant AS tenant ON tenant.slug = given.tenant_id
+    LEFT JOIN access_client AS client ON client.id = token.application_id
+    WHERE token.expires > %s AND token.token_checksum """
 
 
-def _look_up(batch: list[_Presented]) -> list[Principal | Rejected]:
-    rows = AccessToken.objects.filter(token_checksum__in={item.checksum for item in batch}, expires__gt=timezone.now())
-    tokens = {token.checksum: token for token in map(_Token._make, rows.values_list(*_COLUMNS))}
-    with all_tenants():
-        members = {actor.member_id: actor for actor in actors(pk__in={token.member_id for token in tokens.values()})}
-    return [_judge(item.endpoint, tokens.get(item.checksum), members) for item in batch]
+async def _look_up(checksums: list[str]) -> list[_Token | None]:
+    now = timezone.now()
+    among = "IN (SELECT value FROM json_each(%s))" if sql.is_sqlite() else "= ANY(%s::text[])"
+    wanted = sql.as_json(checksums) if sql.is_sqlite() else sql.as_array(set(checksums))
+    found = {row[0]: _Token._make(row) for row in await sql.fetch(_LOOK_UP + among, [now, now, wanted], prepare=True)}
+    return list(map(found.get, checksums))
 
 
-def _judge(endpoint: Endpoint, token: _Token | None, members: dict[int, Actor]) -> Principal | Rejected:
-    if token is None:
-        return Rejected(401, "invalid_token", "The token is unknown, expired or revoked.")
-    actor, client_id = members.get(token.member_id), client_id_of(token.authorization_id, token.client_id)
+_tokens = Batcher(_look_up)
+
+
+def _objection(token: _Token, client_id: str, actor: Actor | None, endpoint: Endpoint) -> Rejected | None:
     if token.endpoint != endpoint.path:
-        rejection = Rejected(401, "invalid_token", "The token is for another endpoint.")
-    elif token.suspended:
-        rejection = Rejected(403, "access_denied", "This tenant is suspended.")
-    elif actor is None or token.client_made_by not in (None, actor.owner_id):
-        rejection = Rejected(401, "invalid_token", "This account is deactivated, or has lost or changed its owner.")
-    elif not is_admitted(client_id, allowed=token.allowed_clients, blocked=token.blocked_clients):
-        rejection = Rejected(403, "access_denied", "This tenant does not allow this client.")
-    elif token.require_second_factor and not token.second_factor:
-        rejection = Rejected(401, "invalid_token", "This tenant now requires a second factor. Sign in again.")
-    elif token.client_usable_until and token.client_usable_until <= timezone.now():
-        rejection = Rejected(401, "invalid_token", "The client's metadata document is no longer available.")
-    elif endpoint.scope not in token.scope.split():
-        rejection = Rejected(403, "insufficient_scope", f"The token lacks the scope {endpoint.scope}.")
-    else:
-        return Principal(actor, client_id, token.client_name or token.name, endpoint.toolset)
-    with tenant_scope(token.tenant):
-        details: dict[str, Any] = {"target": endpoint.path, "outcome": "refused", "data": {"detail": rejection.message}}
-        log.record(log.Entry("access.refused", token.email, client_id, **details))
-    return rejection
+        return Rejected(401, "invalid_token", "The token is for another endpoint.")
+    if token.suspended:
+        return Rejected(403, "access_denied", "This tenant is suspended.")
+    if actor is None or not token.is_active or token.client_made_by not in (None, actor.owner_id):
+        return Rejected(401, "invalid_token", "This account is deactivated, or has lost or changed its owner.")
+    if not _is_admitted(client_id, token.allowed_clients, token.blocked_clients):
+        return Rejected(403, "access_denied", "This tenant does not allow this client.")
+    if token.require_second_factor and not token.second_factor:
+        return Rejected(401, "invalid_token", "This tenant now requires a second factor. Sign in again.")
+    if token.client_has_lapsed:
+        return Rejected(401, "invalid_token", "The client's metadata document is no longer available.")
+    if endpoint.scope not in token.scope.split():
+        return Rejected(403, "insufficient_scope", f"The token lacks the scope {endpoint.scope}.")
+    return None
 
 
-_batched = Batcher(_look_up)
+@lru_cache(maxsize=1024)
+def _is_admitted(client_id: str, allowed: str, blocked: str) -> bool:
+    return is_admitted(client_id, allowed=json.loads(allowed), blocked=json.loads(blocked))

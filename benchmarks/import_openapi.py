@@ -1,19 +1,17 @@
 """Times `signalbox sync` on a generated description of 1,000 operations and 10 MB, as JSON and as YAML, on SQLite."""
 
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
+from benchmarks import rig
+
 OPERATIONS = 1000
-SIGNALBOX = str(Path(sys.executable).with_name("signalbox"))
 WORDS = "the account order invoice status region amount created limit customer payment address item note".split()  # noqa: SIM905
 BUNDLE = "format: 1\ntenant: {slug: bench}\nconnections: [{name: api, url: 'https://api.example'}]\n"
 
@@ -50,22 +48,16 @@ def description() -> dict[str, Any]:
 
 
 def measure(file: Path) -> None:
-    variables = {name: value for name, value in os.environ.items() if not name.startswith(("SIGNALBOX_", "DATABASE_"))}
-    variables["SIGNALBOX_HOME"] = str(file.with_name(f"home-{file.suffix}"))
-    (bundle := file.with_name("bundle.yaml")).write_text(BUNDLE)
-    for arguments in (["migrate"], ["apply", str(bundle)]):
-        subprocess.run([SIGNALBOX, *arguments], env=variables, check=True, capture_output=True)
-    started = time.perf_counter()
-    command = [SIGNALBOX, "sync", "--tenant", "bench", "--connection", "api", "--openapi", str(file)]
-    process = subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    assert process.stdout is not None
-    imported = process.stdout.read().count("new tool ")
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds, megabytes = time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    if status or imported != OPERATIONS:
-        sys.exit(f"{file.name}: {imported} of {OPERATIONS} operations were imported.")
-    print(
-        f"{file.name}: {file.stat().st_size / 1e6:.1f} MB, {imported} tools, {seconds:.1f} s, {megabytes:.0f} MB peak"
+    with rig.new_site() as site:
+        (bundle := site.folder / "bundle.yaml").write_text(BUNDLE)
+        site.run(rig.SIGNALBOX, "apply", bundle)
+        command = ("sync", "--tenant", "bench", "--connection", "api", "--openapi", file)
+        seconds, megabytes = site.measured(*command, output=site.folder / "said")
+        if (imported := (site.folder / "said").read_text().count("new tool ")) != OPERATIONS:
+            sys.exit(f"{file.name}: {imported} of {OPERATIONS} operations were imported.")
+    rig.report(
+        f"SQLite: import of {file.name}, {file.stat().st_size / 1e6:.1f} MB",
+        f"{seconds:.1f} s, {megabytes:.0f} MB peak",
     )
 
 

@@ -1,73 +1,52 @@
-"""How long an edit takes to reach listeners on two server processes. Uses DATABASE_URL if it is set."""
+"""How long an edit from the command line takes to reach listeners on two server processes."""
 
-import os
-import secrets
-import socket
+import asyncio
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
-import urllib.request
-from contextlib import ExitStack, suppress
-from pathlib import Path
-from typing import Any
+from subprocess import DEVNULL, PIPE
 
-SIGNALBOX = str(Path(sys.executable).with_name("signalbox"))
-EDITS = 20
-TENANT = f"bench-{secrets.token_hex(4)}"
-BUNDLE = f"""
+import uvloop
+
+from benchmarks import load, rig
+
+EDITS = 10
+EDIT = """
 format: 1
-tenant: {{slug: {TENANT}, name: Benchmark}}
-members: [{{email: ben@example.com}}]
-runbooks: [{{uri: "runbook://one", text: "TEXT"}}]
-toolsets: [{{name: all, groups: [everyone], runbooks: ["runbook://one"]}}]
+tenant: {slug: bench}
+prompts: [{name: review, title: Edit NUMBER, template: Review it.}]
+toolsets: [{name: more, groups: [sre], prompts: [review]}]
 """
-LISTEN = b"""{"jsonrpc": "2.0", "id": 1, "method": "subscriptions/listen", "params": {
-"notifications": {"resourceSubscriptions": ["runbook://one"]},
-"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28",
-"io.modelcontextprotocol/clientCapabilities": {}}}}"""
 
 
-def listen(stack: ExitStack, token: str) -> Any:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    server = subprocess.Popen([SIGNALBOX, "serve", "--port", str(port)], stderr=subprocess.DEVNULL)
-    stack.callback(server.wait)
-    stack.callback(server.terminate)
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    headers |= {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "subscriptions/listen"}
-    request = urllib.request.Request(f"http://127.0.0.1:{port}/t/{TENANT}/mcp", LISTEN, headers)
-    for _ in range(100):
-        with suppress(OSError):
-            return stack.enter_context(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))
-        time.sleep(0.2)
-    sys.exit("The server did not start.")
+async def edits(site: rig.Site, callers: list[load.Caller]) -> list[float]:
+    for caller in callers:
+        (await caller.connect()).send("subscriptions/listen", {"notifications": {"promptsListChanged": True}})
+        await caller.reader.readuntil(b"acknowledged")
+    file, seconds = site.folder / "edit.yaml", []
+    for number in range(EDITS):
+        file.write_text(EDIT.replace("NUMBER", str(number)))
+        command = (rig.SIGNALBOX, "apply", str(file))
+        applying = await asyncio.create_subprocess_exec(*command, env=site.variables, stdout=DEVNULL, stderr=PIPE)
+        assert applying.stderr is not None
+        # It says so as soon as it has committed.
+        await applying.stderr.readuntil(b"made.")
+        committed = time.perf_counter()
+        for caller in callers:
+            await asyncio.wait_for(caller.reader.readuntil(b"prompts/list_changed"), 30)
+        seconds.append(time.perf_counter() - committed)
+        await applying.wait()
+    return seconds
 
 
-def main() -> None:
-    with ExitStack() as stack:
-        os.environ["SIGNALBOX_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
-        os.environ["DJANGO_SETTINGS_MODULE"] = "platform_core.settings"
-        subprocess.run([SIGNALBOX, "migrate"], check=True, capture_output=True)
-
-        import django
-
-        django.setup()
-        from catalog import bundles
-        from catalog.kinds.base import OPERATOR
-
-        bundles.apply(BUNDLE, by=OPERATOR)
-        token = subprocess.getoutput(f"{SIGNALBOX} token --tenant {TENANT} --user ben@example.com 2>/dev/null")
-        streams, seconds = [listen(stack, token), listen(stack, token)], []
-        for number in range(EDITS):
-            began = time.perf_counter()
-            bundles.apply(BUNDLE.replace("TEXT", str(number)), by=OPERATOR)
-            for stream in streams:
-                next(line for line in stream if b"resources/updated" in line)
-            seconds.append(time.perf_counter() - began)
-        print(f"{EDITS} edits, until both heard: median {statistics.median(seconds):.2f} s, most {max(seconds):.2f} s")
+def measure(engine: str) -> None:
+    with rig.new_site(engine) as site, rig.module("upstream") as upstream:
+        token = site.seed(upstream, "bench", members=1)["tokens"]["bench"][0]
+        with site.serve() as one, site.serve() as other:
+            seconds = uvloop.run(edits(site, [load.Caller(server.port, "bench", token) for server in (one, other)]))
+        figure = f"median {statistics.median(seconds):.2f} s, longest {max(seconds):.2f} s"
+        rig.report(f"{site.engine}: from an edit to listeners on two processes", figure)
 
 
 if __name__ == "__main__":
-    main()
+    for name in rig.engines():
+        measure(name)

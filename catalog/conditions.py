@@ -84,6 +84,7 @@ class Condition:
         self._expression = _runtime.compile(source)
         self._loops = len(_LOOP.findall(source))
         self._length = len(source)
+        self._reads_actor = "actor" in source
 
     def holds(self, arguments: JSON, actor: Actor) -> bool:
         """Raises ConditionError, with a message that quotes no value."""
@@ -95,9 +96,11 @@ class Condition:
             iterations = min(10_000, (text.count(",") + len(actor.groups) + self._length // 2) ** self._loops)
             if iterations * len(text) > _MAX_LOOP_COST:
                 raise ConditionError("the arguments are too large for it")
-        who = {"email": actor.email, "roles": sorted(actor.roles), "groups": sorted(actor.groups)}
+        data: JSON = {"args": arguments}
+        if self._reads_actor:
+            data["actor"] = {"email": actor.email, "roles": sorted(actor.roles), "groups": sorted(actor.groups)}
         try:
-            result = self._expression.eval(data={"args": arguments, "actor": who})
+            result = self._expression.eval(data=data)
         except RuntimeError:
             raise ConditionError("it ran over its budget") from None
         # CEL returns its errors as values.

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -53,6 +54,10 @@ class Verdict:
     error: str = ""
 
     def as_json(self) -> JSON:
+        return dict(self._json)
+
+    @cached_property
+    def _json(self) -> JSON:
         error = {"error": self.error} if self.error else {}
         return {"number": self.number, **self.rule.document(), **error}
 
@@ -74,10 +79,10 @@ class Policy:
         self._default = _DEFAULT_FOR_WRITES if write else _DEFAULT_FOR_READS
 
     def decide(self, arguments: JSON, actor: Actor) -> Verdict:
-        started = time.thread_time()
+        started = time.thread_time() if len(self._rules) > 1 else None
         for condition, verdict in self._rules:
             try:
-                if condition and time.thread_time() - started > _MAX_CPU_SECONDS:
+                if condition and started and time.thread_time() - started > _MAX_CPU_SECONDS:
                     raise ConditionError("the rules before it used up the budget")
                 if condition is None or condition.holds(arguments, actor):
                     return verdict

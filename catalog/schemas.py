@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -21,6 +22,14 @@ from foundation.text import shorten
 MAX_SCHEMA_CHARACTERS = 200_000
 _MAX_STEPS = 50_000
 _MAX_FAULTS = 5
+# With only these, each value is looked at once, so a faster validator that counts no steps can accept it.
+_PLAIN_KEYWORDS = frozenset(
+    (
+        *("type", "properties", "required", "additionalProperties", "items", "enum", "minLength", "maxLength"),
+        *("minimum", "maximum", "minItems", "maxItems", "title", "description", "default", "examples", "format"),
+    )
+)
+_LONGEST_PLAIN_SCHEMA = 4000
 
 _steps_left: ContextVar[list[int]] = ContextVar("schema_steps_left")
 
@@ -199,15 +208,25 @@ class Validator:
     """For a schema that passed `check_schema`."""
 
     def __init__(self, schema: JSON) -> None:
-        dialect, specification = _dialect(schema)
-        schema = copy.deepcopy(schema)
+        self._schema = schema
+        is_plain = "$schema" not in schema and all(part.keys() <= _PLAIN_KEYWORDS for part in subschemas(schema))
+        is_plain = is_plain and len(canonical(schema)) <= _LONGEST_PLAIN_SCHEMA
+        self._quick = jsonschema_rs.Draft202012Validator(schema, validate_formats=False) if is_plain else None
+
+    @cached_property
+    def _validator(self) -> Any:
+        dialect, specification = _dialect(self._schema)
+        schema = copy.deepcopy(self._schema)
         for part in _subschemas(schema, specification):
             # On meeting $schema, jsonschema would switch to its own unbounded validator.
             part.pop("$schema", None)
-        self._validator = _bounded(dialect)(schema, registry=Registry())
+        return _bounded(dialect)(schema, registry=Registry())
 
     def faults(self, instance: Any) -> list[str]:
         """What to correct, in words for a model. They never quote a value, which might be sensitive."""
+        with suppress(ValueError):
+            if self._quick and self._quick.is_valid(instance):
+                return []
         token = _steps_left.set([_MAX_STEPS])
         try:
             errors = islice(self._validator.iter_errors(instance), _MAX_FAULTS)

@@ -1,6 +1,7 @@
 """A tenant's catalog, compiled once for each revision, and who may use what in it."""
 
 import logging
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -72,6 +73,7 @@ class Catalog:
             except ValueError as error:
                 logger.warning("The tool %s of %s is left out: %s", row.name, tenant.slug, error)
         self._exposures: dict[tuple[str, ...], Exposure] = {}
+        self._by_groups: dict[tuple[frozenset[str], str], Exposure] = {}
 
     def toolsets_for(self, actor: Actor) -> list[str]:
         return [
@@ -82,6 +84,10 @@ class Catalog:
         """The one authorization function: all that the actor's toolsets hold, or just the named one of them."""
         if toolset == WORKBENCH and actor.has_role(Role.ADMIN):
             return Exposure(self.tools, self.runbooks, self.prompts, frozenset())
+        key = actor.groups, toolset
+        return self._by_groups.get(key) or self._by_groups.setdefault(key, self._exposure(actor, toolset))
+
+    def _exposure(self, actor: Actor, toolset: str) -> Exposure:
         names = tuple(name for name in self.toolsets_for(actor) if toolset in ("", name))
         if names not in self._exposures:
 
@@ -101,6 +107,8 @@ class Catalog:
         """Empty unless a stop switch covers the tool, or the tool that reads its object's version."""
         if tool.is_write and self.tenant.writes_stopped:
             return "An admin has stopped all writes."
+        if not self._stopped:
+            return ""
         stopped = (row.name for row in (tool.row, tool.row.version_reader) if row and row.name in self._stopped)
         return next((f"An admin has stopped {name}." for name in stopped), "")
 
@@ -116,11 +124,16 @@ class Catalog:
 
 
 _catalogs: dict[str, Catalog] = {}
+_loading: dict[str, threading.Lock] = {}
 
 
 def catalog_for(actor: Actor) -> Catalog:
     """The catalog of the actor's tenant, no older than the actor's rights. That tenant must be in scope."""
-    return _cached(actor) or _load(actor.tenant)
+    if catalog := _cached(actor):
+        return catalog
+    # After an edit all of a tenant's requests come here at once. One compiles, and the rest use that.
+    with _loading.setdefault(actor.tenant, threading.Lock()):
+        return _cached(actor) or _load(actor.tenant)
 
 
 async def catalog_for_async(actor: Actor) -> Catalog:

@@ -89,18 +89,19 @@ class Template:
             raise ValueError(f"template line {error.lineno}: {error.message}") from None
         except (RecursionError, SyntaxError):
             raise ValueError("the template is nested too deeply") from None
+        is_plain = all(isinstance(node, nodes.Output | nodes.TemplateData | nodes.Name) for node in every_node)
+        # Most targets and effects are only text and names, which take a tenth of the time without Jinja.
+        self._plain: list[Any] | None = (
+            [node for node in every_node if not isinstance(node, nodes.Output)] if is_plain else None
+        )
         self._nodes = len(every_node) or 1
         self._constants = sum(len(str(node.value)) for node in every_node if isinstance(node, nodes.Const))
         self._scans = sum(isinstance(node, nodes.Filter | nodes.Operand) for node in every_node) or 1
 
     def render(self, values: Mapping[str, Any]) -> str:
-        size = len(_text(values)) + self._constants + 1
-        budget = _Budget(min(_MAX_STEPS // self._nodes, _MAX_CHARACTERS // (size * self._scans)))
         output = ""
         try:
-            if budget.steps == 0:
-                raise TemplateError("the arguments are too large for it")
-            for piece in self._template.generate(values, _budget=budget):
+            for piece in self._pieces(values):
                 output += piece
                 if len(output) > MAX_OUTPUT:
                     raise TemplateError("the output is too long")
@@ -108,6 +109,15 @@ class Template:
             cause = error if isinstance(error, TemplateError) else "a value has the wrong type"
             raise Refused(f"The template could not be filled in: {cause}.") from None
         return output
+
+    def _pieces(self, values: Mapping[str, Any]) -> Iterable[str]:
+        if self._plain is not None:
+            return (n.data if isinstance(n, nodes.TemplateData) else _text(values.get(n.name)) for n in self._plain)
+        size = len(_text(values)) + self._constants + 1
+        budget = _Budget(min(_MAX_STEPS // self._nodes, _MAX_CHARACTERS // (size * self._scans)))
+        if budget.steps == 0:
+            raise TemplateError("the arguments are too large for it")
+        return self._template.generate(values, _budget=budget)
 
 
 def _check(node: nodes.Node) -> None:

@@ -18,14 +18,14 @@ class Outcome(StrEnum):
     ASKING = "asking"  # It has done nothing yet, and needs answers first.
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Progress:
     done: float
     total: float | None = None
     message: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Invocation:
     actor: Actor
     arguments: JSON
@@ -63,7 +63,7 @@ class Invocation:
         return headers
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reply:
     outcome: Outcome
     # A few words of our own on what went wrong. They go into the audit log; the service's words never do.

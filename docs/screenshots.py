@@ -49,7 +49,7 @@ class StatusPage(BaseHTTPRequestHandler):
 def make_a_day_of_traffic() -> None:
     from catalog import bundles
     from catalog.kinds.base import OPERATOR
-    from foundation import outbound
+    from foundation.loops import wind_down
     from foundation.scope import tenant_scope
     from foundation.threads import wait_for
     from gateway import pipeline, statistics
@@ -70,7 +70,7 @@ def make_a_day_of_traffic() -> None:
                     StatusPage.status = 503 if hours_ago and chance.random() < 0.01 + 0.4 * (hours_ago == 6) else 200
                     wait_for(pipeline.call_tool(Call(ben, "get_status")))
         statistics.count_some()
-    wait_for(outbound.close_sessions())
+    wait_for(wind_down())
 
 
 def photograph(links: dict[str, str]) -> None:

@@ -7,6 +7,8 @@ from django.db import models
 
 from foundation.keys import storage_cipher
 
+_compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
 
 class JSONTextField(models.Field[Any, Any]):
     """JSON kept as text. PostgreSQL's jsonb would reorder keys, respell numbers and refuse NUL characters."""
@@ -23,7 +25,7 @@ class JSONTextField(models.Field[Any, Any]):
         return stored
 
     def get_prep_value(self, value: Any) -> str | None:
-        return None if value is None else self.encode(json.dumps(value, separators=(",", ":"), allow_nan=False))
+        return None if value is None else self.encode(_compact(value))
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
         return None if value is None else json.loads(self.decode(value))

@@ -39,12 +39,15 @@ def parse(data: bytes | str) -> Any:
 
 
 def _check(value: Any, depth: int) -> None:
-    if isinstance(value, dict | list):
+    """For what a parser made, which is of exactly these types."""
+    kind = type(value)
+    if kind is dict or kind is list:
         if depth == 0:
             raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
-        for item in value.values() if isinstance(value, dict) else value:
-            _check(item, depth - 1)
-    elif isinstance(value, float) and not math.isfinite(value):
+        for item in value.values() if kind is dict else value:
+            if type(item) is not str:
+                _check(item, depth - 1)
+    elif kind is float and not math.isfinite(value):
         raise ValueError("a number is too large")
 
 

@@ -1,5 +1,6 @@
 """Where this installation is on the web."""
 
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -34,7 +35,12 @@ def is_ours(origin: str) -> bool:
 
 def from_host(host: str) -> str | None:
     """Our origin as spelled by a Host header, or None if the header names some other site."""
-    origin = f"{urlsplit(settings.SIGNALBOX_URL).scheme}://{host}"
+    return _from_host(host, settings.SIGNALBOX_URL)
+
+
+@lru_cache(maxsize=64)
+def _from_host(host: str, public_url: str) -> str | None:
+    origin = f"{urlsplit(public_url).scheme}://{host}"
     if not is_ours(origin):
         return None
-    return origin if is_loopback(origin) else settings.SIGNALBOX_URL
+    return origin if is_loopback(origin) else public_url

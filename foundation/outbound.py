@@ -3,22 +3,24 @@
 import asyncio
 import errno
 import socket
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, nullcontext
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import AsyncIterator, Awaitable, Mapping
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from functools import lru_cache, partial
 from types import SimpleNamespace
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
 
 import aiohttp
 from yarl import URL
 
 from foundation.addresses import may_connect
+from foundation.loops import PerLoop
 
 MAX_RESPONSE_BYTES = 4 * 1024 * 1024
 FAULTS = (aiohttp.ClientError, OSError, ValueError)
 _PRIVATE = "private address"
+_may_connect = lru_cache(maxsize=1024)(may_connect)
+_attempt: ContextVar[SimpleNamespace] = ContextVar("outbound_attempt")
 
 
 class OutboundError(Exception):
@@ -33,16 +35,14 @@ class NoAnswer(OutboundError):
     """The request may have arrived, and may have been acted on."""
 
 
-@dataclass(frozen=True)
-class Reach:
+class Reach(NamedTuple):
     """Who is asking, and the private networks the operator granted them. Connections are pooled per reach."""
 
     tenant: str = ""
     networks: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Response:
+class Response(NamedTuple):
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -54,77 +54,75 @@ class Response:
         return 200 <= self.status < 300
 
 
-_sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[tuple[Reach, bool], aiohttp.ClientSession]]
-_sessions = WeakKeyDictionary()
+async def _close(sessions: dict[tuple[Reach, bool], aiohttp.ClientSession]) -> None:
+    for session in sessions.values():
+        await session.close()
 
 
-@asynccontextmanager
-async def stream(
+_sessions: PerLoop[dict[tuple[Reach, bool], aiohttp.ClientSession]] = PerLoop(dict, _close)
+
+
+def _send(
     method: str,
     url: str,
-    *,
     reach: Reach,
-    timeout: float | None = None,
     headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
     repeatable: bool = False,
-) -> AsyncIterator[aiohttp.ClientResponse]:
+) -> Awaitable[aiohttp.ClientResponse]:
     """Send a request to an already encoded URL. Redirects are not followed and cookies are not kept.
 
     Unless it is `repeatable`, the request goes out at most once, on a connection of its own: a pooled connection
     that the other side has just closed would leave us unsure whether it arrived.
     """
-    attempt = SimpleNamespace(connected=False)
-    try:
-        async with (
-            asyncio.timeout(timeout) if timeout else nullcontext(),
-            _session(reach, pooled=repeatable).request(
-                method,
-                URL(url, encoded=True),
-                headers=headers,
-                data=body,
-                allow_redirects=False,
-                skip_auto_headers=["Content-Type"],
-                middlewares=() if repeatable else (_never_resend,),
-                trace_request_ctx=attempt,
-            ) as response,
-        ):
-            yield response
-    except FAULTS as error:
-        raise (NoAnswer if attempt.connected else NotSent)(_explain(error, timeout or 0)) from None
+    return _session(reach, pooled=repeatable).request(
+        method,
+        URL(url, encoded=True),
+        headers=headers,
+        data=body,
+        allow_redirects=False,
+        skip_auto_headers=None if method == "GET" and body is None else ["Content-Type"],
+        middlewares=() if repeatable else (_never_resend,),
+    )
 
 
 async def request(
     method: str, url: str, *, reach: Reach, timeout: float, max_bytes: int = MAX_RESPONSE_BYTES, **options: Any
 ) -> Response:
-    """As `stream`, with the body read up to a cap and within the deadline."""
-    async with stream(method, url, reach=reach, timeout=timeout, **options) as response:
-        content = bytearray()
-        while len(content) <= max_bytes and (chunk := await response.content.readany()):
-            content += chunk
-        complete = len(content) <= max_bytes
-        return Response(response.status, response.headers, bytes(content[:max_bytes]), response.charset, complete)
+    """The body is read up to a cap, and within the deadline."""
+    _attempt.set(attempt := SimpleNamespace(connected=False))
+    try:
+        async with asyncio.timeout(timeout), await _send(method, url, reach, **options) as response:
+            content = bytearray()
+            while len(content) <= max_bytes and not response.content.at_eof():
+                content += await response.content.readany()
+    except FAULTS as error:
+        raise (NoAnswer if attempt.connected else NotSent)(_explain(error, timeout)) from None
+    charset = response.charset if ";" in response.headers.get("Content-Type", "") else None
+    return Response(response.status, response.headers, bytes(content[:max_bytes]), charset, len(content) <= max_bytes)
 
 
-async def close_sessions() -> None:
-    for session in _sessions.pop(asyncio.get_running_loop(), {}).values():
-        await session.close()
+@asynccontextmanager
+async def stream(method: str, url: str, *, reach: Reach, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+    """As `request`, for a caller that reads the body itself and keeps its own deadline."""
+    _attempt.set(attempt := SimpleNamespace(connected=False))
+    try:
+        async with await _send(method, url, reach, **options) as response:
+            yield response
+    except FAULTS as error:
+        raise (NoAnswer if attempt.connected else NotSent)(_explain(error, 0)) from None
 
 
 def _session(reach: Reach, *, pooled: bool) -> aiohttp.ClientSession:
-    sessions = _sessions.setdefault(asyncio.get_running_loop(), {})
+    sessions = _sessions.get()
     if (reach, pooled) not in sessions:
-        trace = aiohttp.TraceConfig()
-        trace.on_connection_create_end.append(_note_connection)
-        trace.on_connection_reuseconn.append(_note_connection)
         sessions[reach, pooled] = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
+            connector=_Connector(
                 socket_factory=partial(_checked_socket, reach), force_close=not pooled, limit=0, limit_per_host=100
             ),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "Signalbox"},
             timeout=aiohttp.ClientTimeout(),
-            trace_configs=[trace],
         )
     return sessions[reach, pooled]
 
@@ -132,13 +130,18 @@ def _session(reach: Reach, *, pooled: bool) -> aiohttp.ClientSession:
 def _checked_socket(reach: Reach, info: aiohttp.AddrInfoType) -> socket.socket:
     """This hook sees the final address, so neither DNS rebinding nor an odd spelling of an IP address gets past."""
     family, kind, protocol, _, address = info
-    if not may_connect(str(address[0]), reach.networks):
+    if not _may_connect(str(address[0]), reach.networks):
         raise PermissionError(errno.EACCES, _PRIVATE)
     return socket.socket(family, kind, protocol)
 
 
-async def _note_connection(session: aiohttp.ClientSession, context: SimpleNamespace, params: Any) -> None:
-    context.trace_request_ctx.connected = True
+class _Connector(aiohttp.TCPConnector):
+    """aiohttp's own tracing would tell us the same, at a fifth of the cost of a request."""
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Any:
+        connection = await super().connect(*args, **kwargs)
+        _attempt.get().connected = True
+        return connection
 
 
 async def _never_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

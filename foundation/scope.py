@@ -30,6 +30,11 @@ def all_tenants() -> AbstractContextManager[None]:
     return tenant_scope(_EVERY_TENANT)
 
 
+def scope_now() -> str | None:
+    """For sharing things out among tenants. It is no licence to touch their data."""
+    return _scope.get()
+
+
 def current_tenant() -> str:
     tenant = _scope.get()
     if tenant is None or tenant == _EVERY_TENANT:

@@ -1,57 +1,181 @@
-"""For the few statements that every call makes, where building them with the ORM costs more than running them.
+"""The few statements that every call makes, sent straight from the event loop.
 
-They bypass the tenant scope, so each caller names the tenant itself.
+Building a query with the ORM and handing it to a thread costs several times what the rest of a call does. These bypass
+the tenant scope, so each caller names the tenant itself.
 """
 
-from collections.abc import Mapping, Sequence
+import asyncio
+import select
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 from uuid import UUID
 
+import psycopg
 import pydantic_core
-from django.db import connection, models
+from django.conf import settings
+from django.db import OperationalError, connection, models
 
-# By column. A JSON or encrypted field is given as the text that is stored.
-Row = Mapping[str, Any]
+from foundation.fields import JSONTextField
+from foundation.loops import PerLoop
+
+_DEADLINE_SECONDS = 10
+_MOST_WAITING = 6
 
 
-def insert_many(model: type[models.Model], rows: Sequence[Row]) -> None:
-    table, columns = model._meta.db_table, ", ".join(f'"{name}"' for name in rows[0])
-    with connection.cursor() as cursor:
-        if connection.vendor == "sqlite":
-            marks = ", ".join(["%s"] * len(rows[0]))
-            cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({marks})", [_bound(r.values()) for r in rows])
+@cache
+def is_sqlite() -> bool:
+    return str(settings.DATABASES["default"]["ENGINE"]).endswith("sqlite3")
+
+
+def marks(count: int) -> str:
+    return ", ".join(["%s"] * count)
+
+
+def as_json(value: Any) -> str:
+    return pydantic_core.to_json(value).decode()
+
+
+def as_array(values: Iterable[object]) -> str:
+    """A PostgreSQL array of values that need no quoting, such as ids and hashes."""
+    return "{" + ",".join(map(str, values)) + "}"
+
+
+def for_sqlite(values: Iterable[Any]) -> list[Any]:
+    """As Django stores them. Every time here is in UTC."""
+    return [
+        str(v.replace(tzinfo=None)) if isinstance(v, datetime) else v.hex if isinstance(v, UUID) else v for v in values
+    ]
+
+
+@dataclass
+class _Connections:
+    idle: list[Any] = field(default_factory=list)
+    waiting: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_WAITING))
+
+    async def close(self) -> None:
+        for opened in self.idle:
+            opened.close() if is_sqlite() else await opened.close()
+
+
+_connections = PerLoop(_Connections, _Connections.close)
+
+
+async def fetch(statement: str, values: Sequence[Any], *, prepare: bool = False, waits: bool = False) -> list[Any]:
+    """The rows of one statement, once it has committed. On SQLite it must only read, which in WAL mode never waits.
+
+    Only a few that `waits` for a lock run at a time, and the others do not queue behind them. Do not `prepare` one on
+    a table that grows quickly: its plan would be made for the table as it was.
+    """
+    own = _connections.get()
+    try:
+        if is_sqlite():
+            own.idle = own.idle or [sqlite3.connect(settings.DATABASES["default"]["NAME"], check_same_thread=False)]
+            return list(own.idle[0].execute(statement.replace("%s", "?"), for_sqlite(values)))
+        async with asyncio.timeout(_DEADLINE_SECONDS), own.waiting if waits else nullcontext():
+            return await _fetch(own.idle, statement, values, prepare)
+    except TimeoutError:
+        raise OperationalError(f"it did not answer within {_DEADLINE_SECONDS} s") from None
+    except (psycopg.Error, sqlite3.Error):
+        with connection.wrap_database_errors:
+            raise
+
+
+async def _fetch(idle: list[Any], statement: str, values: Sequence[Any], prepare: bool) -> list[Any]:
+    while idle and _has_hung_up(idle[-1]):
+        await idle.pop().close()
+    opened = idle.pop() if idle else await _connect()
+    try:
+        rows: list[Any] = await (await opened.execute(statement, values, prepare=prepare)).fetchall()
+    except BaseException:
+        await opened.close()
+        raise
+    idle.append(opened)
+    return rows
+
+
+async def _connect() -> Any:
+    options = connection.get_connection_params()
+    ours = {name: value for name, value in options.items() if name not in ("cursor_factory", "prepare_threshold")}
+    return await psycopg.AsyncConnection.connect(**ours, autocommit=True)
+
+
+def _has_hung_up(opened: Any) -> bool:
+    """An idle connection has nothing to read, unless the server has said goodbye."""
+    watcher = select.poll()
+    watcher.register(opened.fileno(), select.POLLIN)
+    return bool(watcher.poll(0))
+
+
+class Change(NamedTuple):
+    """A row to insert unless it clashes with one, or with `where`, to update if it still has those values."""
+
+    table: str
+    # By column, as stored. Both hold the row's `id`.
+    values: Mapping[str, Any]
+    where: Mapping[str, Any] | None = None
+
+    @classmethod
+    def inserting(cls, row: models.Model) -> "Change":
+        values = {column.attname: getattr(row, column.attname) for column in row._meta.concrete_fields}
+        return cls(row._meta.db_table, _stored(type(row), values))
+
+    @classmethod
+    def updating(cls, row: models.Model, values: Mapping[str, Any], **where: Any) -> "Change":
+        return cls(row._meta.db_table, _stored(type(row), {"id": row.pk, **values}), {"id": row.pk, **where})
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """Changes of one shape can share a statement."""
+        return self.table, tuple(self.values), tuple(self.where or ())
+
+    def make(self) -> bool:
+        """On SQLite, inside the caller's transaction. True if it took."""
+        changed = [name for name in self.values if name != "id" or not self.where]
+        if self.where:
+            statement = (
+                f"UPDATE {self.table} SET {_each('{} = %s', changed)} WHERE {_each('{} = %s', self.where, ' AND ')}"
+            )
         else:
-            cursor.execute(f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {_given(table)}", [_as_json(rows)])
+            row = f"({_each('{}', changed)}) VALUES ({marks(len(changed))})"
+            statement = f"INSERT INTO {self.table} {row} ON CONFLICT DO NOTHING"
+        with connection.cursor() as cursor:
+            cursor.execute(statement, for_sqlite([*map(self.values.get, changed), *(self.where or {}).values()]))
+            return bool(cursor.rowcount)
 
 
-def update_many(model: type[models.Model], rows: Sequence[Row], *, where: Sequence[str]) -> int:
-    """Set each row's other columns where the named ones match. Returns how many rows did."""
-    table, changed = model._meta.db_table, [name for name in rows[0] if name not in where]
-    is_sqlite = connection.vendor == "sqlite"
-
-    def value(name: str) -> str:
-        return "%s" if is_sqlite else f'given."{name}"'
-
-    changes = ", ".join(f'"{name}" = {value(name)}' for name in changed)
-    condition = " AND ".join(f'{table}."{name}" = {value(name)}' for name in where)
-    with connection.cursor() as cursor:
-        if is_sqlite:
-            values = [_bound(row[name] for name in (*changed, *where)) for row in rows]
-            cursor.executemany(f"UPDATE {table} SET {changes} WHERE {condition}", values)
-        else:
-            cursor.execute(f"UPDATE {table} SET {changes} FROM {_given(table)} WHERE {condition}", [_as_json(rows)])
-        return int(cursor.rowcount)
-
-
-def _given(table: str) -> str:
-    return f"json_populate_recordset(NULL::{table}, %s) AS given"
+def making(changes: Sequence[Change]) -> tuple[str, list[Any]]:
+    """For PostgreSQL: one statement that makes changes of one shape, and returns the ids of those that took."""
+    table, values, where = changes[0]
+    given = f"json_populate_recordset(NULL::{table}, %s)"
+    rows = as_json([change.values for change in changes])
+    if not where:
+        columns = _each("{}", values)
+        return f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {given} ON CONFLICT DO NOTHING RETURNING id", [
+            rows
+        ]
+    statement = f"""UPDATE {table} AS stored SET {_each("{0} = wanted.{0}", [name for name in values if name != "id"])}
+        FROM {given} AS wanted JOIN {given} AS seen USING (id)
+        WHERE stored.id = ANY(%s::uuid[]) AND {_each("stored.{0} = seen.{0}", where, " AND ")} RETURNING stored.id"""
+    return statement, [
+        rows,
+        as_json([change.where for change in changes]),
+        as_array(change.values["id"] for change in changes),
+    ]
 
 
-def _as_json(rows: Sequence[Row]) -> str:
-    return pydantic_core.to_json(rows).decode()
+def _each(template: str, columns: Iterable[str], separator: str = ", ") -> str:
+    return separator.join(template.format(f'"{column}"') for column in columns)
 
 
-def _bound(values: Any) -> list[Any]:
-    as_time = connection.ops.adapt_datetimefield_value
-    return [as_time(v) if isinstance(v, datetime) else v.hex if isinstance(v, UUID) else v for v in values]
+def _stored(model: Any, values: dict[str, Any]) -> dict[str, Any]:
+    return values | {name: store(values[name]) for name, store in _json_columns(model) if name in values}
+
+
+@cache
+def _json_columns(model: Any) -> list[tuple[str, Any]]:
+    return [(c.attname, c.get_prep_value) for c in model._meta.concrete_fields if isinstance(c, JSONTextField)]

@@ -18,6 +18,9 @@ _SHORTEST_SECRET = 3
 def visible(text: str, *, keep: str = "") -> str:
     """Spell out control, bidirectional and invisible characters, as in `⟦U+202E⟧`."""
 
+    if text.isascii() and text.isprintable():
+        return text
+
     def spell(match: re.Match[str]) -> str:
         character = match[0]
         hidden = unicodedata.category(character)[0] in "CZ" or _BLANK.match(character)

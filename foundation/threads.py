@@ -3,16 +3,56 @@
 import asyncio
 import contextvars
 import threading
+from collections import Counter, deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import connection
 
+from foundation.scope import scope_now
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_database_threads = ThreadPoolExecutor(8, thread_name_prefix="database")
+
+class FairThreads(Executor):
+    """A pool in which one tenant holds half the threads at most. The rest of its work queues behind its own."""
+
+    def __init__(self, size: int, name: str) -> None:
+        self._pool, self._share = ThreadPoolExecutor(size, thread_name_prefix=name), size // 2
+        self._lock = threading.Lock()
+        self._running: Counter[str | None] = Counter()
+        self._queued: dict[str | None, deque[tuple[Future[Any], Callable[[], Any]]]] = {}
+
+    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future: Future[T] = Future()
+        tenant = scope_now()
+        with self._lock:
+            self._queued.setdefault(tenant, deque()).append((future, partial(function, *args, **kwargs)))
+            self._start_next(tenant)
+        return future
+
+    def _start_next(self, tenant: str | None) -> None:
+        if self._queued[tenant] and self._running[tenant] < self._share:
+            self._running[tenant] += 1
+            future, work = self._queued[tenant].popleft()
+            self._pool.submit(self._run, tenant, future, work)
+
+    def _run(self, tenant: str | None, future: Future[T], work: Callable[[], T]) -> None:
+        try:
+            if future.set_running_or_notify_cancel():
+                future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+        finally:
+            with self._lock:
+                self._running[tenant] -= 1
+                self._start_next(tenant)
+
+
+_database_threads = FairThreads(8, "database")
 _background_lock = threading.Lock()
 _background_loop: asyncio.AbstractEventLoop | None = None
 

@@ -122,6 +122,19 @@ def withdraw_requests(user_id: int, client_id: str, *, by: str) -> None:
                 lifecycle.finish(operation, Status.CANCELLED, "The host that asked for it was revoked.", by=by)
 
 
+def doubt_open_operations(*, by: str) -> int:
+    """After a restore, whatever was open in the backup may have run since. None of it may run again."""
+    open_now = list(Operation.objects.filter(due_at__isnull=False).values_list("pk", flat=True))
+    for operation_id in open_now:
+        with lifecycle.locked(operation_id) as operation:
+            if operation.status == Status.PENDING:
+                approvals.close(operation.pk, Approval.Status.STALE)
+                lifecycle.update(operation, status=Status.RUNNING)
+            status = Status.UNKNOWN if operation.is_write else Status.FAILED
+            lifecycle.finish(operation, status, "It was open in the backup that was restored.", by=by)
+    return len(open_now)
+
+
 def can_reconcile(operation: Operation, actor: Actor) -> bool:
     return operation.status == Status.UNKNOWN and actor.has_role(Role.ADMIN, Role.APPROVER)
 

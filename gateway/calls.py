@@ -33,7 +33,7 @@ class Questions:
     otherwise: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Call:
     principal: Principal
     name: str

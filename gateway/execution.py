@@ -12,11 +12,12 @@ from django.utils import timezone
 
 from catalog.tools import IF_MATCH
 from connectors.base import Invocation, Outcome, Progress, Reply
-from connectors.python.connector import PythonConnector, tool_threads
+from connectors.python.connector import PythonConnector
+from foundation import tracing
 from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.text import scrub, shorten, visible
-from foundation.threads import in_database, in_thread
+from foundation.threads import FairThreads, in_database, in_thread
 from gateway import claims, lifecycle
 from gateway.binding import Clearance, Lapsed, recheck
 from gateway.lifecycle import Overtaken
@@ -29,6 +30,8 @@ ANSWER_WITHIN = timedelta(hours=1)
 MAX_OPEN_QUESTIONS = 3
 _HEARTBEAT_SECONDS = 1.0
 _ANSWER_POLL_SECONDS = 0.3
+# Few, because each holds a database connection.
+_atomic_threads = FairThreads(4, "atomic")
 # The calls in this process that are held open until their requester answers.
 asking: list[Operation] = []
 
@@ -36,7 +39,8 @@ asking: list[Operation] = []
 async def attend(operation_id: UUID) -> None:
     """Do whatever a due operation needs."""
     if operation := await in_database(claims.claim, operation_id):
-        await Run(operation).resume()
+        with tracing.span(f"run {operation.tool}", operation.traceparent, operation.tenant_id):
+            await Run(operation).resume()
 
 
 class Run:
@@ -109,19 +113,19 @@ class Run:
         tool = clearance.tool
         invocation = self._invocation(clearance)
         if tool.is_atomic and isinstance(tool.connector, PythonConnector):
-            return await in_thread(tool_threads, self._run_atomically, tool.connector, invocation, cleared)
+            return await in_thread(_atomic_threads, self._run_atomically, tool.connector, invocation, cleared)
         if not cleared:
             await in_database(self._commit_intent)
-        reply = await tool.connector.call(invocation)
+        reply = (await tool.connector.call(invocation)).without(self._secrets)
         # The reply exists only in this process, so it is worth waiting out a database restart.
         unsettled = dict(vars(self.operation))
         for pause in (1, 2, 4, 8):
             try:
-                return await in_database(self._settle, reply, tool.connector.may_resend)
+                return await self._settle(reply, tool.connector.may_resend)
             except OperationalError:
                 vars(self.operation).update(unsettled)
                 await asyncio.sleep(pause)
-        return await in_database(self._settle, reply, tool.connector.may_resend)
+        return await self._settle(reply, tool.connector.may_resend)
 
     def _invocation(self, clearance: Clearance) -> Invocation:
         operation, tool = self.operation, clearance.tool
@@ -188,26 +192,32 @@ class Run:
             lifecycle.update(self.operation, due_at=timezone.now() + lifecycle.LEASE)
             if not cleared:
                 self._record_start()
-            self._settle(connector.call_in_transaction(invocation), may_resend=False)
+            reply = connector.call_in_transaction(invocation).without(self._secrets)
+            if reply.outcome == Outcome.ASKING:
+                self._wait_for_answers(reply)
+            else:
+                lifecycle.finish(self.operation, reply.outcome.value, reply.reason, reply=reply)
 
-    def _settle(self, reply: Reply, may_resend: bool) -> None:
-        operation, reply = self.operation, reply.without(self._secrets)
-        outcome = reply.outcome
+    async def _settle(self, reply: Reply, may_resend: bool) -> None:
+        operation, outcome = self.operation, reply.outcome
         if self._is_resend and outcome != Outcome.SUCCEEDED:
             outcome = Outcome.UNKNOWN
         elif outcome == Outcome.UNKNOWN and not operation.is_write:
             outcome = Outcome.FAILED
         try:
             if outcome == Outcome.ASKING:
-                self._wait_for_answers(reply)
+                await in_database(self._wait_for_answers, reply)
             elif outcome == Outcome.UNKNOWN and may_resend and operation.attempts < claims.MAX_ATTEMPTS:
-                self._try_later(reply.reason)
+                await in_database(self._try_later, reply.reason)
             else:
-                lifecycle.finish(operation, outcome.value, reply.reason, reply=reply)
+                await lifecycle.finish_leased(operation, outcome.value, reply)
         except Overtaken:
-            # The lease ran out first. The outcome stays as it is, but whoever reconciles it should know of this reply.
-            operation.refresh_from_db()
-            lifecycle.record(operation, "operation.late_reply", reply=reply.outcome.value, reason=reply.reason)
+            await in_database(self._note_late, reply)
+
+    def _note_late(self, reply: Reply) -> None:
+        """The lease ran out first. The outcome stays as it is, but whoever reconciles it should know of this reply."""
+        self.operation.refresh_from_db()
+        lifecycle.record(self.operation, "operation.late_reply", reply=reply.outcome.value, reason=reply.reason)
 
     def _wait_for_answers(self, reply: Reply) -> None:
         with transaction.atomic():

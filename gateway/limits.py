@@ -1,12 +1,20 @@
-"""The operator's limits on calls per minute, counted in each process."""
+"""The operator's limits on calls: so many a minute, and so many at once, for an actor, a tool and a tenant."""
 
+import asyncio
 import time
-from collections import Counter
+from collections.abc import Iterator
+from typing import Any
 
 from audit import log
 from foundation.problems import Refused
+from gateway import counters
 from gateway.calls import Call
+from gateway.counters import Limit
 from tenants.models import Tenant
+
+# In each process, unless the operator sets `concurrent_calls`. It keeps one tenant from taking all of a process.
+DEFAULT_CONCURRENT_CALLS = 500
+_audited: dict[int, set[str]] = {}
 
 
 class Throttled(Refused):
@@ -15,19 +23,49 @@ class Throttled(Refused):
         self.retry_after = retry_after
 
 
-_minutes: dict[int, Counter[tuple[str, int | None]]] = {}
+class Place:
+    """A call's place among those that may run at once."""
+
+    def __init__(self, ticket: counters.Ticket) -> None:
+        self._ticket, self._holders = ticket, 1
+
+    def keep_for(self, work: asyncio.Future[Any]) -> None:
+        """For a write, which goes on when its host has left."""
+        self._holders += 1
+        work.add_done_callback(self.__exit__)
+
+    def __enter__(self) -> "Place":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._holders -= 1
+        if not self._holders:
+            self._ticket.give_back()
 
 
-async def admit(call: Call, tenant: Tenant) -> None:
+async def admit(call: Call, tenant: Tenant, tool: str = "") -> Place:
+    """Raises Throttled. A refused call counts towards nothing, so one actor cannot use up the tenant's share."""
+    taken = await counters.take(list(_limits(tenant, call.principal.actor.user_id, tool)))
+    if isinstance(taken, counters.Ticket):
+        return Place(taken)
     minute, second = divmod(int(time.time()), 60)
-    if minute not in _minutes:
-        _minutes.clear()
-    counts = _minutes.setdefault(minute, Counter())
-    # The actor's limit goes first, so that one actor's refused calls do not use up the tenant's allowance.
-    for name, who in (("actor_calls_per_minute", call.principal.actor.user_id), ("calls_per_minute", None)):
-        if limit := tenant.limits.get(name):
-            counts[tenant.slug, who] += 1
-            if counts[tenant.slug, who] == limit + 1:
-                await log.record_async(call.entry("limit.reached", "refused", limit=name))
-            if counts[tenant.slug, who] > limit:
-                raise Throttled(60 - second)
+    if minute not in _audited:
+        _audited.clear()
+    if taken.key not in (audited := _audited.setdefault(minute, set())):
+        audited.add(taken.key)
+        await log.record_async(call.entry("limit.reached", "refused", limit=taken.name))
+    raise Throttled(60 - second) if taken.per_minute else Throttled(1, "Too many calls are running at once.")
+
+
+def _limits(tenant: Tenant, user_id: int, tool: str) -> Iterator[Limit]:
+    given, slug = tenant.limits, tenant.slug
+    for_tool = given.get("tools", {}).get(tool, {})
+    for name, per_minute in (("calls_per_minute", True), ("concurrent_calls", False)):
+        if most := given.get(f"actor_{name}"):
+            yield Limit(f"actor_{name}", f"{slug}:{name}:actor:{user_id}", most, per_minute)
+        if tool and (most := for_tool.get(name) or given.get(f"tool_{name}")):
+            yield Limit(f"tool_{name}", f"{slug}:{name}:tool:{tool}", most, per_minute)
+        if most := given.get(name):
+            yield Limit(name, f"{slug}:{name}", most, per_minute)
+    if "concurrent_calls" not in given:
+        yield Limit("concurrent_calls", f"{slug}:here", DEFAULT_CONCURRENT_CALLS, per_minute=False, shared=False)

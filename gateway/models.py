@@ -1,4 +1,5 @@
 import uuid
+from datetime import timedelta
 
 from django.db import models
 from django.urls import reverse
@@ -10,6 +11,10 @@ from foundation.fields import EncryptedField, JSONTextField
 from foundation.origin import absolute
 from tenants.models import User
 from tenants.scoping import TenantModel
+
+# How long an operation can be read as a task, and its result is kept. It is longer than the longest approval (7 days)
+# and the longest run (1 day) together.
+TASK_LIFETIME = timedelta(days=10)
 
 
 class Status(models.TextChoices):
@@ -73,11 +78,12 @@ class Operation(TenantModel):
     revision = models.BigIntegerField()
 
     class Meta(TenantModel.Meta):
-        constraints = [models.UniqueConstraint(fields=["tenant", "actor", "key"], name="operation_key_once")]
+        constraints = [models.UniqueConstraint(fields=["key", "actor", "tenant"], name="operation_key_once")]
         indexes = [
             models.Index(fields=["due_at"], name="operation_due", condition=models.Q(due_at__isnull=False)),
             models.Index(fields=["tenant", "-created_at"], name="operation_recent"),
-            models.Index(fields=["status", "tenant"], name="operation_status"),
+            models.Index(fields=["status", "tenant", "-created_at"], name="operation_status"),
+            models.Index(fields=["created_at"], name="operation_result", condition=models.Q(result__isnull=False)),
         ]
 
     def __str__(self) -> str:

@@ -1,14 +1,13 @@
 """The one path of a tool call: find the exposed tool, validate, apply rules, execute or record, audit, answer."""
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from audit import log
-from catalog.models import CALL_TOOL, OPERATION_KEY, OPERATION_STATUS, SEARCH_TOOLS
+from catalog.models import CALL_TOOL, OPERATION_STATUS, SEARCH_TOOLS
 from catalog.rules import Verdict
 from catalog.snapshots import Catalog, Exposure, catalog_for_async
 from catalog.tools import CompiledTool
@@ -16,23 +15,16 @@ from connectors.base import Outcome
 from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.text import MASK, scrub, shorten
-from foundation.threads import in_background, in_database
-from gateway import accounts, actions, lifecycle, limits, requests, search_tools, standing, status_tool
-from gateway.binding import Clearance, arguments_mac
+from foundation.threads import in_database
+from gateway import accounts, actions, limits, requests, search_tools, standing, status_tool, writes
+from gateway.binding import Clearance
 from gateway.calls import LONGEST_WAIT, Call, NotFound, Questions, TaskRequired
-from gateway.execution import Run
-from gateway.models import Operation
 from gateway.questions import LINK, with_asked_arguments
 from gateway.results import as_promised, error_result, read_result
 from gateway.standing import Standing
 from tenants.actors import Actor, Principal
 
-logger = logging.getLogger(__name__)
-
 _WAIT_BEFORE_TASK = 5.0
-
-# Writes that this process is sending, so that it can finish them before it stops.
-in_flight: set[asyncio.Task[None]] = set()
 
 
 async def exposure_for(principal: Principal) -> tuple[Catalog, Exposure]:
@@ -40,11 +32,14 @@ async def exposure_for(principal: Principal) -> tuple[Catalog, Exposure]:
     return catalog, catalog.exposure(principal.actor, principal.toolset)
 
 
-async def enter(call: Call) -> tuple[Catalog, Exposure]:
-    """What the caller may use, once the call is counted against their limits. Raises Throttled."""
+async def enter(call: Call, *, as_tool: bool = False) -> tuple[Catalog, Exposure, limits.Place]:
+    """What the caller may use, and the call's place within their limits, which it must give back. Raises Throttled."""
     catalog, exposure = await exposure_for(call.principal)
-    await limits.admit(call, catalog.tenant)
-    return catalog, exposure
+    return (
+        catalog,
+        exposure,
+        await limits.admit(call, catalog.tenant, call.name if as_tool and call.name in exposure.tools else ""),
+    )
 
 
 def tool_listings(exposure: Exposure) -> list[JSON]:
@@ -58,7 +53,14 @@ def tool_listings(exposure: Exposure) -> list[JSON]:
 
 async def call_tool(call: Call) -> JSON | Standing | Questions:
     """Returns a tool result, or where the call's operation stands. Raises NotFound and Throttled."""
-    catalog, exposure = await enter(call)
+    catalog, exposure, place = await enter(call, as_tool=True)
+    with place:
+        return await _call_tool(call, catalog, exposure, place)
+
+
+async def _call_tool(
+    call: Call, catalog: Catalog, exposure: Exposure, place: limits.Place
+) -> JSON | Standing | Questions:
     if call.name == OPERATION_STATUS:
         return await status_tool.call_status_tool(call)
     if call.name in (SEARCH_TOOLS, CALL_TOOL) and exposure.unlisted:
@@ -77,7 +79,7 @@ async def call_tool(call: Call) -> JSON | Standing | Questions:
     connections = (tool.row.connection, reader.row.connection if reader else None)
     try:
         deadline = time.monotonic() + _patience(call, tool)
-        if earlier := await _replay(call, tool):
+        if earlier := tool.is_write and await requests.replay(call):
             return await standing.wait(call.principal, earlier, deadline - time.monotonic())
         if stopped := catalog.why_stopped(tool):
             await log.record_async(_entry(call, tool, "stopped", detail=stopped))
@@ -85,7 +87,9 @@ async def call_tool(call: Call) -> JSON | Standing | Questions:
         verdict = judge(tool, call.arguments, call.principal.actor)
         if verdict.rule.then != "deny" and (link := await accounts.link_if_needed(call, "tool.called", connections)):
             return link
-        return await (_operate(call, clearance, verdict, deadline) if tool.is_operation else _read(call, tool, verdict))
+        if not tool.is_operation:
+            return await _read(call, tool, verdict)
+        return await writes.operate(call, clearance, verdict, deadline=deadline, place=place)
     except Refused as refusal:
         known = tool.input_schema.get("properties", {})
         arguments = {name: value if name in known else MASK for name, value in tool.masked(call.arguments).items()}
@@ -95,14 +99,15 @@ async def call_tool(call: Call) -> JSON | Standing | Questions:
 
 async def resume_call(call: Call, operation_id: str, responses: JSON) -> Standing:
     """A later round of a call that has an operation. It is authorized afresh, and may carry the caller's answers."""
-    _, exposure = await enter(call)
-    tool = await _exposed_tool(call, exposure)
-    now = await in_database(_take_responses, call, operation_id, responses)
-    # Someone who agreed to open the link is on their way to the page, so wait for them.
-    on_the_way = now.operation.awaits_requester and responses.get(LINK, {}).get("action") == "accept"
-    now = await standing.wait(call.principal, now, _patience(call, tool), for_requester=on_the_way)
-    await log.record_async(call.entry("operation.read", now.operation.status, operation=operation_id))
-    return now
+    _, exposure, place = await enter(call, as_tool=True)
+    with place:
+        tool = await _exposed_tool(call, exposure)
+        now = await in_database(_take_responses, call, operation_id, responses)
+        # Someone who agreed to open the link is on their way to the page, so wait for them.
+        on_the_way = now.operation.awaits_requester and responses.get(LINK, {}).get("action") == "accept"
+        now = await standing.wait(call.principal, now, _patience(call, tool), for_requester=on_the_way)
+        await log.record_async(call.entry("operation.read", now.operation.status, operation=operation_id))
+        return now
 
 
 def _take_responses(call: Call, operation_id: str, responses: JSON) -> Standing:
@@ -152,7 +157,7 @@ async def _read(call: Call, tool: CompiledTool, verdict: Verdict) -> JSON | Ques
         await log.record_async(_entry(call, tool, "denied", detail=verdict.refusal, **facts))
         return error_result(verdict.refusal)
     secrets = tool.secrets_in(call.arguments)
-    masking = replace(call, log=lambda level, data: call.log(level, scrub(data, secrets)))
+    masking = replace(call, log=lambda level, data: call.log(level, scrub(data, secrets))) if secrets else call
     try:
         reply = (await tool.connector.call(masking.invocation(call.arguments, tool.relays))).without(secrets)
     except (asyncio.CancelledError, Exception) as error:
@@ -163,58 +168,3 @@ async def _read(call: Call, tool: CompiledTool, verdict: Verdict) -> JSON | Ques
     outcome = reply.outcome if reply.outcome in (Outcome.SUCCEEDED, Outcome.ASKING) else Outcome.FAILED
     await log.record_async(_entry(call, tool, outcome.value, detail=reply.reason, service_ok=reply.is_healthy, **facts))
     return Questions(reply.questions) if outcome == Outcome.ASKING else read_result(reply)
-
-
-async def _operate(call: Call, clearance: Clearance, verdict: Verdict, deadline: float) -> Standing:
-    operation = requests.draft(call, clearance, verdict)
-    # From here on the work belongs to the process: a host that disconnects cannot stop it half way.
-    begun = in_background(_begin(operation, call, clearance, verdict, deadline))
-    try:
-        now: Standing | None = Standing(await asyncio.shield(asyncio.wrap_future(begun)))
-    except requests.KeyTaken:
-        now = await _replay(call, clearance.tool)
-    assert now is not None
-    return await standing.wait(call.principal, now, deadline - time.monotonic())
-
-
-async def _begin(
-    operation: Operation, call: Call, clearance: Clearance, verdict: Verdict, deadline: float
-) -> Operation:
-    await requests.open_operation(operation, call, clearance, verdict)
-    if operation.lease:
-        sending = asyncio.create_task(Run(operation, call.report).start(clearance))
-        in_flight.add(sending)
-        sending.add_done_callback(_sent)
-        # Most writes are done by then. For the rest the caller polls, and so also sees any question that they ask.
-        await asyncio.wait([sending], timeout=min(1, max(0, deadline - time.monotonic())))
-        if not sending.done() or sending.exception():
-            # The copy in memory may hold changes that are not committed.
-            return await in_database(lifecycle.operations().get, pk=operation.pk)
-    return operation
-
-
-def _sent(sending: asyncio.Task[None]) -> None:
-    in_flight.discard(sending)
-    if not sending.cancelled() and (error := sending.exception()):
-        logger.error("A write broke off. A worker takes it up when its lease runs out.", exc_info=error)
-
-
-async def _replay(call: Call, tool: CompiledTool) -> Standing | None:
-    """The operation that this key already names. Raises Refused if the key was used for anything else."""
-    if not (tool.is_write and isinstance(call.arguments.get(OPERATION_KEY), str)):
-        return None
-    return await in_database(_find_earlier, call)
-
-
-def _find_earlier(call: Call) -> Standing | None:
-    earlier = lifecycle.operations().filter(actor_id=call.principal.actor.user_id, key=requests.key_of(call)).first()
-    if earlier is None:
-        return None
-    if earlier.tool != call.name or earlier.arguments_mac != arguments_mac(earlier.mac_key, call.arguments):
-        raise Refused(
-            f"This {OPERATION_KEY} already names a different call (operation {earlier.pk}, {earlier.tool}). Nothing "
-            "was done. To retry that call, repeat its arguments exactly; for a new action, make up a new key."
-        )
-    now = replace(standing.look(call.principal, earlier.pk), replayed=True)
-    log.record(requests.call_entry(call, now.operation, replayed=True))
-    return now

@@ -24,8 +24,9 @@ class Unavailable(Refused):
 
 
 async def read_runbook(call: Call) -> JSON | Questions:
-    _, exposure = await enter(call)
-    return await _read(call, exposure)
+    _, exposure, place = await enter(call)
+    with place:
+        return await _read(call, exposure)
 
 
 async def _read(call: Call, exposure: Exposure) -> JSON | Questions:
@@ -51,8 +52,25 @@ async def _read(call: Call, exposure: Exposure) -> JSON | Questions:
     return {"contents": [{"uri": call.name, "mimeType": runbook.mime_type or MARKDOWN, **body}]}
 
 
+async def suggest(call: Call, kind: str, argument: str) -> list[str]:
+    """The values that an admin listed for an argument of a prompt or a runbook template."""
+    _, exposure, place = await enter(call)
+    with place:
+        prompt = exposure.prompts.get(call.name) if kind == "prompt" else None
+        row = prompt.row if prompt else exposure.runbooks.get(call.name) if kind == "runbook" else None
+        await log.record_async(call.entry(f"{kind}.completed", "succeeded" if row else "not_found"))
+    if row is None:
+        raise NotFound("There is no such prompt or resource template.")
+    return list(row.suggest.get(argument, ()))
+
+
 async def get_prompt(call: Call) -> JSON | Questions:
-    _, exposure = await enter(call)
+    _, exposure, place = await enter(call)
+    with place:
+        return await _fill_in(call, exposure)
+
+
+async def _fill_in(call: Call, exposure: Exposure) -> JSON | Questions:
     prompt = exposure.prompts.get(call.name)
     if prompt is None:
         await log.record_async(call.entry("prompt.read", "not_found"))

@@ -1,6 +1,7 @@
 """Turning a call into an operation, once for each key."""
 
 import secrets
+from dataclasses import replace
 from uuid import uuid4
 
 from django.db import IntegrityError, transaction
@@ -12,13 +13,16 @@ from audit import log
 from audit.chain import timestamp
 from catalog.models import OPERATION_KEY, OPERATION_REASON
 from catalog.rules import Verdict
+from foundation import sql
+from foundation.batching import Batcher
 from foundation.problems import Refused
 from foundation.text import visible
 from foundation.threads import in_database
-from gateway import lifecycle
+from gateway import lifecycle, standing
 from gateway.binding import Clearance, arguments_mac, bound
 from gateway.calls import Call
 from gateway.models import Operation, Status
+from gateway.standing import Standing
 from gateway.versions import ObjectState, read_object
 from tenants.models import User
 
@@ -29,6 +33,36 @@ class KeyTaken(Exception):
 
 def key_of(call: Call) -> str:
     return visible(call.arguments[OPERATION_KEY])
+
+
+async def replay(call: Call) -> Standing | None:
+    """The operation that this write's key already names. Raises Refused if the key was used for anything else."""
+    if not isinstance(call.arguments.get(OPERATION_KEY), str):
+        return None
+    is_used = await _used_keys.submit((call.principal.actor.tenant, call.principal.actor.user_id, key_of(call)))
+    return await in_database(_find_earlier, call) if is_used else None
+
+
+async def _are_used(keys: list[tuple[str, int, str]]) -> list[bool]:
+    # By the key alone. Given more, the planner picks a worse index until the table is first analysed.
+    statement = f'SELECT tenant_id, actor_id, "key" FROM gateway_operation WHERE "key" IN ({sql.marks(len(keys))})'
+    used = set(await sql.fetch(statement, [name for _, _, name in keys]))
+    return [key in used for key in keys]
+
+
+_used_keys = Batcher(_are_used)
+
+
+def _find_earlier(call: Call) -> Standing:
+    earlier = lifecycle.operations().get(actor_id=call.principal.actor.user_id, key=key_of(call))
+    if earlier.tool != call.name or earlier.arguments_mac != arguments_mac(earlier.mac_key, call.arguments):
+        raise Refused(
+            f"This {OPERATION_KEY} already names a different call (operation {earlier.pk}, {earlier.tool}). Nothing "
+            "was done. To retry that call, repeat its arguments exactly; for a new action, make up a new key."
+        )
+    now = replace(standing.look(call.principal, earlier.pk), replayed=True)
+    log.record(call_entry(call, now.operation, replayed=True))
+    return now
 
 
 def draft(call: Call, clearance: Clearance, verdict: Verdict) -> Operation:
@@ -70,31 +104,36 @@ async def open_operation(operation: Operation, call: Call, clearance: Clearance,
             operation.object_version = state.version
         except Refused as refusal:
             _refuse(operation, Status.FAILED, str(refusal))
-    await in_database(_commit, operation, call, clearance, verdict, state)
+    if not operation.status and verdict.rule.waits:
+        return await in_database(_ask_for_approval, operation, call, clearance, verdict, state)
+    if not operation.status:
+        _start(operation, clearance)
+    operation.created_at = operation.updated_at = timezone.now()
+    if not await log.record_with(sql.Change.inserting(operation), call_entry(call, operation, replayed=False)):
+        raise KeyTaken
+    if operation.lease and operation.due_at and operation.due_at < timezone.now() + lifecycle.LEASE / 2:
+        # Much of the lease went on waiting for the database. If a worker has taken over, this must not send.
+        try:
+            await in_database(lifecycle.update, operation, due_at=timezone.now() + lifecycle.LEASE)
+        except lifecycle.Overtaken:
+            raise KeyTaken from None
+    return None
 
 
-def _commit(
+def _ask_for_approval(
     operation: Operation, call: Call, clearance: Clearance, verdict: Verdict, state: ObjectState | None
 ) -> None:
-    approval = None
-    if not operation.status and verdict.rule.waits:
-        try:
-            approval = _draft_approval(operation, call, clearance, verdict, state)
-            operation.status, operation.due_at = Status.PENDING, approval.expires_at
-        except Refused as refusal:
-            _refuse(operation, Status.DENIED, str(refusal))
-    elif not operation.status:
-        _start(operation, clearance)
+    try:
+        operation.approval = _draft_approval(operation, call, clearance, verdict, state)
+        operation.status, operation.due_at = Status.PENDING, operation.approval.expires_at
+    except Refused as refusal:
+        _refuse(operation, Status.DENIED, str(refusal))
     try:
         with transaction.atomic():
-            operation.approval = approval
             operation.save(force_insert=True)
             log.record(call_entry(call, operation, replayed=False))
-            if approval:
-                approvals.submit(approval)
-            if operation.lease and operation.due_at and operation.due_at < timezone.now() + lifecycle.LEASE / 2:
-                # Much of the lease went on waiting for the database.
-                lifecycle.update(operation, due_at=timezone.now() + lifecycle.LEASE)
+            if operation.approval:
+                approvals.submit(operation.approval)
     except IntegrityError:
         if lifecycle.operations().filter(actor_id=operation.actor_id, key=operation.key).exists():
             raise KeyTaken from None

@@ -8,8 +8,8 @@ from django.utils import timezone
 from approvals.models import Approval, Decision
 from audit import log, retention
 from foundation.durations import parse_duration
-from foundation.scope import tenant_scope
-from gateway.models import Operation, Status
+from foundation.scope import all_tenants, tenant_scope
+from gateway.models import TASK_LIFETIME, Operation, Status
 from tenants.models import Tenant
 
 _AT_A_TIME = 200
@@ -28,6 +28,14 @@ def purge_everywhere() -> None:
         before = (timezone.now() - parse_duration(period)).replace(hour=0, minute=0, second=0, microsecond=0)
         with tenant_scope(slug):
             purge(before, by=log.SYSTEM)
+
+
+def clear_expired_tasks() -> bool:
+    """Their results go. The operations stay, so that no key can run twice."""
+    with all_tenants():
+        expired = Operation.objects.filter(result__isnull=False, created_at__lt=timezone.now() - TASK_LIFETIME)
+        some = list(expired.values_list("pk", flat=True)[:_AT_A_TIME])
+        return Operation.objects.filter(pk__in=some).update(result=None) == _AT_A_TIME
 
 
 @transaction.atomic

@@ -17,6 +17,7 @@ from catalog.probes import TESTED
 from connectors.models import Connection
 from foundation.scope import all_tenants, current_tenant, tenant_scope
 from gateway.models import Health, Tally, TallyMark
+from tenants.models import Tenant
 
 MINUTE, HOUR = 60, 3600
 # In milliseconds. Each is a quarter more than the one before, from 1 ms to about two hours.
@@ -75,8 +76,9 @@ def count_some() -> bool:
 
 def count_everywhere() -> bool:
     with all_tenants():
+        heads = Head.objects.filter(tenant__in=Tenant.objects.values("slug"))
         mark = Subquery(TallyMark.objects.filter(tenant=OuterRef("tenant")).values("seq"))
-        behind = list(Head.objects.alias(mark=Coalesce(mark, 0)).filter(seq__gt=F("mark")).values_list("tenant"))
+        behind = list(heads.alias(mark=Coalesce(mark, 0)).filter(seq__gt=F("mark")).values_list("tenant"))
     more = False
     for (tenant,) in behind:
         with tenant_scope(tenant):

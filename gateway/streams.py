@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from foundation import metrics
 from gateway.limits import Throttled
 from tenants.actors import Actor
 
@@ -13,10 +14,6 @@ MAX_PER_MEMBER = 100
 _open: Counter[str | int | None] = Counter()
 
 
-def open_now() -> int:
-    return _open[None]
-
-
 @contextmanager
 def counted(actor: Actor) -> Iterator[None]:
     limits = {None: MAX_IN_ALL, actor.tenant: MAX_PER_TENANT, actor.member_id: MAX_PER_MEMBER}
@@ -24,6 +21,7 @@ def counted(actor: Actor) -> Iterator[None]:
         raise Throttled(30, "Too many streams are open.")
     _open.update(list(limits))
     try:
-        yield
+        with metrics.STREAMS.track_inprogress():
+            yield
     finally:
         _open.subtract(list(limits))

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ from mcp_types.jsonrpc import HEADER_MISMATCH, INVALID_REQUEST
 
 from access import bearers
 from access.endpoints import Endpoint
-from foundation import origin
+from foundation import metrics, origin
 from foundation.jsontext import JSON
 from foundation.threads import in_database
 from mcp_endpoint import envelope, server_requests
@@ -66,10 +65,12 @@ async def _serve(exchange: Exchange) -> None:
         return await _fail(exchange, error, request_id)
     except (OperationalError, InterfaceError) as error:
         logger.warning("The database is not available: %s", error)
+        metrics.UNDISPATCHED.labels(503).inc()
         return await _fail(exchange, unavailable(), request_id)
     except bearers.Rejected as rejection:
         if exchange.is_streaming:
             return await _fail(exchange, RpcError(INVALID_REQUEST, rejection.message), request_id)
+        metrics.UNDISPATCHED.labels(rejection.status).inc()
         challenge = rejection.challenge(endpoint, bearers.metadata_url(our_origin, exchange.path))
         body = {"error": rejection.error or "unauthorized", "error_description": rejection.message}
         return await exchange.respond(rejection.status, body, **({"www_authenticate": challenge} if challenge else {}))
@@ -115,8 +116,10 @@ def _attached(request: Request, exchange: Exchange) -> Request:
     if request.method in (STANDING_STREAM, "subscriptions/listen") and not exchange.accepts_stream:
         raise RpcError(INVALID_REQUEST, "This needs `Accept: text/event-stream`.", status=406)
     # A server request can only go out on a stream.
-    capabilities = request.capabilities if request.is_modern or exchange.accepts_stream else {}
-    return replace(request, capabilities=capabilities, notify=exchange.notify, begin_stream=exchange.begin_stream)
+    if not (request.is_modern or exchange.accepts_stream):
+        request.capabilities = {}
+    request.notify, request.begin_stream = exchange.notify, exchange.begin_stream
+    return request
 
 
 async def _batch(exchange: Exchange, batch: list[Any], authenticate: Callable[[], Awaitable[Principal]]) -> list[JSON]:

@@ -1,8 +1,9 @@
 """From a request to its response. Every transport comes through here."""
 
 import logging
+import time
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from functools import cache
 
 from django.db import InterfaceError, OperationalError
 from mcp_types import SERVER_INFO_META_KEY
@@ -10,6 +11,7 @@ from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 from mcp_types.methods import CLIENT_REQUESTS, validate_client_request
 from pydantic import ValidationError
 
+from foundation import metrics, tracing
 from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.scope import tenant_scope
@@ -50,6 +52,10 @@ _LEGACY = _BOTH_ERAS | {
 }
 
 
+_ENDINGS = {429: "throttled", 503: "unavailable"}
+_timer = cache(metrics.REQUESTS.labels)
+
+
 def unavailable() -> RpcError:
     return RpcError(INTERNAL_ERROR, "Signalbox cannot reach its database. Retry with the same arguments.", status=503)
 
@@ -71,10 +77,29 @@ class _Ahead:
 
 async def dispatch(request: Request) -> JSON:
     """The response to a request that succeeds. Raises RpcError for any other."""
-    ahead = _Ahead(request.notify)
+    is_known = request.method in _MODERN or request.method in _LEGACY
+    method = "stream" if request.method is STANDING_STREAM else request.method if is_known else "unknown"
+    started, ending = time.perf_counter(), "closed"
+    with tracing.span(method, request.traceparent, request.principal.actor.tenant) as span:
+        try:
+            result = await _translating_errors(request)
+            ending = "tool_error" if result.get("isError") else "ok"
+            return {"jsonrpc": "2.0", "id": request.id, "result": result}
+        except RpcError as error:
+            ending = _ENDINGS.get(error.status, "error" if error.code == INTERNAL_ERROR else "refused")
+            raise
+        finally:
+            _timer(method, ending).observe(time.perf_counter() - started)
+            if span:
+                name = shorten(str(request.params.get("name", "")), 64) if ending in ("ok", "tool_error") else ""
+                span.set_attributes({"mcp.method.name": method, "signalbox.name": name, "signalbox.result": ending})
+
+
+async def _translating_errors(request: Request) -> JSON:
+    ahead = request.notify = _Ahead(request.notify)
     try:
         with tenant_scope(request.principal.actor.tenant):
-            return {"jsonrpc": "2.0", "id": request.id, "result": await _result(replace(request, notify=ahead))}
+            return await _result(request)
     except RpcError:
         raise
     except Throttled as error:

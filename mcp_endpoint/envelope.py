@@ -102,7 +102,7 @@ def new_session(request: Request) -> str:
 def _session(headers: dict[str, str], principal: Principal) -> JSON:
     if SESSION_HEADER not in headers:
         return {}
-    session = sealing.unseal(headers[SESSION_HEADER], principal, "session")
+    session = sealing.unseal_session(headers[SESSION_HEADER], principal)
     if session is None:
         raise RpcError(INVALID_REQUEST, "This session is not known. Initialize again.", status=404)
     return session

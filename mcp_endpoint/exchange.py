@@ -1,19 +1,21 @@
 """One HTTP request and its response, over ASGI: plain JSON, or an event stream once anything has to go first."""
 
 import asyncio
+import math
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from functools import cached_property
 from typing import Any, TypeVar
 
-import pydantic_core
-
 from foundation.jsontext import JSON
+from mcp_endpoint.protocol import encode
 
 T = TypeVar("T")
 
 MAX_BODY_BYTES = 1024 * 1024
 RECHECK_SECONDS = 1
 _RECHECKS_PER_KEEP_ALIVE = 15
+# Most requests are answered by then, and so never pay for being watched.
+_UNWATCHED_SECONDS = 0.1
 _KEEP_ALIVE = b": keep-alive\n\n"
 _STREAM_HEADERS = {"content-type": "text/event-stream", "x-accel-buffering": "no"}
 
@@ -29,23 +31,11 @@ class Exchange:
         self._receive, self._send = receive, send
         self.method: str = scope["method"]
         self.path: str = scope["path"]
-        self.header_lines = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]]
+        self.headers = _headers(scope["headers"])
         self.response_headers = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+        self.is_streaming = False
         self._loop = asyncio.get_running_loop()
-        self._ahead: asyncio.Queue[JSON | None] = asyncio.Queue()
-        self._streaming = False
-
-    @cached_property
-    def headers(self) -> dict[str, str]:
-        """A repeated header is joined, as HTTP says, and so matches no single value."""
-        headers: dict[str, str] = {}
-        for name, value in self.header_lines:
-            headers[name] = f"{headers[name]}, {value.strip()}" if name in headers else value.strip()
-        return headers
-
-    @property
-    def is_streaming(self) -> bool:
-        return self._streaming
+        self._watch: _Watch | None = None
 
     @property
     def accepts_stream(self) -> bool:
@@ -66,43 +56,35 @@ class Exchange:
                 return body
 
     def notify(self, message: JSON) -> None:
-        self._loop.call_soon_threadsafe(self._ahead.put_nowait, message)
+        self._send_ahead(_event(message))
 
     def begin_stream(self) -> None:
-        self._ahead.put_nowait({})
+        self._send_ahead(_KEEP_ALIVE)
+
+    def _send_ahead(self, chunk: bytes) -> None:
+        if watch := self._watch:
+            watch.ahead.append(chunk)
+            self._loop.call_soon_threadsafe(watch.wake)
 
     async def attend(self, work: Coroutine[Any, Any, T], recheck: Callable[[], Awaitable[object]]) -> T:
         """Await the work while relaying what it sends ahead. It is cancelled if the client goes or `recheck` raises."""
-        task, gone = asyncio.ensure_future(work), asyncio.ensure_future(self._receive())
-        for future in (task, gone):
-            future.add_done_callback(lambda _: self._ahead.put_nowait(None))
-        ticks, next_tick = 0, self._loop.time() + RECHECK_SECONDS
+        watch = self._watch = _Watch(self._receive, self._stream, recheck)
+        timer = self._loop.call_later(_UNWATCHED_SECONDS, watch.wake)
         try:
-            while True:
-                if self._loop.time() >= next_tick:
-                    await recheck()
-                    ticks, next_tick = ticks + 1, self._loop.time() + RECHECK_SECONDS
-                    if ticks % _RECHECKS_PER_KEEP_ALIVE == 0:
-                        await self._stream(_KEEP_ALIVE)
-                try:
-                    async with asyncio.timeout_at(next_tick):
-                        message = await self._ahead.get()
-                except TimeoutError:
-                    continue
-                if message is None:
-                    break
-                await self._stream(_event(message) if message else _KEEP_ALIVE)
-            if not task.done():
-                raise Disconnected
-            return task.result()
+            return await work
+        except asyncio.CancelledError:
+            if watch.reason and not watch.worker.uncancel():
+                raise watch.reason from None
+            raise
         finally:
-            task.cancel()
-            gone.cancel()
+            timer.cancel()
+            self._watch = None
+            await watch.end()
 
     async def respond(self, status: int, message: JSON | list[JSON] | None = None, **headers: str) -> None:
-        if self._streaming:
+        if self.is_streaming:
             return await self._send({"type": "http.response.body", "body": _event(message) if message else b""})
-        body = pydantic_core.to_json(message) if message else b""
+        body = encode(message) if message else b""
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         headers |= {"content-type": "application/json"} if message else {}
         await self._start(status, headers | {"content-length": str(len(body))})
@@ -111,8 +93,8 @@ class Exchange:
     async def _stream(self, chunk: bytes) -> None:
         if not self.accepts_stream:
             return
-        if not self._streaming:
-            self._streaming = True
+        if not self.is_streaming:
+            self.is_streaming = True
             await self._start(200, _STREAM_HEADERS)
         await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
 
@@ -121,5 +103,76 @@ class Exchange:
         await self._send({"type": "http.response.start", "status": status, "headers": lines})
 
 
+class _Watch:
+    """Runs beside a request that takes a while: sends what goes ahead, and stops the work if it must not go on."""
+
+    def __init__(
+        self,
+        receive: Callable[[], Awaitable[Any]],
+        stream: Callable[[bytes], Awaitable[None]],
+        recheck: Callable[[], Awaitable[object]],
+    ) -> None:
+        self._receive, self._stream, self._recheck = receive, stream, recheck
+        self.worker: Any = asyncio.current_task()
+        self.ahead: deque[bytes] = deque()
+        # Why the work was cancelled.
+        self.reason: Exception | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._stirred: asyncio.Event | None = None
+        self._is_over = False
+
+    def wake(self, *_: object) -> None:
+        if self._stirred:
+            self._stirred.set()
+        elif not self._is_over:
+            self._stirred = asyncio.Event()
+            self._task = asyncio.create_task(self._run(self._stirred))
+
+    async def end(self) -> None:
+        """What was sent ahead still goes out before the response."""
+        self._is_over = True
+        if self._task:
+            self.wake()
+            await self._task
+        while self.ahead and not self.reason:
+            await self._stream(self.ahead.popleft())
+
+    async def _run(self, stirred: asyncio.Event) -> None:
+        loop, gone = asyncio.get_running_loop(), asyncio.ensure_future(self._receive())
+        gone.add_done_callback(self.wake)
+        # On the clock's own seconds, so that all open streams share one lookup.
+        ticks, next_tick = 0, math.ceil(loop.time() + RECHECK_SECONDS / 2)
+        try:
+            while not self._is_over:
+                if gone.done():
+                    raise Disconnected
+                if loop.time() >= next_tick:
+                    await self._recheck()
+                    ticks, next_tick = ticks + 1, math.floor(loop.time()) + RECHECK_SECONDS
+                    self.ahead.extend([_KEEP_ALIVE] * (ticks % _RECHECKS_PER_KEEP_ALIVE == 0))
+                if self.ahead:
+                    await self._stream(self.ahead.popleft())
+                    continue
+                timer = loop.call_at(next_tick, stirred.set)
+                await stirred.wait()
+                stirred.clear()
+                timer.cancel()
+        except Exception as error:
+            self.reason = error
+            if not self._is_over:
+                self.worker.cancel()
+        finally:
+            gone.cancel()
+
+
+def _headers(lines: list[tuple[bytes, bytes]]) -> dict[str, str]:
+    """A repeated header is joined, as HTTP says, and so matches no single value."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in lines:
+        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip()
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
+
+
 def _event(message: JSON | list[JSON]) -> bytes:
-    return b"event: message\ndata: " + pydantic_core.to_json(message) + b"\n\n"
+    return b"event: message\ndata: " + encode(message) + b"\n\n"

@@ -1,17 +1,18 @@
 """A request as handlers see it, whatever transport and era it came in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
-from mcp_types.jsonrpc import MISSING_REQUIRED_CLIENT_CAPABILITY
+import pydantic_core
+from mcp_types.jsonrpc import INVALID_REQUEST, MISSING_REQUIRED_CLIENT_CAPABILITY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from foundation.jsontext import JSON
 from foundation.tracing import continue_trace
 from gateway.calls import Call
-from tenants.actors import Principal
+from tenants.actors import Principal, load_actor
 
 LEGACY_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
 VERSIONS = (*MODERN_PROTOCOL_VERSIONS, *LEGACY_VERSIONS)
@@ -22,6 +23,25 @@ THROTTLED = -32000
 STANDING_STREAM: Any = object()
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 SERVER_INFO = {"name": "signalbox", "title": "Signalbox", "version": version("signalbox-mcp")}
+
+
+class Prepared(list[JSON]):
+    """A list in a result that many responses share, and that is written out only once."""
+
+    def __init__(self, items: list[JSON]) -> None:
+        super().__init__(items)
+        self.json = pydantic_core.to_json(items)
+
+
+def encode(message: JSON | list[JSON]) -> bytes:
+    result = message.get("result") if isinstance(message, dict) else None
+    for name, value in (result or {}).items():
+        if type(value) is Prepared:
+            # Last in the message, so that the text ends in `[]}}`.
+            rest: JSON = {key: part for key, part in (result or {}).items() if key != name} | {name: []}
+            text = pydantic_core.to_json({"jsonrpc": "2.0", "id": cast(JSON, message)["id"], "result": rest})
+            return text[:-4] + value.json + b"}}"
+    return pydantic_core.to_json(message)
 
 
 class RpcError(Exception):
@@ -43,7 +63,7 @@ class RpcError(Exception):
         return {"jsonrpc": "2.0", "id": request_id, "error": {"code": self.code, "message": self.message, **data}}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Request:
     principal: Principal
     id: str | int
@@ -67,19 +87,32 @@ class Request:
 
     @property
     def meta(self) -> JSON:
-        return self.params.get("_meta") or {}
+        meta = self.params.get("_meta")
+        return meta if isinstance(meta, dict) else {}
 
     @property
     def takes_task(self) -> bool:
         extensions = self.capabilities.get("extensions")
         return self.is_modern and isinstance(extensions, dict) and TASKS in extensions
 
+    async def with_current_rights(self) -> "Request":
+        """For a request that has been open for a while."""
+        actor = await load_actor(self.principal.actor.tenant, self.principal.actor.member_id)
+        if actor is None:
+            raise RpcError(INVALID_REQUEST, "You no longer have access to this tenant.")
+        return replace(self, principal=replace(self.principal, actor=actor))
+
+    @property
+    def traceparent(self) -> Any:
+        return self.meta.get("traceparent") or (self.headers or {}).get("traceparent")
+
     def call(self, name: str, **fields: Any) -> Call:
-        parent = self.meta.get("traceparent") or (self.headers or {}).get("traceparent")
         arguments = self.params.get("arguments") or {}
         declared = [feature for feature in ("roots", "sampling") if isinstance(self.capabilities.get(feature), dict)]
         fields |= {"declared": (*declared, *["logging"] * bool(self.log_level)), "log": self._log}
-        return Call(self.principal, name, arguments, continue_trace(parent), ask_modes=self.ask_modes, **fields)
+        return Call(
+            self.principal, name, arguments, continue_trace(self.traceparent), ask_modes=self.ask_modes, **fields
+        )
 
     def _log(self, level: str, data: Any) -> None:
         if self.log_level in LOG_LEVELS and level in LOG_LEVELS[LOG_LEVELS.index(self.log_level) :]:

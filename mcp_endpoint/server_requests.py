@@ -18,7 +18,7 @@ from gateway import streams
 from mcp_endpoint.models import ServerRequest
 from mcp_endpoint.protocol import Request, RpcError
 from mcp_endpoint.sealing import fingerprint
-from tenants.actors import Principal, actor_for
+from tenants.actors import Principal
 
 _PATIENCE = timedelta(minutes=10)
 _POLL_SECONDS = 0.2
@@ -39,11 +39,8 @@ async def converse(handler: Callable[[Request], Awaitable[JSON]], request: Reque
                     INVALID_REQUEST, f"This needs {question['method']}, which the host refused. Nothing was done."
                 )
         # Minutes may have passed, so the next round runs with the rights of this moment.
-        actor = await in_database(actor_for, request.principal.actor.user_id)
-        if actor is None:
-            raise RpcError(INTERNAL_ERROR, "You no longer have access to this tenant.")
         retry = request.params | {"inputResponses": responses, "requestState": result["requestState"]}
-        request = replace(request, params=retry, principal=replace(request.principal, actor=actor))
+        request = replace(await request.with_current_rights(), params=retry)
     raise RpcError(INTERNAL_ERROR, f"The tool still had questions after {_MAX_ROUNDS} rounds.")
 
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import IO, Any
 
-import pydantic_core
 from django.db import InterfaceError, OperationalError
 from mcp_types.jsonrpc import INVALID_REQUEST
 
@@ -18,7 +17,7 @@ from foundation.threads import in_database
 from mcp_endpoint import envelope, server_requests
 from mcp_endpoint.dispatch import dispatch, unavailable
 from mcp_endpoint.exchange import MAX_BODY_BYTES, RECHECK_SECONDS
-from mcp_endpoint.protocol import STANDING_STREAM, RpcError
+from mcp_endpoint.protocol import STANDING_STREAM, RpcError, encode
 from tenants.actors import Principal
 
 _LAST_ANSWERS_SECONDS = 2
@@ -114,5 +113,5 @@ class Conversation:
 
     def _write(self, message: JSON) -> None:
         with self._writing:
-            self._output.write(pydantic_core.to_json(message) + b"\n")
+            self._output.write(encode(message) + b"\n")
             self._output.flush()

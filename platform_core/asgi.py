@@ -25,6 +25,7 @@ _routes: list[tuple[str, Any]] = [
     (r"^(?:t/[^/]+/)?mcp(?:/.*)?$", mcp.application),
     (r"^healthz/?$", health.alive),
     (r"^readyz/?$", health.ready),
+    (r"^metrics/?$", health.metrics),
     (r"", _pages),
 ]
 

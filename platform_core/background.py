@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.conf import settings
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import connection
 from django.utils import timezone
@@ -12,13 +13,13 @@ from access import tokens
 from access.oauth import registration
 from catalog import uploads
 from catalog.imports import importing
-from foundation import outbound
+from foundation import tracing
+from foundation.loops import wind_down
 from foundation.threads import in_background, wait_for
-from gateway import pipeline, retention, statistics
+from gateway import retention, statistics
 from gateway.worker import Chore, Worker
+from gateway.writes import DRAIN_SECONDS
 from mcp_endpoint import server_requests, sessions
-
-DRAIN_SECONDS = 30
 
 
 def _clear_expired_cache() -> None:
@@ -36,6 +37,7 @@ CHORES = (
     Chore(uploads.clear_expired),
     Chore(SessionStore.clear_expired),
     Chore(_clear_expired_cache),
+    Chore(retention.clear_expired_tasks),
     Chore(statistics.clear_old),
     Chore(statistics.count_everywhere, every_seconds=5),
     Chore(retention.purge_everywhere, every_seconds=3600),
@@ -45,6 +47,7 @@ CHORES = (
 @contextmanager
 def background_work(*, with_worker: bool) -> Iterator[None]:
     """On the way out, let the writes that this process has begun finish."""
+    spans = tracing.export_spans() if settings.OTEL_EXPORTER_OTLP_ENDPOINT else None
     worker = Worker(CHORES)
     running = in_background(worker.run()) if with_worker else None
 
@@ -52,11 +55,13 @@ def background_work(*, with_worker: bool) -> Iterator[None]:
         worker.stop()
         if running:
             await asyncio.wrap_future(running)
-        if busy := [*worker.jobs, *pipeline.in_flight]:
-            await asyncio.wait(busy, timeout=DRAIN_SECONDS)
-        await outbound.close_sessions()
+        if worker.jobs:
+            await asyncio.wait(worker.jobs, timeout=DRAIN_SECONDS)
+        await wind_down()
 
     try:
         yield
     finally:
         wait_for(drain())
+        if spans:
+            spans.shutdown()

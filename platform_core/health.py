@@ -1,16 +1,29 @@
-"""Probes for load balancers. They answer for any Host, and tell nothing about tenants."""
+"""Probes for load balancers, and metrics. They answer for any Host, and tell nothing about any one tenant."""
 
+import hmac
+import os
+from collections.abc import Iterator
 from typing import Any
 
+from django.conf import settings
 from django.db import Error as DatabaseError
+from django.db.models import Count, Min
+from django.utils import timezone
+from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, generate_latest, multiprocess
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
-from audit.models import SigningKey
+from foundation import sql
+from foundation.scope import all_tenants
 from foundation.threads import in_database
+from gateway.models import Operation, Status
 
 
-async def _answer(send: Any, status: int, text: bytes) -> None:
-    headers = [(b"content-type", b"text/plain"), (b"cache-control", b"no-store")]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
+async def _answer(send: Any, status: int, text: bytes, content_type: str = "text/plain") -> None:
+    headers = {"content-type": content_type, "cache-control": "no-store", "content-length": str(len(text))}
+    headers |= {"www-authenticate": "Bearer"} if status == 401 else {"retry-after": "1"} if status == 503 else {}
+    lines = [(name.encode(), value.encode()) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": status, "headers": lines})
     await send({"type": "http.response.body", "body": text})
 
 
@@ -18,10 +31,51 @@ async def alive(scope: Any, receive: Any, send: Any) -> None:
     await _answer(send, 200, b"ok\n")
 
 
-async def ready(scope: Any, receive: Any, send: Any) -> None:
+async def stopping(scope: Any, receive: Any, send: Any) -> None:
+    """For a request on a connection that was open when the process was told to stop."""
+    if scope["type"] == "http":
+        await _answer(send, 503, b"this instance is stopping; try again\n")
+
+
+async def _reaches_database() -> bool:
     try:
-        await in_database(SigningKey.objects.exists)
+        return bool(await sql.fetch("SELECT id FROM audit_signingkey", []))
     except DatabaseError:
-        await _answer(send, 503, b"the database is not available\n")
-    else:
-        await _answer(send, 200, b"ok\n")
+        return False
+
+
+async def ready(scope: Any, receive: Any, send: Any) -> None:
+    await _answer(send, *((200, b"ok\n") if await _reaches_database() else (503, b"the database is not available\n")))
+
+
+async def metrics(scope: Any, receive: Any, send: Any) -> None:
+    token, given = settings.SIGNALBOX_METRICS_TOKEN, dict(scope["headers"]).get(b"authorization", b"")
+    if not (token and hmac.compare_digest(given, f"Bearer {token}".encode())):
+        return await _answer(send, 401, b"send SIGNALBOX_METRICS_TOKEN as a bearer token\n")
+    registry = CollectorRegistry()
+    is_one_of_several = "PROMETHEUS_MULTIPROC_DIR" in os.environ
+    registry.register(multiprocess.MultiProcessCollector(None) if is_one_of_several else REGISTRY)
+    registry.register(_Backlog(await _reaches_database()))
+    return await _answer(send, 200, await in_database(generate_latest, registry), CONTENT_TYPE_LATEST)
+
+
+class _Backlog(Collector):
+    """The same on every instance, since it is read from the database."""
+
+    def __init__(self, is_up: bool) -> None:
+        self._is_up = is_up
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield GaugeMetricFamily("signalbox_database_up", "Whether this process reaches the database.", self._is_up)
+        if not self._is_up:
+            return
+        now, unsettled = timezone.now(), (Status.PENDING, Status.RUNNING, Status.UNKNOWN)
+        with all_tenants():
+            counts = dict(Operation.objects.filter(status__in=unsettled).values_list("status").annotate(Count("pk")))
+            oldest = Operation.objects.filter(due_at__lt=now).aggregate(at=Min("due_at"))["at"] or now
+        operations = GaugeMetricFamily("signalbox_operations", "Operations that are not settled.", labels=["status"])
+        for status in unsettled:
+            operations.add_metric([status.value], counts.get(status, 0))
+        yield operations
+        about = "How long the oldest due operation has waited for a worker."
+        yield GaugeMetricFamily("signalbox_worker_lag_seconds", about, (now - oldest).total_seconds())

@@ -1,10 +1,15 @@
 """Running the ASGI application under daphne or uvicorn, in one process or several."""
 
+import asyncio
+import gc
 import multiprocessing
 import os
+import resource
 import signal
 import socket
 import sys
+import tempfile
+from contextlib import suppress
 from importlib.util import find_spec
 from multiprocessing.connection import wait
 from typing import Any
@@ -12,9 +17,11 @@ from typing import Any
 import django
 from django.conf import settings
 
-from foundation import outbound
+from foundation.loops import wind_down
 from foundation.problems import Refused
 from platform_core import home
+
+_LAST_ANSWERS_SECONDS = 0.3
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -36,8 +43,19 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(listener: socket.socket, *, server: str = "daphne", processes: int = 1, with_worker: bool = True) -> None:
     if find_spec(server) is None:
         raise Refused(f"{server} is not installed. Install signalbox-mcp[{server}].")
+    # Each stream and each call holds a socket, and the usual soft limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 65536 if hard < 0 else min(hard, 65536)), hard))
     if processes == 1:
         return _serve_here(listener, server, with_worker)
+    with tempfile.TemporaryDirectory(prefix="signalbox-metrics-") as folder:
+        # So that whichever process is asked reports the counts of all.
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        return _serve_in_several(listener, server, processes, with_worker)
+
+
+def _serve_in_several(listener: socket.socket, server: str, processes: int, with_worker: bool) -> None:
     context = multiprocessing.get_context("spawn")
     children = [context.Process(target=_child, args=(listener, server, with_worker)) for _ in range(processes)]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -62,6 +80,9 @@ def _serve_here(listener: socket.socket, server: str, with_worker: bool) -> None
     from platform_core.asgi import application
     from platform_core.background import background_work
 
+    # What is loaded by now stays for good. The collector would otherwise take a tenth of a busy process's time.
+    gc.freeze()
+    gc.set_threshold(20_000)
     with background_work(with_worker=with_worker):
         (_daphne if server == "daphne" else _uvicorn)(application, listener)
 
@@ -69,6 +90,10 @@ def _serve_here(listener: socket.socket, server: str, with_worker: bool) -> None
 def _daphne(application: Any, listener: socket.socket) -> None:
     from daphne.server import Server, twisted_loop
     from twisted.internet import reactor
+    from twisted.internet.defer import Deferred
+
+    from gateway import writes
+    from platform_core import health
 
     class OnListener(Server):
         """daphne's own endpoint for an open socket knows only IPv4."""
@@ -80,15 +105,27 @@ def _daphne(application: Any, listener: socket.socket) -> None:
             self.endpoints: list[str] = []
 
         def adopt(self) -> None:
-            reactor.adoptStreamPort(listener.fileno(), listener.family, self.http_factory)
+            self.port = reactor.adoptStreamPort(listener.fileno(), listener.family, self.http_factory)
+
+        def kill_all_applications(self) -> Any:
+            return Deferred.fromFuture(twisted_loop.create_task(self.stop_gently()))
+
+        async def stop_gently(self) -> None:
+            """daphne would cut every request off at once. A host whose write has begun should get its answer."""
+            await self.port.stopListening().asFuture(twisted_loop)
+            listener.close()
+            self.application = health.stopping
+            await writes.drain()
+            await asyncio.sleep(_LAST_ANSWERS_SECONDS)
+            await super().kill_all_applications().asFuture(twisted_loop)
 
     OnListener().run()
-    twisted_loop.run_until_complete(outbound.close_sessions())
+    # Leaving the runner ends every task. A page's thread would otherwise wait for ever on a loop that has stopped.
+    with asyncio.Runner(loop_factory=lambda: twisted_loop) as runner:
+        runner.run(wind_down())
 
 
 def _uvicorn(application: Any, listener: socket.socket) -> None:
-    import asyncio
-
     import uvicorn
 
     config = uvicorn.Config(
@@ -104,7 +141,7 @@ def _uvicorn(application: Any, listener: socket.socket) -> None:
 
     async def run() -> None:
         await uvicorn.Server(config).serve([listener])
-        await outbound.close_sessions()
+        await wind_down()
 
     # uvicorn raises the signal again once it has stopped. By default that would end the process before it drains.
     for number in (signal.SIGTERM, signal.SIGINT):

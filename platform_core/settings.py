@@ -22,6 +22,9 @@ SIGNALBOX_URL = home.public_url()
 SIGNALBOX_APPS = _list("SIGNALBOX_APPS")
 SIGNALBOX_BROWSER_ORIGINS = [origin.rstrip("/") for origin in _list("SIGNALBOX_BROWSER_ORIGINS")]
 
+SIGNALBOX_METRICS_TOKEN = os.environ.get("SIGNALBOX_METRICS_TOKEN", "").strip()
+OTEL_EXPORTER_OTLP_ENDPOINT = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT", "")
+REDIS_URL = os.environ.get("REDIS_URL", "")
 SECRET_KEY, *SECRET_KEY_FALLBACKS = home.root_keys() or [""]
 DEBUG = False
 
@@ -110,8 +113,10 @@ if _database["ENGINE"].endswith("sqlite3"):
     _pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
     _database["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": _pragmas}
 else:
-    _pool = {"min_size": 1, "max_size": 20, "timeout": 5}
-    _database["OPTIONS"] = {"connect_timeout": 5, **_database.get("OPTIONS", {}), "pool": _pool}
+    _pool = {"min_size": 1, "max_size": 20, "timeout": 5, "reconnect_timeout": 5}
+    # So that a database that vanishes without closing its connections is noticed within half a minute.
+    _watchful = {"connect_timeout": 5, "keepalives_idle": 15, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+    _database["OPTIONS"] = {**_watchful, **_database.get("OPTIONS", {}), "pool": _pool}
     _database["CONN_HEALTH_CHECKS"] = True
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -136,6 +141,13 @@ DEFAULT_FROM_EMAIL = os.environ.get("SIGNALBOX_EMAIL_FROM", f"signalbox@{'localh
 # Browsers
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _url.scheme == "https"
 SECURE_HSTS_SECONDS = 365 * 86400 if _url.scheme == "https" else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+SILENCED_SYSTEM_CHECKS = [
+    # HSTS preloading binds the whole registered domain, which is not Signalbox's to decide.
+    "security.W021",
+    # Hosts on a desktop redirect to http on loopback. `access.oauth.redirects` refuses http to anywhere else.
+    "oauth2_provider.W008",
+]
 SESSION_COOKIE_AGE = 12 * 3600
 CSRF_FAILURE_VIEW = "console.pages.errors.form_expired"
 CONTENT_SECURITY_POLICY = {
@@ -179,7 +191,7 @@ MFA_WEBAUTHN_ALLOW_INSECURE_ORIGIN = _loopback
 SOCIALACCOUNT_ADAPTER = "access.sso.adapter.ProviderAdapter"
 ALLAUTH_TRUSTED_PROXY_COUNT = int(os.environ.get("SIGNALBOX_PROXIES", 0))
 
-# OAuth. Token storage, rotation and client documents are in `access.oauth`, not in the toolkit's switches.
+# OAuth. `access.oauth` does token storage, rotation and client documents itself. These switches are a second line.
 OAUTH2_PROVIDER_APPLICATION_MODEL = "access.Client"
 OAUTH2_PROVIDER_GRANT_MODEL = "access.Grant"
 OAUTH2_PROVIDER_ACCESS_TOKEN_MODEL = "access.AccessToken"
@@ -191,6 +203,14 @@ OAUTH2_PROVIDER = {
     "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
     "SCOPES": {"mcp": "Use what is exposed to you"},
     "PKCE_REQUIRED": True,
+    "REFRESH_TOKEN_REUSE_PROTECTION": True,
+    **{
+        f"COMPLIANT_BCP_RFC9700_{name}": True
+        for name in (
+            *("IMPLICIT_GRANT", "PASSWORD_GRANT", "PKCE_METHOD"),
+            *("ACCESS_TOKEN_TRANSPORT", "AUTHZ_RESPONSE_ISS", "TOKEN_STORAGE"),
+        )
+    },
     "ALLOW_LOCALHOST_LOOPBACK": True,
     "CLIENT_SECRET_HASHER": "generated_secret",
     "OAUTH_PRE_TOKEN_VALIDATION": [],
@@ -214,12 +234,14 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"json": {"()": "platform_core.logs.JsonFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
-        # Its warnings quote the path of each refused request, and a path can hold a sign-in link.
+        "platform_core": {"level": "INFO"},
+        "mcp_endpoint": {"level": "INFO"},
+        # It warns of every 4xx.
         "django.request": {"level": "ERROR"},
     },
 }

@@ -1,5 +1,7 @@
 """What must be true before a command touches the database. Each refusal names its fix."""
 
+import os
+from importlib.metadata import distributions
 from urllib.parse import urlsplit
 
 from cryptography.fernet import InvalidToken
@@ -8,11 +10,16 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from audit import keys
-from foundation.origin import is_loopback
+from foundation.origin import LOOPBACK_HOSTS, is_loopback
 from foundation.problems import Refused
 from platform_core import home
 
 _SHORTEST_KEY = 50
+_SHORTEST_TOKEN = 20
+_EXTRAS = (
+    ("REDIS_URL", "redis", "redis"),
+    ("OTEL_EXPORTER_OTLP_ENDPOINT", "opentelemetry-exporter-otlp-proto-http", "otel"),
+)
 
 
 def require_sound_settings() -> None:
@@ -21,11 +28,28 @@ def require_sound_settings() -> None:
         raise Refused("SIGNALBOX_URL must be an origin with no path, such as https://signalbox.example.com.")
     if url.scheme == "http" and not is_loopback(settings.SIGNALBOX_URL):
         raise Refused("SIGNALBOX_URL must use https unless it is a loopback address. Put a TLS proxy in front.")
+    for setting, module, extra in _EXTRAS:
+        if getattr(settings, setting) and not any(distributions(name=module)):
+            raise Refused(f"{setting} is set, so install signalbox-mcp[{extra}].")
+    if settings.REDIS_URL and urlsplit(settings.REDIS_URL).scheme not in ("redis", "rediss", "unix"):
+        raise Refused("REDIS_URL must be a URL such as redis://redis:6379/0.")
     if not home.root_keys():
         raise Refused(f"There is no Signalbox in {home.folder()} yet. Run `signalbox migrate`, or set SIGNALBOX_HOME.")
-    if min(map(len, home.root_keys())) < _SHORTEST_KEY:
+    if any(len(key) < _SHORTEST_KEY or len(set(key)) < 5 for key in home.root_keys()):
         raise Refused(
-            f"Each of SIGNALBOX_KEYS needs {_SHORTEST_KEY} characters or more, as from `openssl rand -hex 32`."
+            f"Each of SIGNALBOX_KEYS needs {_SHORTEST_KEY} random characters or more, as from `openssl rand -hex 32`."
+        )
+
+
+def require_fit_to_serve(host: str) -> None:
+    if host not in LOOPBACK_HOSTS and not os.environ.get("SIGNALBOX_URL"):
+        raise Refused(
+            f"Listening on {host} would take passwords and tokens from the network without TLS. Put a TLS proxy in "
+            "front, and set SIGNALBOX_URL to its https:// origin."
+        )
+    if 0 < len(settings.SIGNALBOX_METRICS_TOKEN) < _SHORTEST_TOKEN:
+        raise Refused(
+            f"SIGNALBOX_METRICS_TOKEN needs {_SHORTEST_TOKEN} characters or more, as from `openssl rand -hex 16`."
         )
 
 

@@ -1,10 +1,15 @@
-"""Who is acting, with the rights they hold right now. Nothing here is cached."""
+"""Who is acting, with the rights they hold right now."""
 
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Any
 
+from foundation.batching import Batcher
 from foundation.scope import all_tenants
+from foundation.threads import in_database
 from tenants.models import EVERYONE, Member, Role, Tenant, User
+
+_MOST_REMEMBERED = 20_000
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,32 @@ def _assemble(rows: Any) -> list[Actor]:
 
 def actor_for(user_id: int) -> Actor | None:
     return next(iter(actors(user_id=user_id)), None)
+
+
+_remembered: dict[int, Actor] = {}
+
+
+def remembered_actor(member_id: int, revision: int) -> Actor | None:
+    """All that an actor is made from moves its tenant's revision when it changes, so this is as good as a query."""
+    actor = _remembered.get(member_id)
+    return actor if actor and actor.revision == revision else None
+
+
+def load_actor(tenant: str, member_id: int) -> Awaitable[Actor | None]:
+    """Afresh. After an edit all of a tenant's callers ask at once, and share a query."""
+    return _loads.submit(member_id, tenant)
+
+
+def _load(member_ids: list[int]) -> list[Actor | None]:
+    with all_tenants():
+        found = {actor.member_id: actor for actor in actors(pk__in=member_ids)}
+    if len(_remembered) > _MOST_REMEMBERED:
+        _remembered.clear()
+    _remembered.update(found)
+    return list(map(found.get, member_ids))
+
+
+_loads: Batcher[int, Actor | None] = Batcher(lambda member_ids: in_database(_load, member_ids))
 
 
 def tenants_of(user: User) -> list[Tenant]:

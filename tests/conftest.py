@@ -28,7 +28,7 @@ def django_db_setup(django_test_environment, django_db_blocker):
     from django.db import connection
     from django.test.utils import setup_databases
 
-    from foundation import outbound
+    from foundation.loops import wind_down
     from foundation.threads import wait_for
 
     AUTHORITY.configure_trust(connector._SSL_CONTEXT_VERIFIED)
@@ -36,7 +36,7 @@ def django_db_setup(django_test_environment, django_db_blocker):
     with django_db_blocker.unblock():
         setup_databases(verbosity=0, interactive=False, serialized_aliases=())
         yield
-        wait_for(outbound.close_sessions())
+        wait_for(wind_down())
         if connection.vendor == "postgresql":
             connection.close()
             connection.close_pool()
@@ -50,7 +50,7 @@ def origin(django_db_setup):
     import uvicorn
     from django.conf import settings
 
-    from foundation import outbound
+    from foundation.loops import wind_down
     from platform_core.asgi import application
 
     listener = socket.create_server(("127.0.0.1", 0), backlog=512)
@@ -60,7 +60,7 @@ def origin(django_db_setup):
 
     async def serve():
         await server.serve([listener])
-        await outbound.close_sessions()
+        await wind_down()
 
     thread = threading.Thread(target=lambda: asyncio.run(serve()), daemon=True)
     thread.start()

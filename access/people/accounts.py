@@ -2,13 +2,19 @@
 
 from allauth.mfa.models import Authenticator
 from django.db import transaction
+from django.db.models import F
 
 from access.people.events import record_for
-from tenants.models import User
+from foundation.scope import all_tenants
+from tenants.models import Member, Tenant, User
 
 
 @transaction.atomic
 def set_active(user: User, active: bool, *, by: str) -> None:
+    with all_tenants():
+        theirs = list(Member.objects.filter(user=user).order_by("tenant_id").values_list("tenant_id", flat=True))
+    for slug in theirs:
+        Tenant.objects.filter(slug=slug).update(revision=F("revision") + 1)
     user.is_active = active
     user.save(update_fields=["is_active"])
     record_for(user, "user.activated" if active else "user.deactivated", by=by)

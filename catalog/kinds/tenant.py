@@ -19,13 +19,21 @@ _CLIENT_ADVICE = "write a client ID, a lower-case host name such as claude.ai, `
 ClientEntries = Annotated[list[Annotated[str, shaped(_CLIENT, _CLIENT_ADVICE)]], Field(max_length=500)]
 
 
-class Limits(Spec):
-    calls_per_minute: int | None = Field(default=None, ge=1)
-    actor_calls_per_minute: int | None = Field(default=None, ge=1)
-    tool_calls_per_minute: int | None = Field(default=None, ge=1)
-    concurrent_calls: int | None = Field(default=None, ge=1)
-    actor_concurrent_calls: int | None = Field(default=None, ge=1)
-    tool_concurrent_calls: int | None = Field(default=None, ge=1)
+Most = Annotated[int, Field(ge=1)] | None
+
+
+class ToolLimits(Spec):
+    calls_per_minute: Most = None
+    concurrent_calls: Most = None
+
+
+class Limits(ToolLimits):
+    actor_calls_per_minute: Most = None
+    actor_concurrent_calls: Most = None
+    # For each tool, unless it has limits of its own under `tools`.
+    tool_calls_per_minute: Most = None
+    tool_concurrent_calls: Most = None
+    tools: dict[Name, ToolLimits] | None = None
 
 
 class TenantSpec(Spec):

@@ -1,6 +1,9 @@
 """Sending an HTTP tool's request."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+from multidict import CIMultiDict
 
 from connectors.base import Invocation, Outcome, Reply
 from connectors.credentials import Credential, with_credential
@@ -20,6 +23,10 @@ class HttpConnector:
     def may_resend(self) -> bool:
         return self.connection.honours_idempotency_key
 
+    @cached_property
+    def _reach(self) -> outbound.Reach:
+        return self.connection.tenant.reach
+
     def check(self, arguments: JSON) -> None:
         self.mapping.build(arguments)
 
@@ -29,15 +36,16 @@ class HttpConnector:
     async def _send(self, invocation: Invocation, credential: Credential) -> Reply:
         request, name = self.mapping.build(invocation.arguments), self.connection.name
         # Built from nothing, so no header of the host's is passed on. Later ones win, so no argument replaces ours.
-        layers = ({"Accept": "application/json, */*;q=0.5"}, request.headers, invocation.headers, credential.headers)
-        headers = dict({key.lower(): (key, value) for layer in layers for key, value in layer.items()}.values())
+        headers = CIMultiDict(Accept="application/json, */*;q=0.5")
+        for layer in (request.headers, invocation.headers, credential.headers):
+            headers.update(layer)
         try:
             response = await outbound.request(
                 request.method,
                 self.connection.url + request.target,
                 headers=headers,
                 body=request.body,
-                reach=self.connection.tenant.reach,
+                reach=self._reach,
                 timeout=self.connection.seconds,
                 repeatable=not invocation.is_write,
             )

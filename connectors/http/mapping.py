@@ -2,8 +2,8 @@
 
 import json
 import re
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import parse_qsl, unquote
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -22,6 +22,7 @@ RESERVED_HEADER = re.compile(
     r"|idempotency-key|traceparent"
 )
 _PATH = re.compile(r"/[A-Za-z0-9\-._~!$&'()*+,;=:@%/]*")
+_NEEDS_NO_CARE = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9_.-]*")
 _FORM_STYLES = ("form", "spaceDelimited", "pipeDelimited", "tabDelimited", "deepObject", "json")
 STYLES = {
     "path": ("simple", "label", "matrix", "json"),
@@ -31,8 +32,7 @@ STYLES = {
 _CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded", "text": "text/plain"}
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     method: str
     target: str
     headers: dict[str, str]
@@ -113,11 +113,11 @@ class HttpMapping(BaseModel):
                 raise ValueError(f"{argument} goes into the body, but this request has none")
         return self
 
-    @property
+    @cached_property
     def placeholders(self) -> list[str]:
         return PLACEHOLDER.findall(self.path)
 
-    @property
+    @cached_property
     def encoding(self) -> str:
         return self.body or ("none" if self.method in ("GET", "DELETE") else "json")
 
@@ -126,6 +126,13 @@ class HttpMapping(BaseModel):
         path, _, fixed_query = path.partition("?")
         if _climbs(path):
             raise Refused("These arguments would make a path with a dot segment.")
+        if (
+            self.encoding == "none"
+            and not fixed_query
+            and all(name in self.placeholders for name in arguments)
+            and not self.parameters
+        ):
+            return Request(self.method, path, {}, None)
         placed: dict[str, _Placed] = {place: [] for place in STYLES}
         rest = _DEFAULTS["query" if self.encoding == "none" else "body"]
         for argument, value in arguments.items():
@@ -146,6 +153,8 @@ class HttpMapping(BaseModel):
 
     def _segment(self, argument: str, value: Any) -> str:
         parameter = self.parameters.get(argument)
+        if parameter is None and type(value) is str and _NEEDS_NO_CARE.fullmatch(value):
+            return value
         pieces = [styles.plain(part) for part in styles.parts(value)] if value is not None else []
         is_unplanned = parameter is None and isinstance(value, dict | list)
         # Encoding leaves dots alone.
@@ -188,7 +197,7 @@ def is_free_header(name: str) -> bool:
 
 
 def _climbs(path: str) -> bool:
-    return any(part in (".", "..") for part in re.split(r"[/\\;]", path))
+    return "." in path and any(part in (".", "..") for part in re.split(r"[/\\;]", path))
 
 
 def _object(fields: _Placed) -> JSON:

@@ -3,7 +3,6 @@
 import json
 import re
 from base64 import b64encode
-from contextlib import suppress
 from dataclasses import replace
 
 from connectors.base import Outcome, Reply, text_block
@@ -17,6 +16,9 @@ from foundation.problems import Refused
 _CHARSETS = re.compile(r"utf-16([lb]e)?|iso-8859-([1-9]|1[3-6])|windows-125[0-8]|shift_jis|euc-(jp|kr)|gbk|big5")
 _MEDIA = re.compile(r"image/(png|jpeg|gif|webp)|audio/[\w.+-]+")
 _BINARY = re.compile(r"(video|font)/.*|image/(?!svg).*|application/(pdf|zip|gzip|octet-stream)")
+
+
+_readable = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def reply_from(response: Response, selection: str | None) -> Reply:
@@ -54,10 +56,13 @@ def _body(response: Response, selection: str | None) -> tuple[list[JSON], object
     if _MEDIA.fullmatch(media_type) or _BINARY.fullmatch(media_type):
         return [text_block(f"[The response is a file ({media_type[:100]}) that cannot be shown.]")], None
     charset = (response.charset or "").lower()
-    text, data = response.body.decode(charset if _CHARSETS.fullmatch(charset) else "utf-8-sig", errors="replace"), None
-    with suppress(ValueError):
+    text = response.body.decode(charset if charset and _CHARSETS.fullmatch(charset) else "utf-8", errors="replace")
+    text, data = text.removeprefix("\ufeff"), None
+    try:
         data = jsontext.parse(text)
-        text = json.dumps(data, ensure_ascii=False)
+        text = _readable(data)
+    except ValueError:
+        pass
     if selection:
         # An admin may use it to keep fields from hosts, so the whole answer is never the fallback.
         try:

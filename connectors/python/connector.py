@@ -5,7 +5,6 @@ import inspect
 import json
 import logging
 import traceback
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,12 +17,12 @@ from connectors.python.content import Content
 from connectors.python.context import Context, InputNeeded, Stale, ToolError
 from connectors.python.registry import PythonTool
 from foundation.jsontext import JSON
-from foundation.threads import in_thread
+from foundation.threads import FairThreads, in_thread
 
 logger = logging.getLogger(__name__)
 
-# Apart from the gateway's database threads, so that slow tools cannot hold up sign-in checks and audit writes.
-tool_threads = ThreadPoolExecutor(32, thread_name_prefix="tool")
+# Apart from the gateway's database threads, so that slow tools cannot hold up other calls.
+_tool_threads = FairThreads(64, "tool")
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class PythonConnector:
             async with deadline:
                 if inspect.iscoroutinefunction(self.tool.function):
                     return _success(await self.tool.function(**arguments))
-                return _success(await in_thread(tool_threads, self.tool.function, **arguments))
+                return _success(await in_thread(_tool_threads, self.tool.function, **arguments))
         except (Exception, InputNeeded) as error:
             if deadline.expired():
                 return Reply(Outcome.UNKNOWN, f"The tool did not finish within {self.tool.timeout:g} s.")

@@ -34,7 +34,7 @@ class Position(serializers.Serializer[Any]):
 
 
 class EventPages(pagination.BasePagination):
-    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Event]:
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
         after, limit = map(view.query(Position).get, ("after", "limit"))
         end = Head.objects.values_list("seq", flat=True).first() or 0
         last = max(after, min(end, after + _WINDOW))

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
+from weakref import WeakKeyDictionary
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
 
@@ -13,13 +14,14 @@ from gateway import pipeline, reading
 from gateway.calls import Call, NotFound, Questions
 from mcp_endpoint import rounds, sealing
 from mcp_endpoint.methods.server import cacheable
-from mcp_endpoint.protocol import Request, RpcError
+from mcp_endpoint.protocol import Prepared, Request, RpcError
 
 # More than any host can use, because some read only a first page.
 PAGE_SIZE = 2000
 _CURSOR_LIFETIME = timedelta(hours=1)
 _MOST_COMPLETIONS = 100
 _LEGACY_RESOURCE_NOT_FOUND = -32002
+_first_pages: WeakKeyDictionary[Exposure, dict[tuple[str, str], tuple[Prepared, str]]] = WeakKeyDictionary()
 
 
 def _described(runbook: Runbook) -> JSON:
@@ -45,12 +47,22 @@ async def _page(request: Request, listing: str, field: str, key: str) -> JSON:
             raise RpcError(INVALID_PARAMS, "The cursor is not valid. List again without one.")
         after = state["after"]
     exposure = (await pipeline.exposure_for(request.principal))[1]
-    items = [item for item in LISTINGS[listing](exposure) if item.get(key, "") > after]
-    result: JSON = {field: items[:PAGE_SIZE]}
-    if len(items) > PAGE_SIZE:
-        last = {"after": items[PAGE_SIZE - 1][key]}
-        result["nextCursor"] = sealing.seal(last, request.principal, request.method, _CURSOR_LIFETIME)
+    items, last = _items(exposure, listing, key, after) if after else _first_page(exposure, listing, key)
+    result: JSON = {field: items}
+    if last:
+        result["nextCursor"] = sealing.seal({"after": last}, request.principal, request.method, _CURSOR_LIFETIME)
     return cacheable(request, result)
+
+
+def _first_page(exposure: Exposure, listing: str, key: str) -> tuple[Prepared, str]:
+    pages = _first_pages.setdefault(exposure, {})
+    return pages.get((listing, key)) or pages.setdefault((listing, key), _items(exposure, listing, key, ""))
+
+
+def _items(exposure: Exposure, listing: str, key: str, after: str) -> tuple[Prepared, str]:
+    """A page, and the key of its last item if there is another."""
+    items = [item for item in LISTINGS[listing](exposure) if item.get(key, "") > after]
+    return Prepared(items[:PAGE_SIZE]), items[PAGE_SIZE - 1][key] if len(items) > PAGE_SIZE else ""
 
 
 async def list_tools(request: Request) -> JSON:
@@ -71,14 +83,9 @@ async def list_resource_templates(request: Request) -> JSON:
 
 async def complete(request: Request) -> JSON:
     reference, argument = request.params["ref"], request.params["argument"]
-    exposure = (await pipeline.exposure_for(request.principal))[1]
-    prompt = exposure.prompts.get(reference["name"]) if reference["type"] == "ref/prompt" else None
-    runbook = exposure.runbooks.get(reference["uri"]) if reference["type"] == "ref/resource" else None
-    row = prompt.row if prompt else runbook
-    if row is None:
-        raise RpcError(INVALID_PARAMS, "There is no such prompt or resource template.")
-    typed = argument["value"].casefold()
-    values = [value for value in row.suggest.get(argument["name"], ()) if value.casefold().startswith(typed)]
+    kind, name = ("prompt", reference["name"]) if reference["type"] == "ref/prompt" else ("runbook", reference["uri"])
+    offered, typed = await reading.suggest(request.call(name), kind, argument["name"]), argument["value"].casefold()
+    values = [value for value in offered if value.casefold().startswith(typed)]
     more = {"total": len(values), "hasMore": len(values) > _MOST_COMPLETIONS}
     return {"completion": {"values": values[:_MOST_COMPLETIONS], **more}}
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NoReturn
 from uuid import UUID
 
-from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
+from mcp_types.jsonrpc import INVALID_PARAMS
 
 from catalog.snapshots import Exposure
 from foundation.jsontext import JSON
@@ -14,7 +14,6 @@ from gateway.changes import feed
 from mcp_endpoint import sessions
 from mcp_endpoint.methods import content, tasks
 from mcp_endpoint.protocol import Request, RpcError
-from tenants.actors import actor_for
 
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 _LISTS = ("tools", "prompts", "resources")
@@ -47,10 +46,7 @@ async def listen(request: Request) -> NoReturn:
             else:
                 request.begin_stream()
             while True:
-                actor = await in_database(actor_for, request.principal.actor.user_id)
-                if actor is None:
-                    raise RpcError(INVALID_REQUEST, "You no longer have access to this tenant.")
-                request = replace(request, principal=replace(request.principal, actor=actor))
+                request = await request.with_current_rights()
                 before, exposure = exposure, await _exposure(request)
                 if exposure is not before:
                     await _tell_of_edits(request, wanted, before, exposure)
@@ -59,7 +55,9 @@ async def listen(request: Request) -> NoReturn:
 
 
 async def _admitted(request: Request) -> Exposure:
-    return (await pipeline.enter(request.call(request.method)))[1]
+    _, exposure, place = await pipeline.enter(request.call(request.method))
+    with place:
+        return exposure
 
 
 async def _exposure(request: Request) -> Exposure:

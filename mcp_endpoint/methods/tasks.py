@@ -1,7 +1,6 @@
 """The Tasks extension. A task is a view of an operation, and has its id."""
 
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
@@ -14,14 +13,12 @@ from foundation.problems import Refused
 from foundation.threads import in_database
 from gateway import actions, standing
 from gateway.calls import NotFound
-from gateway.models import Status
+from gateway.models import TASK_LIFETIME, Status
 from gateway.results import operation_meta, operation_result, what_it_waits_for
 from gateway.standing import Standing
 from mcp_endpoint import rounds
 from mcp_endpoint.protocol import Request, RpcError
 
-# Longer than the longest approval (7 days) and the longest run (1 day) together.
-LIFETIME = timedelta(days=10)
 ENDED = ("completed", "failed", "cancelled")
 
 
@@ -62,7 +59,7 @@ async def cancel(request: Request) -> JSON:
 async def look(request: Request, task_id: Any) -> Standing | None:
     with suppress(NotFound):
         now = await in_database(standing.look, request.principal, task_id)
-        if timezone.now() < now.operation.created_at + LIFETIME:
+        if timezone.now() < now.operation.created_at + TASK_LIFETIME:
             return now
     return None
 
@@ -89,7 +86,7 @@ def _task(now: Standing) -> JSON:
         "statusMessage": message or operation.status,
         "createdAt": timestamp(operation.created_at),
         "lastUpdatedAt": timestamp(operation.updated_at),
-        "ttlMs": int(LIFETIME.total_seconds() * 1000),
+        "ttlMs": int(TASK_LIFETIME.total_seconds() * 1000),
         "pollIntervalMs": 2000 if operation.status == Status.PENDING else 500,
         "_meta": operation_meta(now),
     }

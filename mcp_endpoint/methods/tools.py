@@ -22,7 +22,7 @@ from mcp_endpoint.protocol import Request, RpcError
 async def call_tool(request: Request) -> JSON:
     exposure = (await pipeline.exposure_for(request.principal))[1]
     inner = search_tools.inner_call(request.params["name"], request.params.get("arguments") or {}, exposure)
-    request = replace(request, params=request.params | inner)
+    request = replace(request, params=request.params | inner) if inner else request
     # A host knows of no marked arguments in a tool that it was never listed, but a header that it sends must be true.
     if inner.get("name") not in exposure.unlisted or any(n.startswith("mcp-param-") for n in request.headers or ()):
         _check_headers(request, exposure)

@@ -1,5 +1,6 @@
 """What all of Signalbox's commands share: data on stdout, messages on stderr, and no tracebacks for refusals."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -13,6 +14,8 @@ from foundation.problems import Refused
 from foundation.scope import tenant_scope
 from platform_core import startup
 from tenants.models import Tenant, User
+
+logger = logging.getLogger(__name__)
 
 
 class SignalboxCommand(BaseCommand):
@@ -36,6 +39,10 @@ class SignalboxCommand(BaseCommand):
 
     def needs_database(self, options: dict[str, Any]) -> bool:
         return True
+
+    def announce(self, message: str) -> None:
+        """From a service. Unless a person is watching, its stderr is a log, where every line is JSON."""
+        self.say(message) if self.stderr.isatty() else logger.info("%s", message)
 
     def say(self, message: str) -> None:
         self.stderr.write(message, style_func=str)

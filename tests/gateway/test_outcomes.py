@@ -135,13 +135,13 @@ def test_a_person_reconciles_an_unknown_outcome_with_a_reason(acme, deploys, fin
 
 
 def test_a_reply_is_not_lost_to_a_database_error(acme, deploys, monkeypatch):
-    append, failures = log._append, []
+    draft, failures = log._draft, []
 
-    def flaky(entries):
+    def flaky(entry):
         if failures:
             raise failures.pop()
-        append(entries)
+        return draft(entry)
 
-    monkeypatch.setattr(log, "_append", flaky)
+    monkeypatch.setattr(log, "_draft", flaky)
     deploys.on_write = lambda request: failures.append(OperationalError()) or (200, {})
     assert acme.status(acme.ask(name="sandbox")) == "succeeded"

@@ -104,10 +104,10 @@ def test_a_session_id_grants_nothing(acme):
 
 
 def test_no_audit_no_answer(host, deploys, monkeypatch):
-    def broken(entries):
+    def broken(entry):
         raise OperationalError("the database is down")
 
-    monkeypatch.setattr(log, "_append", broken)
+    monkeypatch.setattr(log, "_draft", broken)
     for tool, arguments in (("get_service", {}), ("rollback", {"release": "v1", "operation_key": "k"})):
         with pytest.raises(RpcFailure) as failure:
             host.call(tool, name="sandbox", **arguments)

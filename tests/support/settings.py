@@ -7,7 +7,9 @@ import tempfile
 
 from platform_core import home
 
-for _name in [name for name in os.environ if name.startswith("SIGNALBOX_") or name in ("EMAIL_URL", "REDIS_URL")]:
+for _name in [
+    name for name in os.environ if name.startswith(("SIGNALBOX_", "OTEL_")) or name in ("EMAIL_URL", "REDIS_URL")
+]:
     del os.environ[_name]
 os.environ["SIGNALBOX_HOME"] = tempfile.mkdtemp(prefix="signalbox-tests-")
 os.environ["SIGNALBOX_APPS"] = "incidents tests.support.toolbox tests.conformance.fixtures"

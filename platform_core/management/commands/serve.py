@@ -5,7 +5,7 @@ from django.conf import settings
 
 from foundation.problems import Refused
 from foundation.threads import release_connection
-from platform_core import serving
+from platform_core import serving, startup
 from platform_core.management.base import SignalboxCommand
 
 
@@ -22,7 +22,8 @@ class Command(SignalboxCommand):
     def handle(self, *, host: str, port: int, server: str, workers: int, no_worker: bool, **_: Any) -> None:
         if workers < 1:
             raise Refused("--workers must be 1 or more.")
+        startup.require_fit_to_serve(host)
         release_connection()
         listener = serving.listen(host, port)
-        self.say(f"Signalbox is at {settings.SIGNALBOX_URL} ({server} on {host}:{listener.getsockname()[1]}).")
+        self.announce(f"Signalbox is at {settings.SIGNALBOX_URL} ({server} on {host}:{listener.getsockname()[1]}).")
         serving.serve(listener, server=server, processes=workers, with_worker=not no_worker)

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from access import bearers
-from foundation import outbound
+from foundation.loops import wind_down
 from foundation.problems import Refused
 from foundation.threads import release_connection
 from mcp_endpoint.stdio import Conversation
@@ -36,7 +36,7 @@ class Command(SignalboxCommand):
             finally:
                 # A host sends this soon after it closes the input, and a write that has begun should still finish.
                 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-                await outbound.close_sessions()
+                await wind_down()
 
         # No worker: a host may kill this process at any time, and other people's writes must not go with it.
         with background_work(with_worker=False):

@@ -13,7 +13,7 @@ from catalog.imports.plans import Step
 from catalog.kinds import CONNECTIONS, TOOLSETS
 from catalog.kinds.base import OPERATOR
 from connectors.models import Connection
-from foundation import outbound
+from foundation.loops import wind_down
 from foundation.problems import Refused
 from foundation.text import visible
 from foundation.threads import wait_for
@@ -46,7 +46,7 @@ class Command(SignalboxCommand):
             try:
                 offers = self._offers(row, openapi, actor_for(find_user(user).pk) if user else None)
             finally:
-                wait_for(outbound.close_sessions())
+                wait_for(wind_down())
             self._import(row, plans.plan(row, offers), **options)
 
     def _offers(self, connection: Connection, openapi: str, actor: Actor | None) -> list[Offer]:

@@ -16,5 +16,5 @@ class Command(SignalboxCommand):
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stop.set())
         with background_work(with_worker=True):
-            self.say("The worker is running.")
+            self.announce("The worker is running.")
             stop.wait()
