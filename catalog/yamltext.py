@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -17,6 +18,14 @@ from foundation.problems import Invalid, Place, Problem
 MAX_BYTES = 20 * 1024 * 1024
 _LARGE = 100_000
 _MAX_SIZE_EXPANDED = 2 * MAX_BYTES
+
+
+_SLIPS = {
+    r" *\t": "it is indented with a tab; use spaces",
+    r"[ -]*(\w+:)?\u00a0": "it has a no-break space, as from a web page; type a plain one",
+    r"\s*//": "a comment starts with #, and JSON has none",
+    r"```": "remove the Markdown fence around it",
+}
 
 
 class _Constructor(SafeConstructor):
@@ -60,7 +69,7 @@ def load(source: bytes | str) -> Any:
             _check_depth(source)
         return plain(_yaml(fast=is_large).load(source))
     except (YAMLError, ValueError, TypeError, AssertionError) as error:
-        raise Invalid([_syntax_problem(error)]) from None
+        raise Invalid([_syntax_problem(error, source)]) from None
     except RecursionError:
         raise Invalid.at(message="the file is nested too deeply") from None
 
@@ -89,10 +98,15 @@ def with_lines(error: Invalid, source: bytes | str) -> Invalid:
     return Invalid([Problem(p.place, p.message, _line(root, p.place)) for p in error.problems])
 
 
-def _syntax_problem(error: Exception) -> Problem:
+def _syntax_problem(error: Exception, source: bytes | str) -> Problem:
     # The parser's full message quotes the line, which may hold a secret.
     if mark := getattr(error, "problem_mark", None):
         cause = str(getattr(error, "problem", "")).partition(" with value ")[0]
+        lines = (source if isinstance(source, str) else source.decode(errors="replace")).split("\n", mark.line + 1)
+        # The parser often notices one line late.
+        for number in range(max(0, mark.line - 1), min(mark.line + 1, len(lines))):
+            if slip := next((words for pattern, words in _SLIPS.items() if re.match(pattern, lines[number])), None):
+                return Problem((), f"this is not valid YAML: {slip}", number + 1)
         return Problem((), f"this is not valid YAML: {cause}", mark.line + 1)
     if hasattr(error, "position"):
         return Problem((), f"byte {error.position} is a control character or is not UTF-8; save the file as UTF-8")

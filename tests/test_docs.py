@@ -16,10 +16,23 @@ def test_the_bundle_in_the_docs_applies():
 
 def test_every_setting_is_on_the_settings_page():
     source = "".join((ROOT / "platform_core" / name).read_text() for name in ("settings.py", "home.py"))
-    names = set(re.findall(r'"(SIGNALBOX_\w+|\w+_URL)"', source))
+    names = set(re.findall(r'"(SIGNALBOX_\w+|\w+_URL|OTEL_\w+)"', source))
     assert names == set(re.findall(r"^\| `([A-Z_]+)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE))
 
 
 def test_every_link_leads_to_a_file():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_link_leads_to_a_heading_that_exists():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+    links = [
+        (page, *link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", page.read_text())
+    ]
+    assert [
+        (file, name) for page, file, name in links if name not in anchors(page.parent / file if file else page)
+    ] == []

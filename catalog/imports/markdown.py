@@ -46,11 +46,12 @@ def is_markdown(path: str) -> bool:
 
 def _document(path: str, content: bytes) -> JSON:
     try:
-        text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
+        # Text copied from a web page has no-break spaces, which undo headings and lists, and break commands.
+        text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig")).replace("\u00a0", " ")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise Refused("this is not UTF-8 text; save it as UTF-8")
+        raise Refused("this is not UTF-8 text, or it holds a NUL character; save it as UTF-8")
     front: JSON = {}
     if (match := _FRONT_MATTER.match(text)) and re.match(r"\s*[\w-]+ *:", match[1]):
         loaded = yamltext.load(match[1])

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from dataclasses import dataclass, field
 
 from foundation.jsontext import JSON
@@ -23,7 +24,7 @@ class Offer:
 
 def short_name(wanted: str, source: str = "") -> str:
     """Letters, digits and underscores. With a `source`, or if too long, it ends in a hash that keeps it apart."""
-    name = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_") or "unnamed"
+    name = re.sub(r"[^A-Za-z0-9]+", "_", unicodedata.normalize("NFKC", wanted)).strip("_") or "unnamed"
     if len(name) <= MAX_NAME and not source:
         return name
     return f"{name[: MAX_NAME - 7].rstrip('_')}_{hashlib.sha256((source or wanted).encode()).hexdigest()[:6]}"
@@ -32,7 +33,7 @@ def short_name(wanted: str, source: str = "") -> str:
 def prose(value: object, limit: int) -> str:
     """A source's words for models and admins, with nothing hidden in them."""
     return (
-        shorten(visible(value.replace("\r\n", "\n").strip()[: limit + 1], keep="\n\t"), limit)
+        shorten(visible(value.replace("\r\n", "\n").replace("\u00a0", " ").strip()[: limit + 1], keep="\n\t"), limit)
         if isinstance(value, str)
         else ""
     )

@@ -200,3 +200,17 @@ def test_what_is_in_use_cannot_be_deleted(acme):
     ):
         with pytest.raises(Refused, match="still"):
             acme.remove(kind, key)
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("tenant:\n\tslug: a", "line 2: .* a tab"),
+        ("format:\u00a01\ntenant: {}", "line 1: .* no-break space"),
+        ('{\n// Ours\n"format": 1\n}', "line 2: .* a comment starts with #"),
+        ("```yaml\nformat: 1\n```", "line 1: .* Markdown fence"),
+    ],
+)
+def test_a_common_slip_is_named(source, words):
+    with pytest.raises(Invalid, match=words):
+        yamltext.load(source.encode())

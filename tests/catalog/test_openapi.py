@@ -363,3 +363,18 @@ def test_an_admin_uploads_previews_picks_and_publishes(acme, service, monkeypatc
     assert [name for name in acme.host().tools() if len(name) == 5] == ["get_a", "get_c"]
     acme.edit("tenant", acme.slug, private_networks=[])
     assert "private address" in admin.post(f"/admin/import/from/{connection.pk}/", {"url": service.url}).text
+
+
+def test_a_description_as_people_type_it_gives_the_same_tool(acme, load):
+    schema = {"type": "integer", "minimum": "1", "nullable": "False"}
+    parameters = [
+        {"name": "n", "in": "query", "required": "true", "schema": schema},
+        {"name": "s", "in": "query", "schema": {"type": "string", "maxLength": 5.0}},
+    ]
+    load({"/a": {"get": {"operationId": "\uff47\uff45\uff54", "summary": "One\u00a0order.", "parameters": parameters}}})
+    tool = acme.document("tool", "get")
+    assert (tool["description"], tool["input_schema"]["required"]) == ("One order.", ["n"])
+    assert tool["input_schema"]["properties"] == {
+        "n": {"type": "integer", "minimum": 1},
+        "s": {"type": "string", "maxLength": 5},
+    }

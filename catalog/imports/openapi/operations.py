@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 from catalog.imports.offers import Offer, prose, short_name, without_blanks
 from catalog.imports.openapi import swagger
 from catalog.imports.openapi.description import Description, Unservable
-from catalog.imports.openapi.schemas import Converter
+from catalog.imports.openapi.schemas import Converter, as_meant
 from catalog.models import OPERATION_KEY, OPERATION_REASON
 from connectors.http.mapping import PLACEHOLDER, STYLES, is_free_header
 from connectors.models import Connection
@@ -104,7 +104,7 @@ class _Operation:
         )
 
     def _add_parameter(self, parameter: JSON) -> str:
-        name, place, required = parameter["name"], parameter["in"], parameter.get("required") is True
+        name, place, required = parameter["name"], parameter["in"], as_meant(parameter.get("required")) is True
         credential_header = (self._connection.auth or {}).get("header", "").lower()
         if place == "header" and name.lower() in (*_IMPLIED_HEADERS, credential_header):
             return ""
@@ -143,7 +143,7 @@ class _Operation:
         return argument
 
     def _add_body(self, body: JSON | None) -> JSON:
-        required = body is not None and body.get("required") is True
+        required = body is not None and as_meant(body.get("required")) is True
         found = _choose(body["content"]) if body and self._method != "GET" else None
         if found is None:
             if required:

@@ -1,6 +1,7 @@
 """A description's schemas in a form that every host accepts: no references, `items` on arrays, bounded size."""
 
 import json
+import re
 import time
 from typing import Any
 
@@ -9,12 +10,17 @@ import re2
 from catalog.imports.offers import prose
 from catalog.imports.openapi.description import Description
 from catalog.schemas import compile_pattern
-from foundation.jsontext import JSON, canonical
+from foundation.jsontext import JSON, canonical, normalized
 from foundation.problems import Refused
 
 MAX_SECONDS = 30
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+_NOT_TEXT = (
+    *_COUNTS,
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("nullable", "readOnly", "uniqueItems", "additionalProperties"),
+)
 _MAX_CHARACTERS = 30_000
 _MAX_STEPS = 3000
 # A schema that is too large at one depth is tried at the next. What is cut accepts more, never less.
@@ -111,6 +117,13 @@ class Converter:
         return result
 
 
+def as_meant(value: Any) -> Any:
+    """Where only a number or a boolean makes sense, `"1"`, `1.0` and `"true"` can mean only one thing."""
+    if isinstance(value, str) and re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?", value.strip().lower()):
+        value = json.loads(value.strip().lower())
+    return normalized(value) if isinstance(value, float) else value
+
+
 def _own_keywords(schema: JSON, path: tuple[str, ...]) -> JSON:
     def declared(part: Any) -> Any:
         if isinstance(part, list):
@@ -119,6 +132,7 @@ def _own_keywords(schema: JSON, path: tuple[str, ...]) -> JSON:
 
     nesting = ("items", "prefixItems", "additionalProperties", "oneOf", "anyOf")
     own = {k: declared(v) if k in nesting else v for k, v in schema.items() if k not in ("$ref", "allOf")}
+    own |= {key: as_meant(own[key]) for key in _NOT_TEXT if key in own}
     if isinstance(own.get("properties"), dict):
         own["properties"] = {name: declared(part) for name, part in own["properties"].items()}
     return own
