@@ -37,18 +37,18 @@ def append(drafts: Sequence[JSON]) -> None:
 
 async def append_together(drafts: list[JSON], *, wait: bool) -> list[bool]:
     """In one commit, and say which went in. Unless told to wait, leave out each tenant whose head someone holds."""
-    if sql.is_sqlite():
-        await in_thread(_sqlite_writer, _append_here, drafts)
-        return [True] * len(drafts)
+    done = {draft["tenant"] for draft in drafts}
     try:
-        [(done,)] = await sql.fetch(
-            "SELECT audit_append(%s, %s)", [_for_postgresql(drafts), wait], prepare=True, waits=wait
-        )
+        if sql.is_sqlite():
+            await in_thread(_sqlite_writer, _append_here, drafts)
+        else:
+            values, tenant = [_for_postgresql(drafts), wait], drafts[0]["tenant"] if wait else ""
+            [(done,)] = await sql.fetch("SELECT audit_append(%s, %s)", values, prepare=True, waits_for=tenant)
     except IntegrityError:
         if wait:
             raise
         # One tenant's chain is damaged. Each tries again alone.
-        done = []
+        done = set()
     return [draft["tenant"] in done for draft in drafts]
 
 
@@ -62,7 +62,7 @@ async def append_with_changes(pairs: list[tuple[JSON, sql.Change]]) -> list[bool
         FROM ROWS FROM (json_array_elements(%s), unnest(%s::uuid[])) WITH ORDINALITY AS given(draft, id, place)
         JOIN changed USING (id)"""
     drafts, ids = _for_postgresql([draft for draft, _ in pairs]), sql.as_array(draft["operation"] for draft, _ in pairs)
-    [(done, _)] = await sql.fetch(statement, [*values, drafts, ids], waits=True)
+    [(done, _)] = await sql.fetch(statement, [*values, drafts, ids], waits_for=pairs[0][0]["tenant"])
     return [draft["operation"] in (done or ()) for draft, _ in pairs]
 
 

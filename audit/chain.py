@@ -18,6 +18,8 @@ FIELDS = frozenset((*HEADER, "data", "hash"))
 # Its subject is the number of the last event whose data may be gone.
 PURGED = "audit.purged"
 NO_DATA = "null"
+# The type of an export's last line, in place of a checkpoint, if the stored chain did not hold.
+BROKEN = "broken"
 
 
 def event_hash(event: Mapping[str, Any]) -> str:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from django.db.models import QuerySet
 
-from audit import log
+from audit import chain, log
 from audit.inspection import Inspection
 from audit.models import Event
+from audit.signatures import NotVerified
 from foundation.jsontext import JSON, canonical
 from foundation.paging import newest_first
 from foundation.scope import current_tenant, tenant_scope
@@ -31,7 +32,12 @@ def _chain(inspection: Inspection) -> Iterator[str]:
     # The events are evidence, so they are all written out, even those of a broken chain.
     while not inspection.is_done:
         yield "".join(link.line + "\n" for link in inspection.next_page())
-    yield canonical(inspection.checkpoint()) + "\n"
+    try:
+        checkpoint = inspection.checkpoint()
+    except NotVerified as finding:
+        yield canonical({"type": chain.BROKEN, "detail": str(finding)}) + "\n"
+        raise
+    yield canonical(checkpoint) + "\n"
 
 
 def export_csv(events: QuerySet[Event], *, by: str, filters: JSON) -> Iterator[str]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from django.db.models import ExpressionWrapper, F, TextField
+from django.db.models import Exists, ExpressionWrapper, F, OuterRef, TextField
 from django.utils import timezone
 
 from audit import chain, keys, log, signatures
@@ -29,9 +30,16 @@ class Inspection:
 
     @classmethod
     def begin(cls, holding: Iterable[tuple[int, str]] = ()) -> "Inspection":
-        head = Head.objects.first() or Head()
+        # In one statement, or an event that has just been appended would look like one.
+        strays = Exists(Event.objects.filter(seq__gt=OuterRef("seq"))) | Exists(Event.objects.filter(seq__lt=1))
+        end: Any = Head.objects.annotate(stray=strays).values_list("seq", "hash", "stray").first() or (
+            0,
+            chain.GENESIS,
+            False,
+        )
         walk = chain.Walk.holding(holding)
-        return cls(current_tenant(), head.seq, head.hash, walk, held=bool(walk.expected))
+        problem = "an event was inserted outside the chain" if end[2] else ""
+        return cls(current_tenant(), end[0], end[1], walk, problem=problem, held=bool(walk.expected))
 
     @classmethod
     def resume(cls, state: JSON) -> "Inspection":

@@ -1,6 +1,7 @@
 """Writing to the audit log of the tenant in scope."""
 
 import secrets
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -35,10 +36,8 @@ def record(*entries: Entry) -> None:
 
 async def record_async(entry: Entry) -> None:
     """Append in a transaction shared with concurrent requests, and return once it has committed."""
-    draft = _draft(entry)
-    # A tenant whose head is held waits in a lane of its own, and so delays no other.
-    if not await _where_free.submit(draft):
-        await _in_turn.submit(draft, draft["tenant"])
+    if later := await _where_free.submit(_draft(entry)):
+        await later
 
 
 async def record_with(change: sql.Change, entry: Entry) -> bool:
@@ -68,6 +67,12 @@ def _label(text: str) -> str:
     return shorten(visible(text), 500)
 
 
-_where_free: Batcher[JSON, bool] = Batcher(partial(appending.append_together, wait=False))
+async def _append_or_queue(drafts: list[JSON]) -> list[Awaitable[bool] | None]:
+    """A tenant whose head is held waits in a lane of its own. It is put there even if its caller has gone."""
+    done = await appending.append_together(drafts, wait=False)
+    return [None if is_in else _in_turn.submit(d, d["tenant"]) for d, is_in in zip(drafts, done, strict=True)]
+
+
+_where_free = Batcher(_append_or_queue)
 _in_turn: Batcher[JSON, bool] = Batcher(partial(appending.append_together, wait=True))
 _with_changes = Batcher(appending.append_with_changes)

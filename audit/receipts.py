@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.utils import timezone
 
 from audit import chain, keys, log, signatures
-from audit.models import Event
+from audit.models import Event, Head
 from foundation.jsontext import JSON
 from foundation.problems import Refused
 
@@ -17,6 +17,8 @@ _STORY = ("tool.called", "approval.requested", "operation.started", "operation.a
 
 def issue_receipt(operation: str, *, by: str) -> JSON:
     rows = Event.objects.filter(operation=operation, action__in=_STORY + _DECISIONS + _ENDINGS).order_by("seq")
+    if rows and not 1 <= rows[0].seq <= rows[len(rows) - 1].seq <= Head.objects.get().seq:
+        raise signatures.NotVerified("One of this operation's events is not in the chain, so no receipt was signed.")
     if any(row.data is None for row in rows):
         raise Refused("This operation's events are past the retention period, and their data was purged.")
     events = [row.as_json() for row in rows if not row.data.get("replayed")]

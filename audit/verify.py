@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from audit import chain, signatures
 from audit.signatures import NotVerified
 from foundation.jsontext import JSON, canonical
+from foundation.text import visible
 
 
 def verify_export(lines: Iterable[str], key: Ed25519PublicKey, *, holding: Iterable[tuple[int, str]] = ()) -> JSON:
@@ -45,6 +46,8 @@ def _read(line: str) -> chain.Link | JSON:
         raise NotVerified("it is not one JSON object in UTF-8") from None
     if not exact:
         raise NotVerified("it is not spelled as it was exported; it was edited or reformatted")
+    if record.get("type") == chain.BROKEN:
+        raise NotVerified(f"the server would not sign this export: {visible(str(record.get('detail')))}")
     if not link and "signature" not in record:
         raise NotVerified("it was altered: it does not have the fields of an event")
     return link or record

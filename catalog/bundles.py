@@ -1,5 +1,6 @@
 """A tenant as one YAML file, in and out."""
 
+import json
 from contextlib import nullcontext
 from typing import Any
 
@@ -83,10 +84,15 @@ def _apply_section(editor: Editor, kind: Kind[Any, Any], documents: list[Any]) -
     """Report all the section's mistakes together. Later sections are not tried, as they would only echo them."""
     keys: set[str] = set()
     problems: list[Problem] = []
+    stored = {kind.key_of(row): kind.document(row) for row in kind.rows()} if documents else {}
     for index, document in sorted(enumerate(documents), key=lambda item: _goes_last(kind, item[1])):
         try:
             with place(kind.section, index):
-                key = kind.key_of(editor.put(kind, document))
+                key = str(document.get(kind.key)) if isinstance(document, dict) else ""
+                if key in stored and json.dumps(stored[key]) == json.dumps(document):
+                    editor.keep(kind, document)
+                else:
+                    key = kind.key_of(editor.put(kind, document))
                 if key in keys:
                     raise Invalid.at(kind.key, message=f"{key!r} is listed twice")
                 keys.add(key)

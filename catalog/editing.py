@@ -71,6 +71,10 @@ class Editor:
             kind.model._default_manager.filter(pk=row.pk).update(version=row.version)
         return row
 
+    def keep(self, kind: Kind[Any, Any], document: JSON) -> None:
+        """As `put`, for a document that is known to be the stored one."""
+        self._ensure_groups(kind.mentioned_groups(kind.spec.parse(document)))
+
     def remove(self, kind: Kind[Any, Any], key: str, *, expected_version: int | None = None) -> None:
         self._keep_time()
         row = kind.find(key)
@@ -106,11 +110,12 @@ class Editor:
     ) -> int:
         # Numbers go on after a deletion, so a name and a number never mean two different things.
         number = 1 + Version.objects.filter(kind=kind.name, key=key).aggregate(n=Max("number", default=0))["n"]
-        change = Change(kind.name, key, number, before, after, new_secret)
+        shown = [document and kind.for_log(document) for document in (before, after)]
+        change = Change(kind.name, key, number, shown[0], shown[1], new_secret)
         Version.objects.create(
             kind=kind.name, key=key, number=number, document=after, author=self.by.name, via=self.by.via
         )
-        data = {"via": self.by.via, "version": number, "before": before, "after": after}
+        data = {"via": self.by.via, "version": number, "before": change.before, "after": change.after}
         data |= {"secret_changed": True} if new_secret else {}
         self.entries.append(log.Entry(f"{kind.name}.{change.action}", actor=self.by.name, subject=key, data=data))
         self.changes.append(change)

@@ -11,6 +11,7 @@ from typing import Any
 import jsonschema_rs
 import re2
 from jsonschema import Draft3Validator, Draft202012Validator, SchemaError, ValidationError, validators
+from pydantic_core import to_json
 from referencing import Registry, Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
@@ -22,14 +23,15 @@ from foundation.text import shorten
 MAX_SCHEMA_CHARACTERS = 200_000
 _MAX_STEPS = 50_000
 _MAX_FAULTS = 5
-# With only these, each value is looked at once, so a faster validator that counts no steps can accept it.
+# With only these, the cost is at most the schema's length times the value's. If both are short, a faster validator that
+# counts no steps can accept the value.
 _PLAIN_KEYWORDS = frozenset(
     (
         *("type", "properties", "required", "additionalProperties", "items", "enum", "minLength", "maxLength"),
         *("minimum", "maximum", "minItems", "maxItems", "title", "description", "default", "examples", "format"),
     )
 )
-_LONGEST_PLAIN_SCHEMA = 4000
+_LONGEST_PLAIN = 4000
 
 _steps_left: ContextVar[list[int]] = ContextVar("schema_steps_left")
 
@@ -210,7 +212,7 @@ class Validator:
     def __init__(self, schema: JSON) -> None:
         self._schema = schema
         is_plain = "$schema" not in schema and all(part.keys() <= _PLAIN_KEYWORDS for part in subschemas(schema))
-        is_plain = is_plain and len(canonical(schema)) <= _LONGEST_PLAIN_SCHEMA
+        is_plain = is_plain and len(canonical(schema)) <= _LONGEST_PLAIN
         self._quick = jsonschema_rs.Draft202012Validator(schema, validate_formats=False) if is_plain else None
 
     @cached_property
@@ -225,7 +227,7 @@ class Validator:
     def faults(self, instance: Any) -> list[str]:
         """What to correct, in words for a model. They never quote a value, which might be sensitive."""
         with suppress(ValueError):
-            if self._quick and self._quick.is_valid(instance):
+            if self._quick and len(to_json(instance)) <= _LONGEST_PLAIN and self._quick.is_valid(instance):
                 return []
         token = _steps_left.set([_MAX_STEPS])
         try:

@@ -15,7 +15,7 @@ from connectors.models import Connection
 from foundation.jsontext import JSON
 from foundation.threads import in_database
 from tenants.actors import Actor
-from tenants.models import Role, Tenant
+from tenants.models import ALL_WRITES, Role, Tenant
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Exposure:
 class Catalog:
     def __init__(self, tenant: Tenant) -> None:
         self.tenant = tenant
-        self._stopped = frozenset(tenant.stopped_tools)
+        self._stops = tenant.stops
         self.toolsets: dict[str, JSON] = {row.name: TOOLSETS.document(row) for row in TOOLSETS.rows()}
         self.tools: dict[str, CompiledTool] = {}
         connections: dict[int | None, Connection] = {row.pk: row for row in Connection.objects.select_related("tenant")}
@@ -103,14 +103,15 @@ class Catalog:
             )
         return self._exposures[names]
 
-    def why_stopped(self, tool: CompiledTool) -> str:
-        """Empty unless a stop switch covers the tool, or the tool that reads its object's version."""
-        if tool.is_write and self.tenant.writes_stopped:
-            return "An admin has stopped all writes."
-        if not self._stopped:
+    def why_stopped(self, tool: CompiledTool, *, since: int | None = None) -> str:
+        """Empty unless a stop covers the tool or its version's reader: now, or at any time `since` that revision."""
+        if not (last_stops := self.tenant.last_stops):
             return ""
-        stopped = (row.name for row in (tool.row, tool.row.version_reader) if row and row.name in self._stopped)
-        return next((f"An admin has stopped {name}." for name in stopped), "")
+        names = [*[ALL_WRITES] * tool.is_write, *(row.name for row in (tool.row, tool.row.version_reader) if row)]
+        for name in names:
+            if name in self._stops or (since is not None and last_stops.get(name, -1) >= since):
+                return f"An admin has stopped {'all writes' if name == ALL_WRITES else name}."
+        return ""
 
     def version_reader(self, tool: CompiledTool) -> CompiledTool | None:
         reader = self.tools.get(tool.row.version_reader.name) if tool.row.version_reader else None

@@ -20,6 +20,8 @@ _LARGE = 100_000
 _MAX_SIZE_EXPANDED = 2 * MAX_BYTES
 
 
+# YAML reads some of these as line breaks, and refuses the rest.
+_NEEDS_ESCAPING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _SLIPS = {
     r" *\t": "it is indented with a tab; use spaces",
     r"[ -]*(\w+:)?\u00a0": "it has a no-break space, as from a web page; type a plain one",
@@ -34,11 +36,16 @@ class _Constructor(SafeConstructor):
 
 class _Representer(SafeRepresenter):
     def represent_str(self, data: Any) -> Any:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style="|" if "\n" in data else None)
+        style = '"' if _NEEDS_ESCAPING.search(data) else "|" if "\n" in data else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style=style)
 
     def represent_list(self, data: Any) -> Any:
         is_short = len(data) <= 8 and not any(isinstance(item, dict | list) for item in data)
-        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=is_short)
+        node = self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=is_short)
+        for item in node.value if is_short else ():
+            # The parser for large files does not take these bare between brackets.
+            item.style = '"' if re.search("[:?\n]", item.value) else item.style
+        return node
 
     def ignore_aliases(self, data: Any) -> bool:
         return True

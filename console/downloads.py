@@ -1,7 +1,9 @@
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 
 from django.http import HttpResponse, StreamingHttpResponse
 
+from foundation.problems import Refused
 from foundation.threads import in_database
 
 
@@ -9,8 +11,10 @@ def download(chunks: Iterator[str], filename: str, content_type: str) -> Streami
     """Stream a file. Under ASGI, Django would collect a synchronous iterator in memory first."""
 
     async def stream() -> AsyncIterator[bytes]:
-        while (chunk := await in_database(next, chunks, None)) is not None:
-            yield chunk.encode()
+        # The file's last line says what was refused. Breaking off would make a browser throw the file away.
+        with suppress(Refused):
+            while (chunk := await in_database(next, chunks, None)) is not None:
+                yield chunk.encode()
 
     return StreamingHttpResponse(stream(), content_type=content_type, headers=_saved_as(filename))
 

@@ -1,5 +1,6 @@
 """Filters on the audit log, approvals and operations. The console and the API take the same ones."""
 
+from datetime import datetime
 from typing import Any, ClassVar
 
 from django import forms
@@ -17,7 +18,12 @@ def _one_of(values: Any) -> forms.ChoiceField:
 
 def _moment(label: str) -> forms.DateTimeField:
     widget = forms.DateTimeInput({"type": "datetime-local", "step": 1})
-    return forms.DateTimeField(label=label, required=False, widget=widget)
+    return forms.DateTimeField(label=label, required=False, widget=widget, validators=[_within_reason])
+
+
+def _within_reason(moment: datetime) -> None:
+    if not 1900 < moment.year < 9999:
+        raise forms.ValidationError("This date is out of range.")
 
 
 class Filter(forms.Form):

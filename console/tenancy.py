@@ -13,6 +13,8 @@ from django.shortcuts import render
 
 from access.people import sessions
 from catalog.kinds.base import Author
+from console.pages.errors import form_expired
+from console.templatetags.tenant_forms import OPENED_IN
 from foundation.scope import tenant_scope
 from tenants.actors import Actor, actor_for, join
 from tenants.models import Tenant, User
@@ -60,9 +62,7 @@ class TenantMiddleware:
             context = {"title": "No tenant", "message": _NO_TENANT}
             return render(request, "pages/notice.html", context, status=403)
         if request.method not in ("GET", "HEAD"):
-            if remembered not in slugs and (remembered or len(slugs) > 1):
-                raise PermissionDenied
-            return self._enter(request, remembered or slugs[0])
+            return self._submit(request, slugs, remembered)
         query = request.GET.copy()
         slug = query.pop("tenant", [remembered if remembered in slugs else slugs[0]])[0]
         if slug not in slugs:
@@ -75,6 +75,13 @@ class TenantMiddleware:
         if remembered != slug:
             response.set_cookie(COOKIE, slug, secure=settings.SESSION_COOKIE_SECURE, httponly=True, samesite="Lax")
         return response
+
+    def _submit(self, request: ConsoleRequest, slugs: list[str], remembered: str | None) -> HttpResponse:
+        if remembered not in slugs and (remembered or len(slugs) > 1):
+            raise PermissionDenied
+        slug = remembered or slugs[0]
+        # The new CSRF token is not enough: a slow reply from before the switch brings the old one back.
+        return self._enter(request, slug) if request.POST.get(OPENED_IN, slug) == slug else form_expired(request)
 
     def _enter(self, request: ConsoleRequest, slug: str) -> HttpResponse:
         tenant = next((tenant for tenant in request.tenants if tenant.slug == slug), None)

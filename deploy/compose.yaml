@@ -20,7 +20,7 @@ x-signalbox: &signalbox
   tmpfs: [/tmp]
   cap_drop: [ALL]
   # Time for running writes to finish.
-  stop_grace_period: 75s
+  stop_grace_period: 60s
 
 x-web: &web
   <<: *signalbox

@@ -5,10 +5,13 @@ import contextvars
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Generic, TypeVar
 
+from foundation.loops import Errands
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_BATCH = 200
+_drains = Errands("database statements")
 
 
 class Batcher(Generic[Item, Result]):
@@ -21,7 +24,6 @@ class Batcher(Generic[Item, Result]):
     def __init__(self, handle: Callable[[list[Item]], Awaitable[Sequence[Result]]]) -> None:
         self._handle = handle
         self._waiting: dict[Hashable, list[tuple[Item, asyncio.Future[Result]]]] = {}
-        self._drains: set[asyncio.Task[None]] = set()
 
     def submit(self, item: Item, lane: Hashable = None) -> asyncio.Future[Result]:
         """Items of different lanes share no batch, and do not wait for each other."""
@@ -29,9 +31,7 @@ class Batcher(Generic[Item, Result]):
         if (waiting := self._waiting.get(key := (loop, lane))) is None:
             waiting = self._waiting[key] = []
             # An empty context, so that the batch does not inherit the first caller's tenant scope.
-            drain = loop.create_task(self._drain(key), context=contextvars.Context())
-            self._drains.add(drain)
-            drain.add_done_callback(self._drains.discard)
+            _drains.start(self._drain(key), contextvars.Context())
         future: asyncio.Future[Result] = loop.create_future()
         waiting.append((item, future))
         return future

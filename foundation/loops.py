@@ -1,11 +1,16 @@
 """Connections belong to the event loop that opened them, and a process may run more than one loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import Context
+from functools import partial
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
+from foundation import stopping
+
 T = TypeVar("T")
+R = TypeVar("R")
 _all: list["PerLoop[Any]"] = []
 
 
@@ -29,7 +34,20 @@ class PerLoop(Generic[T]):
             self._values.pop(asyncio.get_running_loop(), None)
 
 
+class Errands(PerLoop[set[asyncio.Task[Any]]]):
+    """Tasks that go on when whoever started them has gone, and that a loop finishes before it ends."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(set, partial(stopping.let_finish, what=what))
+
+    def start(self, work: Coroutine[Any, Any, R], context: Context | None = None) -> asyncio.Task[R]:
+        tasks, task = self.get(), asyncio.create_task(work, context=context)
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
+        return task
+
+
 async def wind_down() -> None:
-    """Call this before a loop ends. Higher layers are imported later, so they finish before what they use closes."""
-    for holder in reversed(_all):
+    """Call this before a loop ends. Errands go first, the higher layers' before those that they use."""
+    for holder in sorted(_all[::-1], key=lambda holder: not isinstance(holder, Errands)):
         await holder.close()

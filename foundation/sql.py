@@ -7,8 +7,8 @@ the tenant scope, so each caller names the tenant itself.
 import asyncio
 import select
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -24,7 +24,7 @@ from foundation.fields import JSONTextField
 from foundation.loops import PerLoop
 
 _DEADLINE_SECONDS = 10
-_MOST_WAITING = 6
+_MOST_WAITING = 8
 
 
 @cache
@@ -55,6 +55,7 @@ def for_sqlite(values: Iterable[Any]) -> list[Any]:
 @dataclass
 class _Connections:
     idle: list[Any] = field(default_factory=list)
+    turns: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     waiting: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_WAITING))
 
     async def close(self) -> None:
@@ -65,19 +66,23 @@ class _Connections:
 _connections = PerLoop(_Connections, _Connections.close)
 
 
-async def fetch(statement: str, values: Sequence[Any], *, prepare: bool = False, waits: bool = False) -> list[Any]:
+async def fetch(statement: str, values: Sequence[Any], *, prepare: bool = False, waits_for: str = "") -> list[Any]:
     """The rows of one statement, once it has committed. On SQLite it must only read, which in WAL mode never waits.
 
-    Only a few that `waits` for a lock run at a time, and the others do not queue behind them. Do not `prepare` one on
-    a table that grows quickly: its plan would be made for the table as it was.
+    Call it from a Batcher, which bounds the connections in use. A statement that may wait for a tenant's lock names the
+    tenant in `waits_for`: each tenant then holds one connection at most, and other statements do not queue behind it.
+    Do not `prepare` one on a table that grows quickly, as its plan would be made for the table as it was.
     """
     own = _connections.get()
     try:
         if is_sqlite():
             own.idle = own.idle or [sqlite3.connect(settings.DATABASES["default"]["NAME"], check_same_thread=False)]
             return list(own.idle[0].execute(statement.replace("%s", "?"), for_sqlite(values)))
-        async with asyncio.timeout(_DEADLINE_SECONDS), own.waiting if waits else nullcontext():
-            return await _fetch(own.idle, statement, values, prepare)
+        async with asyncio.timeout(_DEADLINE_SECONDS):
+            if not waits_for:
+                return await _fetch(own.idle, statement, values, prepare)
+            async with own.turns[waits_for], own.waiting:
+                return await _fetch(own.idle, statement, values, prepare)
     except TimeoutError:
         raise OperationalError(f"it did not answer within {_DEADLINE_SECONDS} s") from None
     except (psycopg.Error, sqlite3.Error):

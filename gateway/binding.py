@@ -68,7 +68,7 @@ def recheck(operation: Operation) -> Clearance:
     tool = catalog.exposure(actor, operation.toolset).tools.get(operation.tool)
     if tool is None:
         raise Lapsed(Status.STALE, "The requester may no longer use this tool.")
-    if stopped := catalog.why_stopped(tool):
+    if stopped := catalog.why_stopped(tool, since=operation.revision):
         raise Lapsed(Status.STALE, stopped)
     if catalog.definition(tool) != operation.definition or tool.is_write != operation.is_write:
         raise Lapsed(Status.STALE, "The tool, its rules or its connection was edited after the request.")

@@ -154,7 +154,13 @@ class Ticket:
         if self._renewing:
             self._renewing.cancel()
         if self._keys:
-            _redis.get().start(_redis.get().run(_GIVE_BACK, self._keys, self._name))
+            _redis.get().start(self._return_places())
+
+    async def _return_places(self) -> None:
+        for _ in range(_LEASE_SECONDS):
+            if await _redis.get().run(_GIVE_BACK, self._keys, self._name) is not None:
+                return
+            await asyncio.sleep(1)
 
     async def _renew(self) -> None:
         while True:

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from uuid import UUID
 
 from django.db import OperationalError, transaction
 from django.utils import timezone
 
+from approvals.models import Approval
 from catalog.tools import IF_MATCH
 from connectors.base import Invocation, Outcome, Progress, Reply
 from connectors.python.connector import PythonConnector
@@ -18,7 +19,7 @@ from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.text import scrub, shorten, visible
 from foundation.threads import FairThreads, in_database, in_thread
-from gateway import claims, lifecycle
+from gateway import claims, lifecycle, limits
 from gateway.binding import Clearance, Lapsed, recheck
 from gateway.lifecycle import Overtaken
 from gateway.models import Operation, Status
@@ -30,6 +31,7 @@ ANSWER_WITHIN = timedelta(hours=1)
 MAX_OPEN_QUESTIONS = 3
 _HEARTBEAT_SECONDS = 1.0
 _ANSWER_POLL_SECONDS = 0.3
+_ROOM_POLL_SECONDS = 0.5
 # Few, because each holds a database connection.
 _atomic_threads = FairThreads(4, "atomic")
 # The calls in this process that are held open until their requester answers.
@@ -38,9 +40,16 @@ asking: list[Operation] = []
 
 async def attend(operation_id: UUID) -> None:
     """Do whatever a due operation needs."""
-    if operation := await in_database(claims.claim, operation_id):
-        with tracing.span(f"run {operation.tool}", operation.traceparent, operation.tenant_id):
-            await Run(operation).resume()
+    due = await in_database(Operation.objects.select_related("tenant", "approval").get, pk=operation_id)
+    may_run = due.approval is None or due.approval.status != Approval.Status.PENDING
+    place = await limits.admit_run(due.tenant, due.actor_id, due.tool) if may_run else None
+    if may_run and place is None:
+        return await asyncio.sleep(_ROOM_POLL_SECONDS)
+    with place or nullcontext():
+        if operation := await in_database(claims.claim, operation_id):
+            with tracing.span(f"run {operation.tool}", operation.traceparent, operation.tenant_id):
+                await Run(operation).resume()
+    return None
 
 
 class Run:

@@ -57,6 +57,13 @@ async def admit(call: Call, tenant: Tenant, tool: str = "") -> Place:
     raise Throttled(60 - second) if taken.per_minute else Throttled(1, "Too many calls are running at once.")
 
 
+async def admit_run(tenant: Tenant, user_id: int, tool: str) -> Place | None:
+    """A place for a worker's run, if there is one. Runs are counted apart from the calls that wait for them."""
+    at_once = (limit for limit in _limits(tenant, user_id, tool) if limit.shared and not limit.per_minute)
+    taken = await counters.take([limit._replace(key=f"{limit.key}:runs") for limit in at_once])
+    return Place(taken) if isinstance(taken, counters.Ticket) else None
+
+
 def _limits(tenant: Tenant, user_id: int, tool: str) -> Iterator[Limit]:
     given, slug = tenant.limits, tenant.slug
     for_tool = given.get("tools", {}).get(tool, {})

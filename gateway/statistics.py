@@ -24,6 +24,7 @@ MINUTE, HOUR = 60, 3600
 DURATIONS = [1.25**step for step in range(72)]
 _KEPT = {MINUTE: timedelta(hours=2), HOUR: timedelta(days=8)}
 _AT_A_TIME = 1000
+_EDITED = "connection.updated"
 _ERRORS = ("failed", "unknown", "invalid", "not_found")
 
 
@@ -125,13 +126,18 @@ def _store(counts: dict[tuple[int, datetime], Counts]) -> None:
 
 
 def _note_health(events: list[Any]) -> None:
-    telling = [event for event in events if event.data and (event.action == TESTED or "service_ok" in event.data)]
+    about_connections = (TESTED, _EDITED)
+    telling = [e for e in events if e.data and (e.action in about_connections or "service_ok" in e.data)]
     names = {event.subject for event in telling}
     tools = dict(Tool.objects.filter(name__in=names).values_list("name", "connection"))
     connections = dict(Connection.objects.filter(name__in=names).values_list("name", "pk"))
-    latest = {(connections if event.action == TESTED else tools).get(event.subject): event for event in telling}
+    latest = {
+        (connections if event.action in about_connections else tools).get(event.subject): event for event in telling
+    }
     for connection_id, event in latest.items():
-        if connection_id:
+        if connection_id and event.action == _EDITED:
+            Health.objects.filter(connection_id=connection_id).delete()
+        elif connection_id:
             ok = event.data.get("service_ok", event.outcome == "succeeded")
             state = {"ok": ok, "detail": "" if ok else event.data["detail"], "at": event.at}
             Health.objects.update_or_create(connection_id=connection_id, defaults=state)

@@ -14,6 +14,7 @@ from django.db import Error as DatabaseError
 from django.db.models import QuerySet
 
 from approvals import outbox
+from foundation import stopping
 from foundation.scope import all_tenants, tenant_scope
 from foundation.threads import in_database, in_thread
 from gateway import claims, execution
@@ -77,7 +78,7 @@ class Worker:
         return [job for queue in self._queues for job in queue.jobs.values()]
 
     async def start_due_jobs(self) -> None:
-        for queue in self._queues:
+        for queue in () if stopping.has_begun() else self._queues:
             await queue.start_due_jobs()
 
     async def run(self) -> None:

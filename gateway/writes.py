@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from catalog.rules import Verdict
-from foundation.loops import PerLoop
+from foundation.loops import Errands
 from foundation.threads import in_database
 from gateway import lifecycle, requests, standing
 from gateway.binding import Clearance
@@ -20,21 +20,7 @@ from gateway.standing import Standing
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
-DRAIN_SECONDS = 30
-
-
-async def _let_finish(tasks: set[asyncio.Task[Any]]) -> None:
-    deadline = time.monotonic() + DRAIN_SECONDS
-    while tasks and (left := deadline - time.monotonic()) > 0:
-        await asyncio.wait(tasks, timeout=left)
-
-
-_under_way: PerLoop[set[asyncio.Task[Any]]] = PerLoop(set, _let_finish)
-
-
-async def drain() -> None:
-    """Wait for the writes that this event loop has begun."""
-    await _under_way.close()
+_under_way = Errands("writes")
 
 
 async def operate(call: Call, clearance: Clearance, verdict: Verdict, *, deadline: float, place: Place) -> Standing:
@@ -64,9 +50,7 @@ async def _begin(
 
 
 def _detached(work: Coroutine[Any, Any, T], place: Place) -> asyncio.Task[T]:
-    tasks, task = _under_way.get(), asyncio.create_task(work)
-    tasks.add(task)
-    task.add_done_callback(tasks.discard)
+    task = _under_way.start(work)
     place.keep_for(task)
     return task
 

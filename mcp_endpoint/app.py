@@ -1,5 +1,6 @@
 """The MCP endpoint as an ASGI application. It needs no lifespan events and keeps nothing between requests."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -8,11 +9,11 @@ from typing import Any
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError
-from mcp_types.jsonrpc import HEADER_MISMATCH, INVALID_REQUEST
+from mcp_types.jsonrpc import HEADER_MISMATCH, INTERNAL_ERROR, INVALID_REQUEST
 
 from access import bearers
 from access.endpoints import Endpoint
-from foundation import metrics, origin
+from foundation import metrics, origin, stopping
 from foundation.jsontext import JSON
 from foundation.threads import in_database
 from mcp_endpoint import envelope, server_requests
@@ -24,6 +25,7 @@ from tenants.actors import Principal
 logger = logging.getLogger(__name__)
 
 MAX_BATCH = 20
+_ENDLESS = (STANDING_STREAM, "subscriptions/listen")
 
 
 async def application(scope: Any, receive: Any, send: Any) -> None:
@@ -33,6 +35,10 @@ async def application(scope: Any, receive: Any, send: Any) -> None:
             await _serve(exchange)
         except RpcError as error:
             await _fail(exchange, error, None)
+        except asyncio.CancelledError:
+            if stopping.has_begun():
+                await _fail(exchange, _stopping(), None)
+            raise
 
 
 async def _serve(exchange: Exchange) -> None:
@@ -68,12 +74,20 @@ async def _serve(exchange: Exchange) -> None:
         metrics.UNDISPATCHED.labels(503).inc()
         return await _fail(exchange, unavailable(), request_id)
     except bearers.Rejected as rejection:
-        if exchange.is_streaming:
-            return await _fail(exchange, RpcError(INVALID_REQUEST, rejection.message), request_id)
-        metrics.UNDISPATCHED.labels(rejection.status).inc()
         challenge = rejection.challenge(endpoint, bearers.metadata_url(our_origin, exchange.path))
-        body = {"error": rejection.error or "unauthorized", "error_description": rejection.message}
-        return await exchange.respond(rejection.status, body, **({"www_authenticate": challenge} if challenge else {}))
+        return await _turn_away(exchange, rejection, challenge, request_id)
+
+
+async def _turn_away(exchange: Exchange, rejection: bearers.Rejected, challenge: str | None, request_id: Any) -> None:
+    if exchange.is_streaming:
+        return await _fail(exchange, RpcError(INVALID_REQUEST, rejection.message), request_id)
+    metrics.UNDISPATCHED.labels(rejection.status).inc()
+    body = {"error": rejection.error or "unauthorized", "error_description": rejection.message}
+    return await exchange.respond(rejection.status, body, **({"www_authenticate": challenge} if challenge else {}))
+
+
+def _stopping() -> RpcError:
+    return RpcError(INTERNAL_ERROR, "This instance is stopping. Retry with the same arguments.", status=503)
 
 
 def _check_host_and_origin(exchange: Exchange) -> str:
@@ -113,7 +127,7 @@ async def _handle(
 
 
 def _attached(request: Request, exchange: Exchange) -> Request:
-    if request.method in (STANDING_STREAM, "subscriptions/listen") and not exchange.accepts_stream:
+    if request.method in _ENDLESS and not exchange.accepts_stream:
         raise RpcError(INVALID_REQUEST, "This needs `Accept: text/event-stream`.", status=406)
     # A server request can only go out on a stream.
     if not (request.is_modern or exchange.accepts_stream):
@@ -143,7 +157,12 @@ async def _batch(exchange: Exchange, batch: list[Any], authenticate: Callable[[]
 
 
 async def _answer(exchange: Exchange, request: Request, authenticate: Callable[[], Awaitable[Principal]]) -> None:
-    response = await exchange.attend(dispatch(_attached(request, exchange)), recheck=authenticate)
+    async def recheck() -> None:
+        if stopping.has_begun() and request.method in _ENDLESS:
+            raise _stopping()
+        await authenticate()
+
+    response = await exchange.attend(dispatch(_attached(request, exchange)), recheck=recheck)
     if request.method == "initialize":
         exchange.response_headers[envelope.SESSION_HEADER] = envelope.new_session(request)
     return await exchange.respond(200, response)

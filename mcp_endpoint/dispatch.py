@@ -16,6 +16,7 @@ from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.scope import tenant_scope
 from foundation.text import shorten
+from gateway import pipeline
 from gateway.limits import Throttled
 from mcp_endpoint import server_requests
 from mcp_endpoint.methods import content, server, subscriptions, tasks, tools
@@ -24,6 +25,17 @@ from mcp_endpoint.protocol import SERVER_INFO, STANDING_STREAM, THROTTLED, Reque
 logger = logging.getLogger(__name__)
 
 Handler = Callable[[Request], Awaitable[JSON]]
+
+
+def _counted(handler: Handler) -> Handler:
+    """For a method that can write to the audit log, but does not go through the pipeline."""
+
+    async def within_limits(request: Request) -> JSON:
+        with (await pipeline.enter(request.call(request.method)))[2]:
+            return await handler(request)
+
+    return within_limits
+
 
 _BOTH_ERAS: dict[str, Handler] = {
     "tools/list": content.list_tools,
@@ -38,9 +50,9 @@ _BOTH_ERAS: dict[str, Handler] = {
 _MODERN = _BOTH_ERAS | {
     "server/discover": server.discover,
     "subscriptions/listen": subscriptions.listen,
-    "tasks/get": tasks.get,
-    "tasks/update": tasks.update,
-    "tasks/cancel": tasks.cancel,
+    "tasks/get": _counted(tasks.get),
+    "tasks/update": _counted(tasks.update),
+    "tasks/cancel": _counted(tasks.cancel),
 }
 _LEGACY = _BOTH_ERAS | {
     "initialize": server.initialize,

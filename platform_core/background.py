@@ -13,12 +13,11 @@ from access import tokens
 from access.oauth import registration
 from catalog import uploads
 from catalog.imports import importing
-from foundation import tracing
+from foundation import stopping, tracing
 from foundation.loops import wind_down
 from foundation.threads import in_background, wait_for
 from gateway import retention, statistics
 from gateway.worker import Chore, Worker
-from gateway.writes import DRAIN_SECONDS
 from mcp_endpoint import server_requests, sessions
 
 
@@ -55,8 +54,7 @@ def background_work(*, with_worker: bool) -> Iterator[None]:
         worker.stop()
         if running:
             await asyncio.wrap_future(running)
-        if worker.jobs:
-            await asyncio.wait(worker.jobs, timeout=DRAIN_SECONDS)
+        await stopping.let_finish(worker.jobs, "jobs")
         await wind_down()
 
     try:

@@ -3,6 +3,7 @@
 import hmac
 import os
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -14,6 +15,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from foundation import sql
+from foundation.batching import Batcher
 from foundation.scope import all_tenants
 from foundation.threads import in_database
 from gateway.models import Operation, Status
@@ -37,11 +39,15 @@ async def stopping(scope: Any, receive: Any, send: Any) -> None:
         await _answer(send, 503, b"this instance is stopping; try again\n")
 
 
-async def _reaches_database() -> bool:
+async def _probe(askers: list[None]) -> list[bool]:
     try:
-        return bool(await sql.fetch("SELECT id FROM audit_signingkey", []))
+        return [bool(await sql.fetch("SELECT id FROM audit_signingkey", []))] * len(askers)
     except DatabaseError:
-        return False
+        return [False] * len(askers)
+
+
+# Anyone may ask, so all who ask at once share one connection.
+_reaches_database = partial(Batcher(_probe).submit, None)
 
 
 async def ready(scope: Any, receive: Any, send: Any) -> None:

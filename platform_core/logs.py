@@ -7,7 +7,10 @@ from datetime import UTC, datetime
 
 from django.conf import settings
 
-_OURS = ("platform_core", "mcp_endpoint", "console", "gateway", "access", "approvals", "catalog", "connectors")
+_OURS = (
+    *("platform_core", "mcp_endpoint", "console", "gateway", "access", "approvals"),
+    *("catalog", "connectors", "tenants", "audit", "foundation"),
+)
 
 
 class JsonFormatter(logging.Formatter):

@@ -17,11 +17,12 @@ from typing import Any
 import django
 from django.conf import settings
 
+from foundation import stopping
 from foundation.loops import wind_down
 from foundation.problems import Refused
 from platform_core import home
 
-_LAST_ANSWERS_SECONDS = 0.3
+_LAST_BYTES_SECONDS = 0.2
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -62,6 +63,8 @@ def _serve_in_several(listener: socket.socket, server: str, processes: int, with
     try:
         for child in children:
             child.start()
+        # Otherwise the port would go on taking connections while the children stop.
+        listener.close()
         wait([child.sentinel for child in children])
         raise Refused("A server process ended, so the others are stopped too. Start Signalbox again.")
     finally:
@@ -88,11 +91,11 @@ def _serve_here(listener: socket.socket, server: str, with_worker: bool) -> None
 
 
 def _daphne(application: Any, listener: socket.socket) -> None:
+    from daphne.http_protocol import WebRequest
     from daphne.server import Server, twisted_loop
     from twisted.internet import reactor
     from twisted.internet.defer import Deferred
 
-    from gateway import writes
     from platform_core import health
 
     class OnListener(Server):
@@ -112,11 +115,13 @@ def _daphne(application: Any, listener: socket.socket) -> None:
 
         async def stop_gently(self) -> None:
             """daphne would cut every request off at once. A host whose write has begun should get its answer."""
+            stopping.begin()
+            self.application = health.stopping
             await self.port.stopListening().asFuture(twisted_loop)
             listener.close()
-            self.application = health.stopping
-            await writes.drain()
-            await asyncio.sleep(_LAST_ANSWERS_SECONDS)
+            requests = [d.get("application_instance") for p, d in self.connections.items() if isinstance(p, WebRequest)]
+            await stopping.let_finish([task for task in requests if task], "requests")
+            await asyncio.sleep(_LAST_BYTES_SECONDS)
             await super().kill_all_applications().asFuture(twisted_loop)
 
     OnListener().run()
@@ -136,11 +141,16 @@ def _uvicorn(application: Any, listener: socket.socket) -> None:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=75,
-        timeout_graceful_shutdown=10,
+        timeout_graceful_shutdown=stopping.DRAIN_SECONDS,
     )
 
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            stopping.begin()
+            await super().shutdown(sockets)
+
     async def run() -> None:
-        await uvicorn.Server(config).serve([listener])
+        await Server(config).serve([listener])
         await wind_down()
 
     # uvicorn raises the signal again once it has stopped. By default that would end the process before it drains.

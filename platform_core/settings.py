@@ -89,11 +89,12 @@ TEMPLATES = [
         "DIRS": [] if (_package / "templates").is_dir() else [_package.parent / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
+            "builtins": ["console.templatetags.tenant_forms"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
         },
     }
 ]

@@ -10,6 +10,7 @@ from tenants.clients import is_admitted
 from tenants.scoping import TenantModel
 
 EVERYONE = "everyone"
+ALL_WRITES = "*"
 # A service account's address ends in this. The .invalid domain can never receive mail.
 SERVICE_DOMAIN = "service.invalid"
 
@@ -54,6 +55,8 @@ class Tenant(models.Model):
     # The stop switches are here and not on the tools, so that applying or restoring a tool does not undo one.
     writes_stopped = models.BooleanField(default=False)
     stopped_tools = JSONTextField(default=list)
+    # For each tool that was ever stopped, and under ALL_WRITES, the last revision before its latest stop.
+    last_stops = JSONTextField(default=dict)
 
     # Only the operator sets these.
     suspended = models.BooleanField(default=False)
@@ -74,6 +77,10 @@ class Tenant(models.Model):
 
     def admits(self, client_id: str) -> bool:
         return is_admitted(client_id, allowed=self.allowed_clients, blocked=self.blocked_clients)
+
+    @property
+    def stops(self) -> set[str]:
+        return {*self.stopped_tools, *[ALL_WRITES] * self.writes_stopped}
 
     @property
     def reach(self) -> Reach:

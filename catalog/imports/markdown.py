@@ -1,5 +1,6 @@
 """Markdown files as runbooks."""
 
+import json
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -11,13 +12,14 @@ from catalog import yamltext
 from catalog.bundles import FORMAT
 from catalog.imports.offers import prose
 from catalog.kinds import RUNBOOKS
-from foundation.jsontext import JSON, pretty
+from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.scope import current_tenant
 
 SUFFIXES = (".md", ".markdown")
 MAX_FILES = 200
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
+_OURS = ("uri", "title", "description")
 # A title further down than this is not looked for.
 _OPENING = 20_000
 
@@ -36,7 +38,7 @@ def as_bundle(files: Iterable[tuple[str, bytes]]) -> str:
     if not 0 < len(documents) <= MAX_FILES:
         raise Refused(f"Choose 1 to {MAX_FILES} files that end in {' or '.join(SUFFIXES)}.")
     runbooks = [document for _, document in documents.values()]
-    return pretty({"format": FORMAT, "tenant": {"slug": current_tenant()}, "runbooks": runbooks})
+    return json.dumps({"format": FORMAT, "tenant": {"slug": current_tenant()}, "runbooks": runbooks})
 
 
 def is_markdown(path: str) -> bool:
@@ -52,10 +54,7 @@ def _document(path: str, content: bytes) -> JSON:
         text = "\0"
     if "\0" in text:
         raise Refused("this is not UTF-8 text, or it holds a NUL character; save it as UTF-8")
-    front: JSON = {}
-    if (match := _FRONT_MATTER.match(text)) and re.match(r"\s*[\w-]+ *:", match[1]):
-        loaded = yamltext.load(match[1])
-        front, text = (loaded, text[match.end() :]) if isinstance(loaded, dict) else ({}, text)
+    front, text = _front_matter(text)
     if not text.strip():
         raise Refused("it has no text")
     name = PurePosixPath(path)
@@ -63,7 +62,7 @@ def _document(path: str, content: bytes) -> JSON:
     earlier = RUNBOOKS.find(uri) if isinstance(uri, str) and uri.isprintable() else None
     document = {
         "uri": uri,
-        "title": prose(str(front.get("title") or _heading(text) or (earlier.title if earlier else name.stem)), 200),
+        "title": front.get("title") or prose(_heading(text) or (earlier.title if earlier else name.stem), 200),
         "description": front.get("description") or (earlier.description if earlier else ""),
         "suggest": earlier.suggest if earlier else {},
         "text": text.lstrip("\n").rstrip() + "\n",
@@ -71,6 +70,18 @@ def _document(path: str, content: bytes) -> JSON:
     return RUNBOOKS.spec.parse(document).document()
 
 
+def _front_matter(text: str) -> tuple[JSON, str]:
+    """Its values, and the runbook's text. If it holds anything that is not ours to use, it stays in the text."""
+    match = _FRONT_MATTER.match(text)
+    if not (match and re.search(rf"^({'|'.join(_OURS)}) *:", match[1], re.MULTILINE)):
+        return {}, text
+    front = yamltext.load(match[1])
+    if not isinstance(front, dict):
+        return {}, text
+    return front, text[match.end() :] if front.keys() <= set(_OURS) else text
+
+
 def _heading(text: str) -> str:
-    tokens = MarkdownIt().parse(text[:_OPENING])
+    front = _FRONT_MATTER.match(text)
+    tokens = MarkdownIt().parse(text[front.end() if front else 0 :][:_OPENING])
     return next((tokens[n + 1].content for n, token in enumerate(tokens) if token.type == "heading_open"), "")

@@ -67,6 +67,10 @@ class Kind(Generic[M, S]):
         """The document without the operator's keys. An admin can apply it, and those keys keep their values."""
         return document
 
+    def for_log(self, document: JSON) -> JSON:
+        """The document as admins and auditors may read it, with the operator's changes still in view."""
+        return document
+
     def for_later(self, document: JSON) -> JSON:
         """The document without what is true only of this moment."""
         return document

@@ -13,6 +13,7 @@ from connectors.models import Connection, Credentialed, Webhook
 from foundation.jsontext import JSON
 from foundation.origin import is_loopback
 from foundation.problems import Invalid
+from foundation.text import MASK
 
 Secret = Annotated[str, Field(max_length=8000), AfterValidator(str.strip), shaped(r"[^\x00-\x1f\x7f]+", "use one line")]
 HeaderName = Annotated[str, shaped(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "this is not a header name")]
@@ -112,6 +113,11 @@ class ConnectionKind(Kind[Connection, ConnectionSpec]):
     def for_admins(self, document: JSON) -> JSON:
         document = {key: value for key, value in document.items() if key not in ("command", "pass_env")}
         return document | {"auth": without_variable(document["auth"])} if "auth" in document else document
+
+    def for_log(self, document: JSON) -> JSON:
+        """A program's arguments often hold a token."""
+        program, *arguments = document.get("command") or [""]
+        return document | {"command": [program, MASK]} if arguments else document
 
     def hidden(self, row: Connection) -> Any:
         return row.secret

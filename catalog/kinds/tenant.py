@@ -79,10 +79,12 @@ class TenantKind(Kind[Tenant, TenantSpec]):
     def store(self, row: Tenant, spec: TenantSpec, by: Author) -> None:
         if spec.slug != current_tenant():
             raise ValueError(f"this is for the tenant {spec.slug!r}, but you are in {current_tenant()!r}")
+        stopped_before = row.stops
         given = spec.model_dump(exclude_unset=True, exclude_none=True)
         for name, value in given.items():
             if name in OPERATOR_KEYS:
                 by.require_operator(name)
             setattr(row, name, value)
+        row.last_stops |= dict.fromkeys(row.stops - stopped_before, row.revision)
         row.name = row.name or row.slug
         row.save()

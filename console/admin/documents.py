@@ -75,11 +75,12 @@ class DocumentAdmin(ConsoleAdmin[M]):
         return []
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        obstacles = []
+        obstacles, opened = [], request.POST.get("opened_version", "")[:9]
         for row in objs:
             try:
                 with editing(author_of(request), dry_run=True) as editor:
-                    editor.remove(self.kind, self.kind.key_of(row))
+                    version = int(opened) if opened.isdecimal() else None
+                    editor.remove(self.kind, self.kind.key_of(row), expected_version=version)
             except Refused as refusal:
                 obstacles.append(str(refusal))
         return [str(row) for row in objs], {}, set(), obstacles
@@ -97,8 +98,9 @@ class DocumentAdmin(ConsoleAdmin[M]):
         if (before := request.GET.get("before", "")).isdecimal():
             versions = versions.filter(number__lt=int(before[:9]))
         latest = list(versions[: _VERSIONS_PER_PAGE + 1])
+        shown = {v: v.document and self.kind.for_log(v.document) for v in latest}
         entries = [
-            (v, changed_lines(older.document if older else None, v.document))
+            (v, changed_lines(shown[older] if older else None, shown[v]))
             for v, older in zip(latest[:_VERSIONS_PER_PAGE], [*latest[1:], None], strict=False)
         ]
         older = latest[-2].number if len(latest) > _VERSIONS_PER_PAGE else None

@@ -58,6 +58,7 @@ class BundleViewSet(_AdminViewSet):
     )
     def create(self, request: Request, **_: str) -> Response:
         """Apply the body, which is a bundle as YAML or JSON: all of it, or none."""
+        self.refuse_other_parameters("dry_run", "prune")
         options = self.query(ApplyOptions)
         changes = bundles.apply(request.body, by=self.author, **options)
         return Response(AppliedSerializer({"dry_run": options["dry_run"], "changes": changes}).data)

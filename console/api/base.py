@@ -103,6 +103,11 @@ class TenantViewSet(viewsets.GenericViewSet[Any]):
         except ValueError:
             raise exceptions.ParseError("If-Match must be an ETag from this API.") from None
 
+    def refuse_other_parameters(self, *known: str) -> None:
+        """A misspelled filter would return everything, and a misspelled dry run would be real."""
+        if unknown := self.request.query_params.keys() - set(known):
+            raise exceptions.ValidationError({name: [f"The parameters are {', '.join(known)}."] for name in unknown})
+
     def query(self, parameters: type[serializers.Serializer[Any]]) -> Any:
         given = parameters(data=self.request.query_params.dict())
         given.is_valid(raise_exception=True)
@@ -121,11 +126,8 @@ class FilteredViewSet(TenantViewSet):
     other_parameters: tuple[str, ...]
 
     def filters(self) -> Filter:
-        given = self.request.query_params.dict()
-        # A misspelled filter would otherwise return everything.
-        if unknown := given.keys() - {*self.filter.base_fields, *self.other_parameters}:
-            raise exceptions.ValidationError({name: ["This is not a filter."] for name in sorted(unknown)})
-        form = self.filter(given)
+        self.refuse_other_parameters(*self.filter.base_fields, *self.other_parameters)
+        form = self.filter(self.request.query_params.dict())
         if not form.is_valid():
             raise exceptions.ValidationError({name: list(map(str, errors)) for name, errors in form.errors.items()})
         return form

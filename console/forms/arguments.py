@@ -32,10 +32,15 @@ class ArgumentsForm(forms.Form):
         if not tool.input_schema.get("properties") and tool.input_schema.get("additionalProperties") is not False:
             self.fields[_MORE] = YamlField(label="Arguments, as YAML or JSON (optional)")
 
+    def clean(self) -> JSON:
+        if not isinstance(self.cleaned_data.get(_MORE), dict | None):
+            self.add_error(_MORE, "Write them as a mapping, such as: name: checkout")
+        return self.cleaned_data
+
     def arguments(self) -> JSON:
         given = {name: value for name, value in self.cleaned_data.items() if value not in (None, "")}
         more = given.pop(_MORE, {})
-        return (more if isinstance(more, dict) else {}) | given
+        return dict(more) | given
 
 
 def _field(name: str, schema: JSON, *, sensitive: bool) -> forms.Field:

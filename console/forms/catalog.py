@@ -56,7 +56,9 @@ class ToolForm(DocumentForm):
     ask = YamlField(rows=2, help_text=_ASK_HELP)
     relay = relay_field("What a Python read may use of the host. All three are deprecated.")
     rules = YamlField(help_text="The first match decides: - {when: 'args.name == \"sandbox\"', then: allow}")
-    target = forms.CharField(required=False, help_text="What it acts on, such as service/{{ name }}.")
+    target = forms.CharField(
+        required=False, help_text="What it acts on, such as service/{{ name }}. The audit log keeps it for good."
+    )
     effect = LongText(rows=1, help_text="What approvers read, such as: Roll {{ name }} back to {{ release }}")
     sensitive = YamlField(rows=1, help_text="Arguments to mask wherever they are shown or logged: [ticket_pin]")
     runbook = forms.ChoiceField(choices=names_of(Runbook, "uri", ""), required=False, help_text="Shown to approvers.")

@@ -13,6 +13,7 @@ from console.downloads import attachment
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
 from foundation.problems import Refused
+from foundation.text import shorten
 from tenants.models import Role
 
 
@@ -46,8 +47,13 @@ def import_markdown(request: ConsoleRequest) -> HttpResponse:
         files = request.FILES.getlist("files")
         # Django keeps only a file's name, so for a folder the page sends the paths beside the files.
         paths = request.POST.getlist("path")
-        named = zip(paths if len(paths) == len(files) else [str(file.name) for file in files], files, strict=True)
+        named = list(zip(paths if len(paths) == len(files) else [str(file.name) for file in files], files, strict=True))
         chosen = [(path, file) for path, file in named if markdown.is_markdown(path)]
+        if left_out := [
+            *request.POST.getlist("left_out"),
+            *(path for path, _ in named if not markdown.is_markdown(path)),
+        ]:
+            messages.warning(request, f"Left out, as hidden or not Markdown: {shorten(', '.join(left_out), 500)}")
         try:
             if sum(file.size or 0 for _, file in chosen) > yamltext.MAX_BYTES:
                 raise Refused(f"The files are larger than {yamltext.MAX_BYTES // 2**20} MB together.")

@@ -1,9 +1,11 @@
 """Verifying the stored chain, a few seconds at a time, so that a log of any length fits within a proxy's timeout."""
 
+import secrets
 import time
 from dataclasses import asdict
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
@@ -43,17 +45,23 @@ class VerifyForm(forms.Form):
 def page(request: ConsoleRequest) -> HttpResponse:
     form = VerifyForm(request.POST if request.method == "POST" else None, request.FILES or None, label_suffix="")
     # In the session, because a walk that came back from the browser could skip what it liked.
-    under_way = request.session.pop(_key(request, "inspection"), None) if request.method == "POST" else None
+    under_way = request.session.get(_key(request, "inspection"), {})
     if not form.is_valid():
         return show(request, "verify", title="Verify the audit log", form=form)
-    resumed = under_way and "go_on" in request.POST
-    inspection = Inspection.resume(under_way or {}) if resumed else Inspection.begin(form.cleaned_data["holding"])
+    if "go_on" not in request.POST:
+        inspection = Inspection.begin(form.cleaned_data["holding"])
+    elif request.POST["go_on"] == under_way.get("step"):
+        inspection = Inspection.resume(under_way["state"])
+    else:
+        messages.error(request, "This check was replaced by one in another tab. Start it again.")
+        return redirect(request.path)
     deadline = time.monotonic() + _SECONDS_AT_A_TIME
     while not (inspection.is_done or inspection.problem):
         inspection.next_page()
         if time.monotonic() > deadline:
-            request.session[_key(request, "inspection")] = asdict(inspection)
-            return show(request, "verify", title="Verifying the audit log", inspection=inspection)
+            step = secrets.token_hex(8)
+            request.session[_key(request, "inspection")] = {"step": step, "state": asdict(inspection)}
+            return show(request, "verify", title="Verifying the audit log", inspection=inspection, step=step)
     try:
         checkpoint = request.session[_key(request, "checkpoint")] = inspection.conclude(by=request.actor.email)
     except Refused as finding:

@@ -14,7 +14,6 @@ class Migration(migrations.Migration):
         ("approvals", "0001_initial"),
         ("connectors", "0001_initial"),
         ("tenants", "0001_initial"),
-        ("tenants", "__first__"),
     ]
 
     operations = [

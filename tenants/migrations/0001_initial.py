@@ -53,10 +53,14 @@ class Migration(migrations.Migration):
                 ("require_fresh_signin", models.BooleanField(default=False)),
                 ("allowed_clients", foundation.fields.JSONTextField(default=list)),
                 ("blocked_clients", foundation.fields.JSONTextField(default=list)),
+                ("writes_stopped", models.BooleanField(default=False)),
+                ("stopped_tools", foundation.fields.JSONTextField(default=list)),
+                ("last_stops", foundation.fields.JSONTextField(default=dict)),
                 ("suspended", models.BooleanField(default=False)),
                 ("private_networks", foundation.fields.JSONTextField(default=list)),
                 ("python_tools", foundation.fields.JSONTextField(default=list)),
                 ("limits", foundation.fields.JSONTextField(default=dict)),
+                ("retention", models.CharField(blank=True, max_length=20)),
             ],
             options={
                 "verbose_name": "tenant",
@@ -127,20 +131,5 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="group",
             constraint=models.UniqueConstraint(fields=("tenant", "name"), name="tenants_group_name"),
-        ),
-        migrations.AddField(
-            model_name="tenant",
-            name="retention",
-            field=models.CharField(blank=True, max_length=20),
-        ),
-        migrations.AddField(
-            model_name="tenant",
-            name="stopped_tools",
-            field=foundation.fields.JSONTextField(default=list),
-        ),
-        migrations.AddField(
-            model_name="tenant",
-            name="writes_stopped",
-            field=models.BooleanField(default=False),
         ),
     ]

@@ -1,4 +1,6 @@
+import asyncio
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +13,9 @@ from audit.models import Event, Head
 from audit.signatures import NotVerified
 from audit.verify import verify_export
 from foundation.jsontext import canonical, digest
+from foundation.loops import wind_down
 from foundation.scope import tenant_scope
+from foundation.threads import in_database
 from tests.support.world import new_slug
 
 
@@ -128,3 +132,39 @@ def test_concurrent_calls_make_one_unbroken_chain(acme):
         list(pool.map(lambda n: host.call("get_service", name=f"s{n}"), range(60)))
     assert len(acme.events("tool.called")) == 60
     assert verify(exported(acme.slug))
+
+
+@pytest.mark.anyio
+async def test_an_event_is_written_although_its_caller_has_gone_while_the_head_was_held(tenant):
+    held, gone = threading.Event(), threading.Event()
+
+    def hold():
+        with transaction.atomic():
+            log.record(log.Entry("test.held", "tests"))
+            held.set()
+            gone.wait(30)
+
+    with tenant_scope(tenant):
+        holding = asyncio.ensure_future(in_database(hold))
+        await asyncio.to_thread(held.wait, 30)
+        recording = asyncio.ensure_future(log.record_async(log.Entry("test.abandoned", "tests")))
+        await asyncio.sleep(0)
+        recording.cancel()
+        await asyncio.sleep(0.3)
+        gone.set()
+        await holding
+        await wind_down()
+        assert await in_database(Event.objects.filter(action="test.abandoned").exists)
+
+
+@pytest.mark.anyio
+async def test_a_damaged_chain_fails_only_its_own_tenant(tenant):
+    async def record(slug):
+        with tenant_scope(slug):
+            await log.record_async(log.Entry("test.happened", "tests"))
+
+    with tenant_scope(tenant):
+        await in_database(Head.objects.update, seq=1)
+    damaged, healthy = await asyncio.gather(record(tenant), record(new_slug()), return_exceptions=True)
+    await wind_down()
+    assert (isinstance(damaged, DatabaseError), healthy) == (True, None)

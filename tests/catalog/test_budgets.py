@@ -138,3 +138,8 @@ def test_the_walk_for_unevaluated_properties_draws_on_the_budget():
     chain = {str(n): {"$ref": f"#/$defs/{n + 1}", "$dynamicRef": f"#/$defs/{n + 1}"} for n in range(40)}
     schema = {"unevaluatedProperties": False, "$ref": "#/$defs/0", "$defs": chain | {"40": {}}}
     assert "too complex" in Validator(schema).faults({})[0]
+
+
+def test_a_plain_schema_gives_no_way_round_the_budget():
+    validator = Validator({"type": "array", "items": {"enum": [[n] for n in range(500, -1, -1)]}})
+    assert (validator.faults([[0]]), "too large" in validator.faults([[0]] * 100_000)[0]) == ([], True)

@@ -85,6 +85,7 @@ def test_a_filtered_poll_moves_on_past_events_that_do_not_match(acme, base):
 def test_a_bundle_is_tried_and_applied_and_a_deleted_item_comes_back_from_history(acme, base):
     api, bundle = acme.api("ana"), f"format: 1\ntenant: {{slug: {acme.slug}}}\nprompts: [{{name: hi, template: Hi}}]"
     for query, status in (("?dry_run=true", 404), ("", 200)):
+        assert api.post(f"{base}/bundle/?dry-run=true", bundle, content_type="application/yaml").status_code == 400
         [change] = api.post(f"{base}/bundle/{query}", bundle, content_type="application/yaml").json()["changes"]
         assert (change["after"]["template"], api.get(f"{base}/prompts/hi/").status_code) == ("Hi", status)
     api.delete(f"{base}/prompts/hi/")

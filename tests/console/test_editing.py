@@ -1,5 +1,6 @@
 import pytest
 
+from catalog.differences import changed_lines
 from catalog.models import Tool
 from tests.support.forms import Form, url_of
 from tests.support.world import hidden_fields
@@ -103,3 +104,35 @@ def test_a_form_opened_in_one_tenant_never_saves_into_another(acme, other):
     other.remove("member", acme.email("ana"))
     assert admin.post("/admin/tenants/group/add/", form).status_code == 403
     assert acme.events(subject="new") == other.events(subject="new") == []
+
+
+def test_a_form_keeps_to_its_tenant_even_if_its_csrf_token_is_good_again(acme, other):
+    other.put("member", {"email": acme.email("ana"), "roles": ["admin"]})
+    admin = acme.browser("ana")
+    form = hidden_fields(admin.get(f"/admin/tenants/group/add/?tenant={acme.slug}", follow=True)) | {"name": "new"}
+    admin.get(f"/admin/?tenant={other.slug}")
+    assert "This form is out of date" in admin.post("/admin/tenants/group/add/", form).text
+    assert other.events(subject="new") == []
+
+
+def test_an_item_is_not_deleted_over_an_edit_that_its_page_did_not_show(acme, admin):
+    form = hidden_fields(admin.get(url := url_of(acme, "prompt", "incident_review", "delete")))
+    acme.edit("prompt", "incident_review", title="Theirs")
+    assert "Someone else changed this prompt" in admin.post(url, form).text
+    assert admin.post(url, hidden_fields(admin.get(url))).status_code == 302
+
+
+def test_the_arguments_of_the_operators_command_reach_neither_history_nor_the_log(acme, admin):
+    acme.put("connection", {"name": "local", "type": "mcp", "command": ["server", "--token", "op-secret"]})
+    page = admin.get(url_of(acme, "connection", "local", "history")).text
+    assert ("server" in page, "op-secret" in page + str(acme.events(subject="local")[0].data)) == (True, False)
+
+
+def test_a_small_change_to_a_large_item_is_shown_as_one():
+    def document(kind):
+        return {"text": "a line\n" * 9000 + kind, "schema": {f"p{n}": {"type": "string"} for n in range(2000)}}
+
+    assert [line for kind, line in changed_lines(document("old"), document("new")) if kind != "same"] == [
+        '-old",',
+        '+new",',
+    ]

@@ -96,3 +96,12 @@ def test_view_as_says_why(acme):
     assert why("dee", "rollback") == (False, "In oncall, which needs the group sre.")
     assert why("ben", "whoami") == (False, "It is a draft: no toolset holds it.")
     assert why("ben", "rollback", "empty") == (False, "They have it in oncall, but this endpoint serves only empty.")
+
+
+def test_a_stop_ends_what_was_approved_even_if_no_worker_looks_before_it_is_lifted(acme, admin, deploys):
+    acme.decide("cho", asked := acme.ask())
+    for wanted in ("stop", "start"):
+        admin.post("/admin/writes/", {"writes": wanted})
+    acme.decide("cho", later := acme.ask())
+    run_worker()
+    assert (acme.status(asked), acme.status(later), len(deploys.writes)) == ("stale", "succeeded", 1)

@@ -13,12 +13,15 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from audit import inspection, log
-from audit.models import Head
+from audit import chain, inspection, keys, log
+from audit.models import Event, Head
+from audit.signatures import NotVerified
+from audit.verify import verify_export
 from console.pages import verify
+from foundation.jsontext import digest
 from tests.support.host import http
 from tests.support.sockets import socket_of
-from tests.support.world import run_worker
+from tests.support.world import hidden_fields, run_worker
 
 EVENTS = "/admin/audit/event/"
 
@@ -60,7 +63,10 @@ def test_the_audit_log_is_filtered_and_a_mistyped_filter_matches_nothing(acme, s
         decision.seq
     ]
     assert auditor.get(EVENTS, {"since": "yesterday"}).context["rows"] == []
-    assert [api.get(f"/api/v1/t/{acme.slug}/audit/?{query}").status_code for query in ("since=x", "acter=x")] == [
+    assert [
+        api.get(f"/api/v1/t/{acme.slug}/audit/?{query}").status_code
+        for query in ("since=x", "until=9999-12-31T23:59-14:00")
+    ] == [
         400,
         400,
     ]
@@ -95,7 +101,7 @@ def test_a_long_chain_is_verified_over_several_requests(acme, monkeypatch):
     auditor, length = acme.browser("dee"), len(acme.events())
     pages = [auditor.post(f"{EVENTS}verify/", {})]
     while "go_on" in pages[-1].text:
-        pages.append(auditor.post(f"{EVENTS}verify/", {"go_on": "yes"}))
+        pages.append(auditor.post(f"{EVENTS}verify/", hidden_fields(pages[-1])))
     assert (len(pages) > 3, auditor.get(f"{EVENTS}checkpoint/").json()["seq"]) == (True, length)
 
 
@@ -162,3 +168,16 @@ def test_every_list_makes_as_many_queries_for_many_rows_as_for_few(acme):
     for n in (1, 2, 3):
         grow(n)
     assert {page: queries(page) for page in pages} == few
+
+
+def test_an_event_inserted_beside_the_chain_is_caught_and_the_export_says_so(acme, story, origin):
+    api, base = acme.api("dee"), f"/api/v1/t/{acme.slug}"
+    made_up = acme.events("approval.decided")[0]
+    made_up.pk, made_up.seq, made_up.actor, made_up.data_hash = None, 10**6, "nobody", digest(made_up.data)
+    made_up.hash = chain.event_hash(made_up.as_json())
+    Event.objects.bulk_create([made_up])
+    assert api.get(f"{base}/operations/{story['approved']}/receipt/").status_code == 409
+    assert "inserted outside the chain" in api.post(f"{base}/audit/verify/").text
+    export = http.get(f"{origin}{base}/audit/export/", headers={"Authorization": api.defaults["HTTP_AUTHORIZATION"]})
+    with pytest.raises(NotVerified, match="would not sign this export"):
+        verify_export(export.text.splitlines(), keys.private_key().public_key())

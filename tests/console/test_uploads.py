@@ -95,3 +95,18 @@ def test_front_matter_names_a_runbook_and_a_second_import_keeps_its_exposure(acm
 )
 def test_a_file_that_cannot_be_read_is_named_with_its_cause(admin, files, words):
     assert words in import_files(admin, files).text
+
+
+@pytest.mark.parametrize("text", ["A line.\n" * 15_000, "a\u0085b \u2028 c\x7f\r\n  d\n\n", " a:\n\tb \n"], ids=len)
+def test_any_download_uploads_again(acme, admin, text):
+    acme.edit("runbook", "runbook://checkout", text=text, suggest={})
+    assert "There is nothing to change" in upload(admin, admin.get("/admin/bundle/download/").text).text
+
+
+def test_front_matter_that_says_more_stays_in_the_text_and_other_files_are_named(acme, admin):
+    text = "---\n# A comment\ntitle: Paging\nowner: sre\n---\nCall.\n"
+    review = import_files(admin, {"a.md": text.encode(), "b.mdx": b"x"})
+    accept(admin, review)
+    assert acme.document("runbook", "runbook://a") == {"uri": "runbook://a", "title": "Paging", "text": text}
+    assert "not Markdown: b.mdx" in review.text
+    assert "put it in quotes" in import_files(admin, {"a.md": b"---\ntitle: 1.10\n---\nx"}).text

@@ -14,7 +14,7 @@ from foundation.scope import tenant_scope
 from foundation.threads import FairThreads
 from gateway import limits
 from tests.support.browser import require
-from tests.support.host import http
+from tests.support.host import TASKS, http
 from tests.support.processes import Process, Server, free_port
 from tests.support.world import eventually
 
@@ -148,3 +148,28 @@ def test_instances_share_limits_through_redis_and_count_alone_without_it(acme, h
         redis.stop()
         assert [status(here) for _ in range(2)] == [200, 429]
     assert "each process counts for itself" in one.output
+
+
+def test_workers_keep_to_a_tools_limit_and_run_the_rest_afterwards(acme, deploys, worker):
+    acme.edit("tenant", acme.slug, limits={"tools": {"rollback": {"concurrent_calls": 1}}})
+    acme.edit("tool", "rollback", long_running=True, version=None)
+    at_once, most = [], []
+
+    def slowly(request):
+        at_once.append(request)
+        time.sleep(0.7)
+        most.append(len(at_once))
+        at_once.pop()
+        return 200, {}
+
+    deploys.on_write = slowly
+    asked = [acme.ask(acme.host(capabilities=TASKS), name="sandbox") for _ in range(3)]
+    eventually(lambda: {acme.status(key) for key in asked} == {"succeeded"})
+    assert most == [1, 1, 1]
+
+
+def test_polling_a_task_counts_as_a_call(acme, whole_minute):
+    host = acme.host(capabilities=TASKS)
+    asked = acme.ask(host)
+    acme.edit("tenant", acme.slug, limits={"actor_calls_per_minute": 1})
+    assert [host.post("tasks/get", {"taskId": asked}).status_code for _ in range(2)] == [200, 429]

@@ -90,8 +90,8 @@ def test_an_unsafe_configuration_refuses_to_start_and_names_the_fix(options, var
     assert (refused.returncode, fix in refused.stderr) == (1, True)
 
 
-@pytest.mark.parametrize("kind", ["daphne", "uvicorn"])
-def test_sigterm_lets_a_running_write_finish_and_answer(acme, deploys, kind):
+@pytest.mark.parametrize("options", ["--server daphne", "--server uvicorn", "--workers 2"])
+def test_sigterm_lets_a_running_write_finish_and_answer(acme, deploys, options):
     gate = threading.Event()
     deploys.on_write = lambda request: (gate.wait(60), deploys.write(request))[1]
     acme.edit("connection", "deploys", timeout="60s")
@@ -100,11 +100,13 @@ def test_sigterm_lets_a_running_write_finish_and_answer(acme, deploys, kind):
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", server.port)) == 0
 
-    with Server("--server", kind) as server, ThreadPoolExecutor(1) as pool:
+    with Server(*options.split()) as server, ThreadPoolExecutor(1) as pool:
         host = acme.host(origin=server.ready().url)
         answer = pool.submit(host.call, "rollback", name="sandbox", release="v1", operation_key="k")
         eventually(lambda: deploys.writes)
-        server.process.terminate()
+        with host.stream("subscriptions/listen", {"notifications": {}}) as stream:
+            server.process.terminate()
+            assert "This instance is stopping" in stream.read().decode()
         eventually(lambda: not is_listening())
         gate.set()
         assert (operation(answer.result())["status"], server.process.wait(60)) == ("succeeded", 0)
