@@ -49,5 +49,6 @@ class Errands(PerLoop[set[asyncio.Task[Any]]]):
 
 async def wind_down() -> None:
     """Call this before a loop ends. Errands go first, the higher layers' before those that they use."""
-    for holder in sorted(_all[::-1], key=lambda holder: not isinstance(holder, Errands)):
+    errands = [holder for holder in reversed(_all) if isinstance(holder, Errands)]
+    for holder in (*errands, *_all):
         await holder.close()

@@ -190,7 +190,7 @@ def test_credentials_are_dropped_when_they_would_go_elsewhere(acme, deploys, tok
 
 
 def test_keys_rotate_without_losing_a_secret_or_the_audit_key(acme, deploys, tmp_path):
-    old, new = ("a" * 64, "b" * 64)
+    old, new = ("old-key-" * 8, "new-key-" * 8)
 
     def run(keys, *arguments):
         return signalbox(*arguments, **alone(tmp_path, SIGNALBOX_KEYS=keys)).stdout.strip()

@@ -62,7 +62,7 @@ def test_task_status_reaches_its_requester_alone(acme, listen):
 def test_an_expired_task_is_left_out(acme, listen, monkeypatch):
     host = acme.host(capabilities=TASKS)
     task = host.call("rollback", name="checkout", release="v41", operation_key="k")["taskId"]
-    monkeypatch.setattr(tasks, "LIFETIME", timedelta(0))
+    monkeypatch.setattr(tasks, "TASK_LIFETIME", timedelta(0))
     assert listen(host, taskIds=[task], **EVERYTHING)[0] == EVERYTHING
 
 

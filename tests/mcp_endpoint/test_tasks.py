@@ -81,7 +81,7 @@ def test_a_task_id_grants_nothing(acme, other, host, method, monkeypatch):
 
     assert code(acme.host("cho", capabilities=TASKS)) == code(other.host(capabilities=TASKS)) == -32602
     assert code(host.but(capabilities={})) == -32021
-    monkeypatch.setattr(tasks, "LIFETIME", timedelta(0))
+    monkeypatch.setattr(tasks, "TASK_LIFETIME", timedelta(0))
     assert code(host) == -32602
     assert acme.status(params["taskId"]) == "pending_approval"
 

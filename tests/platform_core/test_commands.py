@@ -57,7 +57,7 @@ def test_from_a_bundle_to_a_call_with_commands_alone(home, acme, tmp_path, optio
         (["audit", "verify", __file__, "--key", __file__], {}, "not an Ed25519 public key"),
         (["serve"], {"SIGNALBOX_HOME": "/nonexistent/home"}, "Run `signalbox migrate`"),
         (["serve"], {"SIGNALBOX_URL": "http://gw.example"}, "must use https"),
-        (["serve"], {"SIGNALBOX_KEYS": "k" * 64}, "other keys"),
+        (["serve"], {"SIGNALBOX_KEYS": "other-key" * 7}, "other keys"),
         (["serve"], {"SIGNALBOX_APPS": "no_such_app"}, "SIGNALBOX_APPS"),
     ],
 )

@@ -23,6 +23,7 @@ def die_at(fatal_step):
     from django.db.backends.base.base import BaseDatabaseWrapper
     from django.db.backends.utils import CursorWrapper
 
+    from audit import log
     from foundation import outbound
 
     steps = count(1)
@@ -34,6 +35,7 @@ def die_at(fatal_step):
             os.kill(os.getpid(), signal.SIGKILL)
 
     def noting_execute(self, sql, params=None):
+        """Only the ORM quotes the table's name. Shared commits are counted below."""
         if (
             sql.startswith(('INSERT INTO "gateway_operation"', 'UPDATE "gateway_operation"'))
             and self.db.in_atomic_block
@@ -46,6 +48,14 @@ def die_at(fatal_step):
         counts and step("before a commit")
         commit(self)
         counts and step("after a commit")
+
+    async def deadly_shared_commit(change, entry):
+        step("before a commit")
+        took = await record_with(change, entry)
+        step("after a commit")
+        return took
+
+    record_with, log.record_with = log.record_with, deadly_shared_commit
 
     async def deadly_request(method, *args, **kwargs):
         response = await request(method, *args, **kwargs)
