@@ -1,7 +1,9 @@
 """1,000 tenants, 5,000 tools in one of them, and 1,000,000 audit events: calls, console lists, export and verify."""
 
 import statistics
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks import load, rig
 from benchmarks.rig import Service, Site, report
@@ -29,7 +31,7 @@ def calls(site: Site, server: Service, tokens: dict[str, list[str]], upstream: S
                 load.callers_of(small.port, "small", small_tokens),
                 load.callers_of(server.port, "big", tokens["big"]),
             )
-            apart = [load.Caller(server.port, f"big{n}", tokens[f"big{n}"][0]) for n in range(32)]
+            apart = [load.Caller(server.port, f"other{n}", tokens[f"other{n}"][0]) for n in range(32)]
             every_tool = load.reads(4998)
             load.drive(many, every_tool, calls=5000)
             runs = load.in_turns(
@@ -78,7 +80,11 @@ def audit(site: Site) -> None:
 
 def measure(engine: str) -> None:
     with rig.new_site(engine) as site, rig.module("upstream") as upstream:
-        seeded = site.seed(upstream, "big", tools=5000, events=EVENTS, neighbours=999)
+        print(f"Filling {site.engine}. This takes several minutes.", file=sys.stderr)
+        with ThreadPoolExecutor(2 if site.postgres else 1) as pool:
+            others = pool.submit(site.seed, upstream, "other", tools=2, members=1, neighbours=998)
+            seeded = pool.submit(site.seed, upstream, "big", tools=5000, events=EVENTS).result()
+        seeded["tokens"] |= others.result()["tokens"]
         if site.postgres:
             # What autovacuum would have done in the time that such a log takes to grow.
             site.postgres.execute("VACUUM ANALYZE")

@@ -81,19 +81,25 @@ class Template:
                 raise ValueError(f"the template has more than {MAX_NODES} parts")
             for node in every_node:
                 _check(node)
-            self.names = meta.find_undeclared_variables(tree)
-            for loop in list(tree.find_all(nodes.For)):
-                loop.iter = nodes.Filter(loop.iter, "budgeted", [nodes.Name("_budget", "load")], [], None, None)
-            self._template = _environment.from_string(tree.set_environment(_environment))  # type: ignore[arg-type]
+            # Most targets and effects are only text and names, which need neither compiling nor a budget.
+            is_plain = all(isinstance(node, nodes.Output | nodes.TemplateData | nodes.Name) for node in every_node)
+            self._plain = (
+                [_part(node) for node in every_node if not isinstance(node, nodes.Output)] if is_plain else None
+            )
+            if self._plain is None:
+                self._compile(tree, every_node)
+            else:
+                self.names = {name for _, name in self._plain if name}
         except TemplateSyntaxError as error:
             raise ValueError(f"template line {error.lineno}: {error.message}") from None
         except (RecursionError, SyntaxError):
             raise ValueError("the template is nested too deeply") from None
-        is_plain = all(isinstance(node, nodes.Output | nodes.TemplateData | nodes.Name) for node in every_node)
-        # Most targets and effects are only text and names, which take a tenth of the time without Jinja.
-        self._plain: list[Any] | None = (
-            [node for node in every_node if not isinstance(node, nodes.Output)] if is_plain else None
-        )
+
+    def _compile(self, tree: nodes.Template, every_node: list[nodes.Node]) -> None:
+        self.names = meta.find_undeclared_variables(tree)
+        for loop in list(tree.find_all(nodes.For)):
+            loop.iter = nodes.Filter(loop.iter, "budgeted", [nodes.Name("_budget", "load")], [], None, None)
+        self._template = _environment.from_string(tree.set_environment(_environment))  # type: ignore[arg-type]
         self._nodes = len(every_node) or 1
         self._constants = sum(len(str(node.value)) for node in every_node if isinstance(node, nodes.Const))
         self._scans = sum(isinstance(node, nodes.Filter | nodes.Operand) for node in every_node) or 1
@@ -112,12 +118,17 @@ class Template:
 
     def _pieces(self, values: Mapping[str, Any]) -> Iterable[str]:
         if self._plain is not None:
-            return (n.data if isinstance(n, nodes.TemplateData) else _text(values.get(n.name)) for n in self._plain)
+            return (_text(values.get(name)) if name else text for text, name in self._plain)
         size = len(_text(values)) + self._constants + 1
         budget = _Budget(min(_MAX_STEPS // self._nodes, _MAX_CHARACTERS // (size * self._scans)))
         if budget.steps == 0:
             raise TemplateError("the arguments are too large for it")
         return self._template.generate(values, _budget=budget)
+
+
+def _part(node: Any) -> tuple[str, str]:
+    """Its text, or else the name whose value goes there."""
+    return (node.data, "") if isinstance(node, nodes.TemplateData) else ("", node.name)
 
 
 def _check(node: nodes.Node) -> None:

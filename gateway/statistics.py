@@ -24,6 +24,7 @@ MINUTE, HOUR = 60, 3600
 DURATIONS = [1.25**step for step in range(72)]
 _KEPT = {MINUTE: timedelta(hours=2), HOUR: timedelta(days=8)}
 _AT_A_TIME = 1000
+_BACKLOG = 500
 _EDITED = "connection.updated"
 _ERRORS = ("failed", "unknown", "invalid", "not_found")
 
@@ -76,10 +77,11 @@ def count_some() -> bool:
 
 
 def count_everywhere() -> bool:
+    """Only where many events wait. A page counts the last few itself, so quiet tenants cost nothing."""
     with all_tenants():
         heads = Head.objects.filter(tenant__in=Tenant.objects.values("slug"))
         mark = Subquery(TallyMark.objects.filter(tenant=OuterRef("tenant")).values("seq"))
-        behind = list(heads.alias(mark=Coalesce(mark, 0)).filter(seq__gt=F("mark")).values_list("tenant"))
+        behind = list(heads.alias(mark=Coalesce(mark, 0)).filter(seq__gt=F("mark") + _BACKLOG).values_list("tenant"))
     more = False
     for (tenant,) in behind:
         with tenant_scope(tenant):

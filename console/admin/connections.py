@@ -75,6 +75,11 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
         is_missing = kind and not (connection.has_secret or connection.is_per_user)
         return _CREDENTIALS[kind] + (": the secret is missing" if is_missing else "")
 
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        if self.may_enter(request):
+            statistics.count_some()
+        return super().changelist_view(request, extra_context)
+
     def get_queryset(self, request: HttpRequest) -> Any:
         return super().get_queryset(request).select_related("health")
 
@@ -96,7 +101,6 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
         connection = self.get_or_404(request, object_id)
         if request.method == "POST":
             found = probe(connection, actor_of(request))
-            statistics.count_some()
             messages.add_message(
                 request, messages.SUCCESS if found.ok else messages.ERROR, f"Tested {connection}. {found.detail}"
             )

@@ -98,7 +98,8 @@ def test_a_connection_test_tells_reachable_from_refused_from_down(acme, admin, d
     assert deploys.received[0].headers["Authorization"] == "Bearer upstream-secret-123"
 
 
-def test_the_dashboard_counts_each_call_once_and_shows_a_failing_connection(acme, other, admin, deploys):
+def test_the_dashboard_counts_each_call_once_and_shows_a_failing_connection(acme, other, admin, deploys, monkeypatch):
+    monkeypatch.setattr(statistics, "_BACKLOG", 0)
     other.host().call("get_service", name="api")
     host = acme.host()
     for name in ("api", "missing"):
