@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 from urllib.parse import urlsplit
 
 from foundation import origin
@@ -26,7 +25,6 @@ class Endpoint:
         return cls(tenant, scope=API_SCOPE)
 
     @classmethod
-    @lru_cache(maxsize=4096)
     def at(cls, path: str) -> "Endpoint | None":
         match = _MCP_PATH.fullmatch(path)
         return cls(match["tenant"] or "", match["toolset"] or "") if match else None
