@@ -40,7 +40,7 @@ def measure(engine: str) -> None:
                 label, ready = f"{site.engine}, {name}", time.perf_counter() - server.started
                 report(f"{label}: start", f"ready in {ready:.1f} s, {server.megabytes:.0f} MB")
                 callers, sizes = load.callers_of(server.port, "bench", tokens), []
-                for _ in range(4 if name == "uvicorn" else 1):
+                for _ in range(4):
                     load.drive(callers, load.reads(), calls=CALLS // 4)
                     sizes.append(f"{server.megabytes:.0f}")
                 report(f"{label}: after each {CALLS // 4:,} calls", f"{', '.join(sizes)} MB")
