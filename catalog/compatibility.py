@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from catalog.schemas import subschemas
 from catalog.tools import CompiledTool
 
-# Claude's Cowork keeps this many and drops the rest unannounced. VS Code sends a model 128 at most.
+# VS Code sends a model this many at most. Claude's Cowork keeps 256 and drops the rest unannounced.
 MOST_TOOLS = 128
 _SAFE_NAME = re.compile(r"\w{1,40}", re.ASCII)
 _SAFE_ARGUMENT = re.compile(r"[\w.-]{1,64}", re.ASCII)

@@ -136,7 +136,7 @@ def _checked_socket(reach: Reach, info: aiohttp.AddrInfoType) -> socket.socket:
 
 
 class _Connector(aiohttp.TCPConnector):
-    """aiohttp's own tracing would tell us the same, at a fifth of the cost of a request."""
+    """Notes that the attempt connected, without the callbacks that aiohttp's tracing adds to every request."""
 
     async def connect(self, *args: Any, **kwargs: Any) -> Any:
         connection = await super().connect(*args, **kwargs)

@@ -85,8 +85,12 @@ def _assemble(rows: Any) -> list[Actor]:
     ]
 
 
+def find_actor(**member: object) -> Actor | None:
+    return next(iter(actors(**member)), None)
+
+
 def actor_for(user_id: int) -> Actor | None:
-    return next(iter(actors(user_id=user_id)), None)
+    return find_actor(user_id=user_id)
 
 
 _remembered: dict[int, Actor] = {}

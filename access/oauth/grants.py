@@ -11,7 +11,7 @@ from access.models import Authorization, Client, RefreshToken
 from audit.log import SYSTEM
 from foundation.jsontext import JSON
 from foundation.problems import Refused
-from tenants.actors import actors
+from tenants.actors import find_actor
 
 # Hosts refresh from several processes at once. Within this time of a rotation, the old token still gets a pair.
 GRACE = timedelta(seconds=60)
@@ -28,7 +28,7 @@ def exchange(authorization_id: int, generation: int, issued: JSON, *, with_asser
         authorization = (
             Authorization.objects.select_for_update().filter(pk=authorization_id, expires_at__gt=now).first()
         )
-        actor = next(iter(actors(pk=authorization.member_id)), None) if authorization else None
+        actor = find_actor(pk=authorization.member_id) if authorization else None
         if authorization is None or actor is None:
             raise Refused("The authorization has expired, or the account no longer has access.")
         tenant = authorization.tenant
@@ -59,7 +59,7 @@ def exchange(authorization_id: int, generation: int, issued: JSON, *, with_asser
 @transaction.atomic
 def issue_for_service(client: Client, endpoint: Endpoint, issued: JSON) -> None:
     """The client credentials grant. The credentials work only while whoever made them still owns the account."""
-    actor = next(iter(actors(pk=client.service_account_id, owner_id=client.user_id)), None)
+    actor = find_actor(pk=client.service_account_id, owner_id=client.user_id)
     if actor is None or client.home is None or not client.home.admits(client.client_id):
         raise Refused("The service account is blocked, or has lost or changed its owner.")
     now, lifetime = timezone.now(), timedelta(seconds=issued["expires_in"])

@@ -21,7 +21,7 @@ from foundation.jsontext import JSON
 from foundation.problems import Refused
 from gateway import trials
 from gateway.results import META_KEY
-from tenants.actors import actors
+from tenants.actors import find_actor
 
 
 @admin.register(Tool)
@@ -80,7 +80,7 @@ class ToolAdmin(ContentAdmin[Tool]):
         context: dict[str, Any] = {"listing": tool.listing, "concerns": list(compatibility.concerns(tool))}
         email = request.POST.get("sample_caller", "").strip().lower() or actor_of(request).email
         try:
-            caller = next(iter(actors(user__email=email) if email.isprintable() else ()), None)
+            caller = find_actor(user__email=email) if email.isprintable() else None
             if caller is None:
                 raise Refused(f"{email} is not an active member.")
             context["rehearsal"] = trials.rehearse(tool, sample_arguments(request), caller)

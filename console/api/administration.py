@@ -19,7 +19,7 @@ from catalog.snapshots import catalog_for
 from console.api import description
 from console.api.base import TenantViewSet
 from console.downloads import attachment
-from tenants.actors import actors
+from tenants.actors import find_actor
 from tenants.models import Role
 
 _KINDS = {kind.name: kind for kind in (TENANT, *SECTIONS)}
@@ -142,7 +142,7 @@ class ExposureViewSet(_AdminViewSet):
     def retrieve(self, request: Request, **_: str) -> Response:
         """Every item, whether this member has it, and why."""
         viewpoint = self.query(Viewpoint)
-        actor = next(iter(actors(user__email=viewpoint["member"].lower())), None)
+        actor = find_actor(user__email=viewpoint["member"].lower())
         if actor is None:
             raise Http404
         findings = explain(catalog_for(actor), actor, viewpoint["toolset"])

@@ -13,7 +13,7 @@ from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
 from foundation.problems import Refused
 from gateway.pipeline import tool_listings
-from tenants.actors import actors
+from tenants.actors import find_actor
 from tenants.models import EVERYONE, Group, Member, Role
 
 
@@ -53,7 +53,7 @@ def _save(request: ConsoleRequest) -> None:
 def view_as(request: ConsoleRequest) -> HttpResponse:
     email, search = request.GET.get("member") or request.actor.email, request.GET.get("q", "").strip()
     members = Member.objects.order_by("user__email").values_list("user__email", flat=True)
-    actor = next(iter(actors(user__email=email)), None)
+    actor = find_actor(user__email=email)
     catalog = catalog_for(actor or request.actor)
     toolset = request.GET["toolset"] if request.GET.get("toolset") in catalog.toolsets else ""
     context = {"members": members, "email": email, "toolsets": list(catalog.toolsets), "toolset": toolset, "q": search}
