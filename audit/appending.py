@@ -1,106 +1,150 @@
 """Giving events their places in the chain. The writer holds the tenant's head, so they commit in order.
 
-PostgreSQL does it in one call of `audit_append`, so that no lock is held while a busy process finds time to answer.
-SQLite has one writer in any case, and does it here.
+Events are hashed and sealed here, because the database must never see the key. `append` locks the head and then does
+that. On PostgreSQL, calls first try a quicker way that holds no lock while a busy process finds time to answer: they
+seal their events for the head that they last saw, and one statement stores them if that is still the head.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from json.encoder import encode_basestring_ascii as quoted
-from operator import itemgetter
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from django.db import IntegrityError, connection, transaction
 from django.utils import timezone
 
-from audit import chain
+from audit import chain, keys
+from audit.seals import End
 from foundation import sql
 from foundation.jsontext import JSON
 from foundation.threads import in_thread
 
+_COLUMNS = (*chain.HEADER, "data", "hash", "seal")
+_NAMES = ", ".join(_COLUMNS)
+# With `synchronous_commit = off`, a crash could forget that a write was sent. This lasts for one transaction, so it
+# also works behind a pooler, and it leaves a stricter setting alone.
+_DURABLY = (
+    """CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
+)
+# The first try may only find out where the head is, and the second may lose to another process.
+_TRIES = 3
 # SQLite's writers poll for their turn. With one thread for all of a process's calls, these never have to.
-_sqlite_writer = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
-_BEFORE = sorted(name for name in chain.HEADER if name < "prev")
-_AFTER = sorted(name for name in chain.HEADER if name > "seq")
-_BEFORE_TEXT = "{" + ",".join(f'"{name}":%s' for name in _BEFORE)
-_AFTER_TEXT = ",".join(f'"{name}":%s' for name in _AFTER) + "}"
-_before, _after = itemgetter(*_BEFORE), itemgetter(*_AFTER)
+_writers = ThreadPoolExecutor(1 if sql.is_sqlite() else 8, thread_name_prefix="audit")
+_last_seen: dict[str, End] = {}
 
 
-def append(drafts: Sequence[JSON]) -> None:
-    """Inside the caller's transaction, if there is one."""
-    if sql.is_sqlite():
-        return _append_here(drafts)
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT audit_append(%s, true)", [_for_postgresql(drafts)])
-    return None
+class Item(NamedTuple):
+    """An event to append, and a change to a row that must commit with it."""
+
+    draft: JSON
+    change: sql.Change | None = None
+
+    @property
+    def tenant(self) -> str:
+        return str(self.draft["tenant"])
 
 
-async def append_together(drafts: list[JSON], *, wait: bool) -> list[bool]:
-    """In one commit, and say which went in. Unless told to wait, leave out each tenant whose head someone holds."""
-    done = {draft["tenant"] for draft in drafts}
-    try:
-        if sql.is_sqlite():
-            await in_thread(_sqlite_writer, _append_here, drafts)
-        else:
-            values, tenant = [_for_postgresql(drafts), wait], drafts[0]["tenant"] if wait else ""
-            [(done,)] = await sql.fetch("SELECT audit_append(%s, %s)", values, prepare=True, waits_for=tenant)
-    except IntegrityError:
-        if wait:
-            raise
-        # One tenant's chain is damaged. Each tries again alone.
-        done = set()
-    return [draft["tenant"] in done for draft in drafts]
-
-
-async def append_with_changes(pairs: list[tuple[JSON, sql.Change]]) -> list[bool]:
-    """In one commit, make each change to an operation and, if it took, append its event."""
-    if sql.is_sqlite():
-        return await in_thread(_sqlite_writer, _change_here, pairs)
-    changing, values = sql.making([change for _, change in pairs])
-    statement = f"""WITH changed AS ({changing})
-        SELECT array_agg(id::text), audit_append(json_agg(draft ORDER BY place), true)
-        FROM ROWS FROM (json_array_elements(%s), unnest(%s::uuid[])) WITH ORDINALITY AS given(draft, id, place)
-        JOIN changed USING (id)"""
-    drafts, ids = _for_postgresql([draft for draft, _ in pairs]), sql.as_array(draft["operation"] for draft, _ in pairs)
-    [(done, _)] = await sql.fetch(statement, [*values, drafts, ids], waits_for=pairs[0][0]["tenant"])
-    return [draft["operation"] in (done or ()) for draft, _ in pairs]
-
-
-def _for_postgresql(drafts: Sequence[JSON]) -> str:
-    """Each with its canonical header on either side of `prev` and `seq`, which the database fills in."""
-    at = chain.timestamp(timezone.now())
-    events = [draft | {"at": at} for draft in drafts]
-    for event in events:
-        event["before"] = _BEFORE_TEXT % tuple(map(quoted, _before(event)))
-        event["after"] = _AFTER_TEXT % tuple(map(quoted, _after(event)))
-    return sql.as_json(events)
-
-
-@transaction.atomic
-def _change_here(pairs: list[tuple[JSON, sql.Change]]) -> list[bool]:
-    took = [change.make() for _, change in pairs]
-    _append_here([draft for (draft, _), done in zip(pairs, took, strict=True) if done])
+def append(items: Sequence[Item]) -> list[bool]:
+    """One tenant's items, inside the caller's transaction if there is one. Says which went in."""
+    if not items:
+        return []
+    tenant, sealer, now = items[0].tenant, keys.sealer(), timezone.now()
+    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+        # Every transaction takes existing rows first, then the head, and inserts after that.
+        sql.lock([item.change for item in items if item.change])
+        end = _lock_head(cursor, tenant)
+        took = [item.change is None or item.change.make() for item in items]
+        if drafts := [item.draft for item, is_in in zip(items, took, strict=True) if is_in]:
+            events, end = sealer.extend(end, drafts, chain.timestamp(now))
+            _insert(cursor, events, now)
+            cursor.execute("UPDATE audit_head SET seq = %s, hash = %s, seal = %s WHERE tenant = %s", [*end, tenant])
     return took
 
 
-def _append_here(drafts: Sequence[JSON]) -> None:
-    if not drafts:
-        return
-    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-        now, tenants = timezone.now(), list({draft["tenant"] for draft in drafts})
-        at, [stored_at] = chain.timestamp(now), sql.for_sqlite([now])
-        cursor.execute(f"SELECT tenant, seq, hash FROM audit_head WHERE tenant IN ({sql.marks(len(tenants))})", tenants)
-        heads = {tenant: (seq, hashed) for tenant, seq, hashed in cursor.fetchall()}
-        events = []
-        for draft in drafts:
-            seq, previous = heads.get(draft["tenant"], (0, chain.GENESIS))
-            event: JSON = draft | {"seq": seq + 1, "at": at, "prev": previous}
-            event |= {"hash": chain.event_hash(event), "at": stored_at}
-            heads[draft["tenant"]] = event["seq"], event["hash"]
-            events.append(list(event.values()))
-        cursor.executemany(f"INSERT INTO audit_event ({', '.join(event)}) VALUES ({sql.marks(len(event))})", events)
-        cursor.executemany(
-            """INSERT INTO audit_head (tenant, seq, hash, purged, dropped) VALUES (%s, %s, %s, 0, 0)
-            ON CONFLICT (tenant) DO UPDATE SET seq = excluded.seq, hash = excluded.hash""",
-            [(tenant, *head) for tenant, head in heads.items()],
+async def append_in_turn(items: list[Item]) -> list[bool]:
+    return await in_thread(_writers, append, items)
+
+
+async def append_where_free(items: list[Item]) -> set[str]:
+    """Append the items of each tenant whose changes all take and that needs no waiting. Returns those tenants."""
+    done: set[str] = set()
+    waiting: defaultdict[str, list[Item]] = defaultdict(list)
+    for item in () if sql.is_sqlite() else items:
+        waiting[item.tenant].append(item)
+    # A key that is taken, or one tenant's damaged chain. Each tenant then tries alone.
+    with suppress(IntegrityError):
+        for _ in range(_TRIES):
+            if not waiting:
+                break
+            for tenant, is_in, *head in await _try(waiting):
+                has_moved, _last_seen[tenant] = _last_seen.get(tenant) != End(*head), End(*head)
+                if is_in:
+                    done.add(tenant)
+                if is_in or not has_moved:
+                    del waiting[tenant]
+    return done
+
+
+async def _try(waiting: dict[str, list[Item]]) -> list[Any]:
+    """For each tenant that has a head: its name, whether its items went in, and its head now."""
+    sealer, at = await keys.sealer_async(), chain.timestamp(timezone.now())
+    heads, events, changes = [], [], []
+    for tenant, items in waiting.items():
+        seen = _last_seen.get(tenant, End())
+        sealed, end = sealer.extend(seen, [item.draft for item in items], at)
+        own = [item.change for item in items if item.change]
+        updates = sum(change.is_update for change in own)
+        heads.append({"tenant": tenant, "seen": list(map(str, seen)), "updates": updates, **end._asdict()})
+        events += sealed
+        changes += own
+    held, held_values = sql.holding(changes)
+    made, made_values = sql.making(changes, only_in="SELECT tenant FROM free")
+    statement = f"""WITH wanted AS (
+            SELECT * FROM json_to_recordset(%s)
+            AS (tenant text, seen text[], updates bigint, seq bigint, hash text, seal text)
+        ), {held} free AS (
+            SELECT wanted.* FROM audit_head AS head JOIN wanted USING (tenant)
+            WHERE ARRAY[head.seq::text, head.hash::text, head.seal::text] = seen
+              AND updates = (SELECT count(*) FROM held WHERE held.tenant_id = wanted.tenant)
+            FOR UPDATE OF head SKIP LOCKED
+        ), {made} moved AS (
+            UPDATE audit_head AS head SET seq = free.seq, hash = free.hash, seal = free.seal
+            FROM free WHERE head.tenant = free.tenant RETURNING {_DURABLY}
+        ), added AS (
+            INSERT INTO audit_event ({_NAMES}) SELECT {_NAMES} FROM json_populate_recordset(NULL::audit_event, %s)
+            WHERE tenant IN (SELECT tenant FROM free)
         )
+        SELECT tenant, (SELECT count(*) FROM moved) > 0 AND free.seq IS NOT NULL,
+               coalesce(free.seq, head.seq), coalesce(free.hash, head.hash), coalesce(free.seal, head.seal)
+        FROM wanted JOIN audit_head AS head USING (tenant) LEFT JOIN free USING (tenant)"""
+    values = [sql.as_json(heads), *held_values, *made_values, sql.as_json(events)]
+    return await sql.fetch(statement, values, prepare=not changes)
+
+
+def _lock_head(cursor: Any, tenant: str) -> End:
+    select = "SELECT seq, hash, seal {} FROM audit_head WHERE tenant = %s {}".format(
+        *(("", "") if sql.is_sqlite() else (f", {_DURABLY}", "FOR UPDATE"))
+    )
+    cursor.execute(select, [tenant])
+    if (head := cursor.fetchone()) is None:
+        # It was deleted. This one has no seal, so the next event says so.
+        cursor.execute(
+            """INSERT INTO audit_head (tenant, seq, hash, seal, purged, dropped)
+            SELECT %s, coalesce(max(seq), 0), %s, '', 0, 0 FROM audit_event WHERE tenant = %s ON CONFLICT DO NOTHING""",
+            [tenant, chain.GENESIS, tenant],
+        )
+        cursor.execute(select, [tenant])
+        head = cursor.fetchone()
+    return End(*head[:3])
+
+
+def _insert(cursor: Any, events: list[JSON], now: Any) -> None:
+    into = f"INSERT INTO audit_event ({_NAMES})"
+    if sql.is_sqlite():
+        [at] = sql.for_sqlite([now])
+        rows = [[at if name == "at" else event[name] for name in _COLUMNS] for event in events]
+        cursor.executemany(f"{into} VALUES ({sql.marks(len(_COLUMNS))})", rows)
+    else:
+        given = "json_populate_recordset(NULL::audit_event, %s)"
+        cursor.execute(f"{into} SELECT {_NAMES} FROM {given}", [sql.as_json(events)])

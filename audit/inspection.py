@@ -1,19 +1,20 @@
-"""Following the chain as it is stored, a page at a time. Only a chain that holds is signed."""
+"""Following the chain as it is stored, a page at a time. Only a chain that holds, and is sealed, is signed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from django.db.models import Exists, ExpressionWrapper, F, OuterRef, TextField
 from django.utils import timezone
 
 from audit import chain, keys, log, signatures
 from audit.models import Event, Head
+from audit.seals import End
 from foundation.jsontext import JSON
 from foundation.scope import current_tenant, tenant_scope
 
 _PAGE = 1000
-_NAMES = (*chain.HEADER, "hash")
+_NAMES = (*chain.HEADER, "hash", "seal")
+_UNSEALED_END = "its end bears no seal of this installation, so events were changed, added or cut off in the database"
 
 
 @dataclass
@@ -27,19 +28,32 @@ class Inspection:
     problem: str = ""
     # Whether it is also held against something that was signed earlier.
     held: bool = False
+    # The last event that a seal has vouched for.
+    sealed: int = 0
 
     @classmethod
     def begin(cls, holding: Iterable[tuple[int, str]] = ()) -> "Inspection":
         # In one statement, or an event that has just been appended would look like one.
         strays = Exists(Event.objects.filter(seq__gt=OuterRef("seq"))) | Exists(Event.objects.filter(seq__lt=1))
-        end: Any = Head.objects.annotate(stray=strays).values_list("seq", "hash", "stray").first() or (
-            0,
-            chain.GENESIS,
+        *end, has_stray = Head.objects.annotate(stray=strays).values_list(*End._fields, "stray").first() or (
+            *End(),
             False,
         )
         walk = chain.Walk.holding(holding)
-        problem = "an event was inserted outside the chain" if end[2] else ""
-        return cls(current_tenant(), end[0], end[1], walk, problem=problem, held=bool(walk.expected))
+        problem = "an event was inserted outside the chain" if has_stray else ""
+        inspection = cls(current_tenant(), 0, chain.GENESIS, walk, problem=problem, held=bool(walk.expected))
+        inspection._aim_at(End(*end))
+        return inspection
+
+    def _aim_at(self, end: End) -> None:
+        self.seq, self.hash = end.seq, end.hash
+        if not keys.sealer().vouches_for(self.tenant, end):
+            self.problem = self.problem or _UNSEALED_END
+
+    def skip_to(self, seq: int, prev: str) -> None:
+        """Begin at this event, taking its word for what came before. A later seal vouches for that word too."""
+        self.read = self.walk.seq = seq - 1
+        self.walk.hash = prev
 
     @classmethod
     def resume(cls, state: JSON) -> "Inspection":
@@ -56,15 +70,24 @@ class Inspection:
         with tenant_scope(self.tenant):
             links = _links(after, self.read)
             for link in links:
-                self.problem = self.problem or self.walk.step(link) or ""
+                self.problem = self.problem or self._step(link) or ""
             if (
                 self.is_done
                 and self.walk.has_unexplained_blank
                 and (head := Head.objects.get()).purged > self.walk.purged
             ):
                 # A purge began after this walk did. Its event is further on.
-                self.seq, self.hash = head.seq, head.hash
+                self._aim_at(End(head.seq, head.hash, head.seal))
         return links
+
+    def _step(self, link: chain.Link) -> str | None:
+        event = link.event
+        if event["seal"] not in (None, keys.sealer().of_event(event["hash"])):
+            return f"event {self.walk.seq + 1} is not the one that Signalbox wrote: it does not match its seal"
+        problem = self.walk.step(link)
+        if not problem and (event["seal"] or (event["seq"], event["hash"]) == (self.seq, self.hash)):
+            self.sealed = event["seq"]
+        return problem
 
     def checkpoint(self) -> JSON:
         """Raises NotVerified unless the whole chain held."""

@@ -1,18 +1,17 @@
 """Writing to the audit log of the tenant in scope."""
 
-import secrets
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
-from functools import partial
 
-from audit import appending
+from audit import appending, chain, keys
+from audit.models import Head
 from foundation import sql
 from foundation.batching import Batcher
-from foundation.jsontext import JSON, canonical, text_digest
+from foundation.jsontext import JSON
 from foundation.scope import current_tenant
 from foundation.text import shorten, visible
 
-SYSTEM = "signalbox"
+SYSTEM = chain.SYSTEM
 
 
 @dataclass(slots=True)
@@ -29,50 +28,39 @@ class Entry:
     data: JSON = field(default_factory=dict)
 
 
+def begin() -> None:
+    """Start the chain of a tenant that has just been created. A head that is missing later counts as tampering."""
+    tenant = current_tenant()
+    Head.objects.get_or_create(tenant=tenant, defaults=keys.sealer().end(tenant)._asdict())
+
+
 def record(*entries: Entry) -> None:
     """Append inside the caller's transaction, so that an action and its event commit together or not at all."""
-    appending.append(list(map(_draft, entries)))
+    appending.append([appending.Item(_draft(entry)) for entry in entries])
 
 
-async def record_async(entry: Entry) -> None:
-    """Append in a transaction shared with concurrent requests, and return once it has committed."""
-    if later := await _where_free.submit(_draft(entry)):
-        await later
+async def record_async(entry: Entry, change: sql.Change | None = None) -> bool:
+    """Append in a transaction shared with concurrent requests, and return once it has committed.
 
-
-async def record_with(change: sql.Change, entry: Entry) -> bool:
-    """As `record_async`, with a change to the entry's operation. If that does not take, nothing is recorded."""
-    return await _with_changes.submit((_draft(entry), change), (current_tenant(), change.shape))
+    A `change` to a row of the tenant commits with the event. If it does not take, nothing is recorded, and the result
+    is False.
+    """
+    later = await _where_free.submit(appending.Item(_draft(entry), change))
+    return await later if later else True
 
 
 def _draft(entry: Entry) -> JSON:
-    """An event that has no place in the chain yet."""
-    # The salt keeps `data_hash` from confirming a guess at the data.
-    data = canonical(entry.data | {"salt": secrets.token_hex(8)})
-    return {
-        "tenant": current_tenant(),
-        "action": entry.action,
-        "actor": _label(entry.actor),
-        "client": _label(entry.client),
-        "subject": _label(entry.subject),
-        "target": _label(entry.target),
-        "operation": entry.operation,
-        "outcome": entry.outcome,
-        "data": data,
-        "data_hash": text_digest(data),
-    }
+    labels = {name: shorten(visible(getattr(entry, name)), 500) for name in ("actor", "client", "subject", "target")}
+    return chain.draft(
+        current_tenant(), entry.action, entry.data, operation=entry.operation, outcome=entry.outcome, **labels
+    )
 
 
-def _label(text: str) -> str:
-    return shorten(visible(text), 500)
-
-
-async def _append_or_queue(drafts: list[JSON]) -> list[Awaitable[bool] | None]:
-    """A tenant whose head is held waits in a lane of its own. It is put there even if its caller has gone."""
-    done = await appending.append_together(drafts, wait=False)
-    return [None if is_in else _in_turn.submit(d, d["tenant"]) for d, is_in in zip(drafts, done, strict=True)]
+async def _append_or_queue(items: list[appending.Item]) -> list[Awaitable[bool] | None]:
+    """A tenant that has to wait for a lock does so in a lane of its own. It is put there even if its caller has gone."""
+    done = await appending.append_where_free(items)
+    return [None if item.tenant in done else _in_turn.submit(item, item.tenant) for item in items]
 
 
 _where_free = Batcher(_append_or_queue)
-_in_turn: Batcher[JSON, bool] = Batcher(partial(appending.append_together, wait=True))
-_with_changes = Batcher(appending.append_with_changes)
+_in_turn = Batcher(appending.append_in_turn)

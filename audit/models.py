@@ -33,6 +33,8 @@ class Event(models.Model):
     data_hash = models.CharField(max_length=64)
     prev = models.CharField("previous hash", max_length=64)
     hash = models.CharField(max_length=64)
+    # See `audit.seals`. It is not exported. Of the events from before sealing began, every thousandth has one.
+    seal = models.CharField(max_length=32, null=True)  # noqa: DJ001
 
     objects = ChainManager["Event"]()
 
@@ -64,6 +66,7 @@ class Head(models.Model):
     tenant = models.CharField(max_length=40, primary_key=True)
     seq = models.BigIntegerField(default=0)
     hash = models.CharField(max_length=64, default=chain.GENESIS)
+    seal = models.CharField(max_length=32, default="")
     # The last event whose data a purge has given up, and the last whose data is gone.
     purged = models.BigIntegerField(default=0)
     dropped = models.BigIntegerField(default=0)
@@ -77,10 +80,20 @@ class Head(models.Model):
         return f"{self.tenant} at #{self.seq}"
 
 
-class SigningKey(models.Model):
-    """The installation's one Ed25519 key. It is stored, not derived, so it stays the same when root keys change."""
+class AuditKeyField(EncryptedField):
+    """It has a cipher of its own. Otherwise a database login could copy it into a connection's secret, and have
+    Signalbox decrypt it and send it to them."""
 
-    seed = EncryptedField()
+    purpose = "audit"
+
+
+class SigningKey(models.Model):
+    """The installation's audit keys. They are stored, not derived, so they stay the same when root keys change."""
+
+    # For Ed25519 signatures, which anyone can check.
+    seed = AuditKeyField()
+    # For seals, which only Signalbox can check.
+    seal_key = AuditKeyField(null=True)
 
     def __str__(self) -> str:
         return "audit signing key"

@@ -6,26 +6,21 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.utils import timezone
 
 from audit import chain, keys, log, signatures
-from audit.models import Event, Head
+from audit.inspection import Inspection
+from audit.models import Event
 from foundation.jsontext import JSON
 from foundation.problems import Refused
 
 _ENDINGS = ("operation.finished", "operation.reconciled")
 _DECISIONS = ("approval.decided", "operation.confirmed")
-_STORY = ("tool.called", "approval.requested", "operation.started", "operation.answered", "operation.late_reply")
+_STORY = (
+    *("tool.called", "approval.requested", "operation.started", "operation.postponed", "operation.answered"),
+    *("operation.late_reply", *_DECISIONS, *_ENDINGS),
+)
 
 
 def issue_receipt(operation: str, *, by: str) -> JSON:
-    rows = Event.objects.filter(operation=operation, action__in=_STORY + _DECISIONS + _ENDINGS).order_by("seq")
-    if rows and not 1 <= rows[0].seq <= rows[len(rows) - 1].seq <= Head.objects.get().seq:
-        raise signatures.NotVerified("One of this operation's events is not in the chain, so no receipt was signed.")
-    if any(row.data is None for row in rows):
-        raise Refused("This operation's events are past the retention period, and their data was purged.")
-    events = [row.as_json() for row in rows if not row.data.get("replayed")]
-    if not events:
-        raise Refused(f"There is no operation {operation} in this tenant.")
-    if any(chain.Link.of(event).flaw for event in events):
-        raise signatures.NotVerified("One of this operation's stored events was altered, so no receipt was signed.")
+    events = _events_of(operation)
     call = events[0]
     ending = [call, *(event for event in events if event["action"] in _ENDINGS)][-1]
     if ending["outcome"] in ("pending_approval", "running"):
@@ -43,6 +38,41 @@ def issue_receipt(operation: str, *, by: str) -> JSON:
     }
     log.record(log.Entry("receipt.exported", actor=by, subject=call["subject"], operation=operation))
     return signatures.sign("receipt", receipt, keys.private_key())
+
+
+def _events_of(operation: str) -> list[JSON]:
+    """Taken from a walk along the chain, since a search by itself would not miss an event that was removed."""
+    places = list(
+        Event.objects.filter(operation=operation, action__in=_STORY).order_by("seq").values_list("seq", "prev")
+    )
+    if not places:
+        raise Refused(f"There is no operation {operation} in this tenant.")
+    inspection, last = Inspection.begin(), places[-1][0]
+    inspection.skip_to(*places[0])
+    events: list[JSON] = []
+    while not (inspection.problem or inspection.is_done or (inspection.sealed >= last and _is_whole(events))):
+        for link in inspection.next_page():
+            if link.event["operation"] == operation and link.event["action"] in _STORY and not inspection.problem:
+                events.append(json.loads(link.line))
+                last = max(last, link.event["seq"])
+    needed = last if _is_whole(events) else max(last, inspection.seq)
+    if inspection.problem or inspection.sealed < needed:
+        problem = inspection.problem or "it does not end at its recorded head"
+        raise signatures.NotVerified(f"The stored chain is broken: {problem}. No receipt was signed.")
+    if any(event["data"] is None for event in events):
+        raise Refused("This operation's events are past the retention period, and their data was purged.")
+    if not events or events[0]["action"] != "tool.called" or events[0]["data"].get("replayed"):
+        raise signatures.NotVerified("This operation's first event is not in the chain. No receipt was signed.")
+    return [event for event in events if not event["data"].get("replayed")]
+
+
+def _is_whole(events: list[JSON]) -> bool:
+    """Whether no later event can belong in the receipt. After a lost reply, a late one or a person's finding can."""
+    outcomes = {event["outcome"] for event in events}
+    was_resent = any((event["data"] or {}).get("attempt", 1) > 1 for event in events)
+    return bool(outcomes - {"pending_approval", "running", "approved", "confirmed", ""}) and not (
+        "unknown" in outcomes or was_resent
+    )
 
 
 def read_statement(file: bytes) -> JSON:

@@ -30,8 +30,8 @@ def apply(source: bytes | str, *, by: Author, dry_run: bool = False, prune: bool
         with place("tenant"):
             slug = TENANT.spec.parse(bundle.get("tenant")).slug
         with tenant_scope(slug) if by.is_operator else nullcontext(), transaction.atomic():
-            if by.is_operator:
-                Tenant.objects.get_or_create(slug=slug)
+            if by.is_operator and Tenant.objects.get_or_create(slug=slug)[1]:
+                log.begin()
             with editing(by, dry_run=dry_run) as editor:
                 _apply(editor, bundle, prune)
             transaction.set_rollback(dry_run)

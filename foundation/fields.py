@@ -37,8 +37,10 @@ class JSONTextField(models.Field[Any, Any]):
 class EncryptedField(JSONTextField):
     """Any JSON value, encrypted at rest. Reading it with the wrong key raises."""
 
+    purpose = "storage"
+
     def encode(self, text: str) -> str:
-        return storage_cipher().encrypt(text.encode()).decode()
+        return storage_cipher(self.purpose).encrypt(text.encode()).decode()
 
     def decode(self, stored: str) -> str:
-        return storage_cipher().decrypt(stored).decode()
+        return storage_cipher(self.purpose).decrypt(stored).decode()

@@ -17,5 +17,5 @@ def derive(purpose: str) -> list[bytes]:
 
 
 @cache
-def storage_cipher() -> MultiFernet:
-    return MultiFernet([Fernet(urlsafe_b64encode(key)) for key in derive("storage")])
+def storage_cipher(purpose: str = "storage") -> MultiFernet:
+    return MultiFernet([Fernet(urlsafe_b64encode(key)) for key in derive(purpose)])

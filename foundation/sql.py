@@ -24,7 +24,7 @@ from foundation.fields import JSONTextField
 from foundation.loops import PerLoop
 
 _DEADLINE_SECONDS = 10
-_MOST_WAITING = 8
+_IDENTITY = ("id", "tenant_id")
 
 
 @cache
@@ -55,8 +55,6 @@ def for_sqlite(values: Iterable[Any]) -> list[Any]:
 @dataclass
 class _Connections:
     idle: list[Any] = field(default_factory=list)
-    turns: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
-    waiting: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_WAITING))
 
     async def close(self) -> None:
         for opened in self.idle:
@@ -66,11 +64,10 @@ class _Connections:
 _connections = PerLoop(_Connections, _Connections.close)
 
 
-async def fetch(statement: str, values: Sequence[Any], *, prepare: bool = False, waits_for: str = "") -> list[Any]:
+async def fetch(statement: str, values: Sequence[Any], *, prepare: bool = False) -> list[Any]:
     """The rows of one statement, once it has committed. On SQLite it must only read, which in WAL mode never waits.
 
-    Call it from a Batcher, which bounds the connections in use. A statement that may wait for a tenant's lock names the
-    tenant in `waits_for`: each tenant then holds one connection at most, and other statements do not queue behind it.
+    Call it from a Batcher, which bounds the connections in use. The statement must not wait for a lock.
     Do not `prepare` one on a table that grows quickly, as its plan would be made for the table as it was.
     """
     own = _connections.get()
@@ -79,10 +76,7 @@ async def fetch(statement: str, values: Sequence[Any], *, prepare: bool = False,
             own.idle = own.idle or [sqlite3.connect(settings.DATABASES["default"]["NAME"], check_same_thread=False)]
             return list(own.idle[0].execute(statement.replace("%s", "?"), for_sqlite(values)))
         async with asyncio.timeout(_DEADLINE_SECONDS):
-            if not waits_for:
-                return await _fetch(own.idle, statement, values, prepare)
-            async with own.turns[waits_for], own.waiting:
-                return await _fetch(own.idle, statement, values, prepare)
+            return await _fetch(own.idle, statement, values, prepare)
     except TimeoutError:
         raise OperationalError(f"it did not answer within {_DEADLINE_SECONDS} s") from None
     except (psycopg.Error, sqlite3.Error):
@@ -117,12 +111,14 @@ def _has_hung_up(opened: Any) -> bool:
 
 
 class Change(NamedTuple):
-    """A row to insert unless it clashes with one, or with `where`, to update if it still has those values."""
+    """A tenant's row to insert unless it clashes with one, or with `where`, to update if it still has those values."""
 
     table: str
     # By column, as stored. Both hold the row's `id`.
     values: Mapping[str, Any]
     where: Mapping[str, Any] | None = None
+    # A further condition on an update: an SQL expression over the row `stored`, and the integer that it must give.
+    condition: tuple[str, int] = ("0", 0)
 
     @classmethod
     def inserting(cls, row: models.Model) -> "Change":
@@ -131,46 +127,72 @@ class Change(NamedTuple):
 
     @classmethod
     def updating(cls, row: models.Model, values: Mapping[str, Any], **where: Any) -> "Change":
-        return cls(row._meta.db_table, _stored(type(row), {"id": row.pk, **values}), {"id": row.pk, **where})
+        own = {"id": row.pk, "tenant_id": row.serializable_value("tenant")}
+        return cls(row._meta.db_table, _stored(type(row), own | dict(values)), own | where)
 
     @property
-    def shape(self) -> tuple[Any, ...]:
-        """Changes of one shape can share a statement."""
-        return self.table, tuple(self.values), tuple(self.where or ())
+    def is_update(self) -> bool:
+        return self.where is not None
 
     def make(self) -> bool:
-        """On SQLite, inside the caller's transaction. True if it took."""
-        changed = [name for name in self.values if name != "id" or not self.where]
+        """Inside the caller's transaction. True if it took."""
         if self.where:
-            statement = (
-                f"UPDATE {self.table} SET {_each('{} = %s', changed)} WHERE {_each('{} = %s', self.where, ' AND ')}"
-            )
+            changed = [name for name in self.values if name not in _IDENTITY]
+            statement = f"""UPDATE {self.table} AS stored SET {_each("{} = %s", changed)}
+                WHERE {_each("{} = %s", self.where, " AND ")} AND {self.condition[0]} = %s"""
+            values = [*map(self.values.get, changed), *self.where.values(), self.condition[1]]
         else:
-            row = f"({_each('{}', changed)}) VALUES ({marks(len(changed))})"
-            statement = f"INSERT INTO {self.table} {row} ON CONFLICT DO NOTHING"
+            row = f"({_each('{}', self.values)}) VALUES ({marks(len(self.values))})"
+            statement, values = f"INSERT INTO {self.table} {row} ON CONFLICT DO NOTHING", list(self.values.values())
         with connection.cursor() as cursor:
-            cursor.execute(statement, for_sqlite([*map(self.values.get, changed), *(self.where or {}).values()]))
+            cursor.execute(statement, for_sqlite(values) if is_sqlite() else values)
             return bool(cursor.rowcount)
 
 
-def making(changes: Sequence[Change]) -> tuple[str, list[Any]]:
-    """For PostgreSQL: one statement that makes changes of one shape, and returns the ids of those that took."""
-    table, values, where = changes[0]
-    given = f"json_populate_recordset(NULL::{table}, %s)"
-    rows = as_json([change.values for change in changes])
-    if not where:
-        columns = _each("{}", values)
-        return f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {given} ON CONFLICT DO NOTHING RETURNING id", [
-            rows
-        ]
-    statement = f"""UPDATE {table} AS stored SET {_each("{0} = wanted.{0}", [name for name in values if name != "id"])}
-        FROM {given} AS wanted JOIN {given} AS seen USING (id)
-        WHERE stored.id = ANY(%s::uuid[]) AND {_each("stored.{0} = seen.{0}", where, " AND ")} RETURNING stored.id"""
-    return statement, [
-        rows,
-        as_json([change.where for change in changes]),
-        as_array(change.values["id"] for change in changes),
-    ]
+def lock(changes: Sequence[Change]) -> None:
+    """Wait for the rows that these would update, inside the caller's transaction. SQLite has one writer in any case."""
+    for table in () if is_sqlite() else {change.table for change in changes if change.is_update}:
+        ids = as_array(change.values["id"] for change in changes if change.table == table and change.is_update)
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT 1 FROM {table} WHERE id = ANY(%s::uuid[]) ORDER BY id FOR UPDATE", [ids])
+
+
+def holding(changes: Sequence[Change]) -> tuple[str, list[Any]]:
+    """For PostgreSQL: WITH clauses. `held` locks each row to update that nobody holds and that is still as expected."""
+    groups: defaultdict[tuple[Any, ...], list[Change]] = defaultdict(list)
+    for change in (change for change in changes if change.where):
+        groups[change.table, change.condition[0], *(change.where or ())].append(change)
+    clauses, values = "", []
+    for number, ((table, expression, *where), group) in enumerate(groups.items()):
+        clauses += f"""held{number} AS (
+            SELECT stored.id, stored.tenant_id
+            FROM {table} AS stored, json_array_elements(%s) AS given, json_populate_record(NULL::{table}, given->0) AS seen
+            WHERE stored.id = ANY(%s::uuid[]) AND {_each("stored.{0} = seen.{0}", where, " AND ")}
+              AND {expression} = (given->>1)::bigint
+            FOR UPDATE OF stored SKIP LOCKED), """
+        values += [as_json([(c.where, c.condition[1]) for c in group]), as_array(c.values["id"] for c in group)]
+    rows = " UNION ".join(f"SELECT * FROM held{number}" for number in range(len(groups)))
+    return f"{clauses} held AS ({rows or 'SELECT NULL::text AS tenant_id'}),", values
+
+
+def making(changes: Sequence[Change], *, only_in: str) -> tuple[str, list[Any]]:
+    """For PostgreSQL: WITH clauses that make the changes of the tenants that `only_in` selects. A clash raises."""
+    groups: defaultdict[tuple[Any, ...], list[Change]] = defaultdict(list)
+    for change in changes:
+        groups[change.table, change.is_update, *change.values].append(change)
+    clauses, values = "", []
+    for number, ((table, is_update, *columns), group) in enumerate(groups.items()):
+        given = f"json_populate_recordset(NULL::{table}, %s) AS given WHERE given.tenant_id IN ({only_in})"
+        values.append(as_json([change.values for change in group]))
+        if is_update:
+            settings = _each("{0} = given.{0}", [name for name in columns if name not in _IDENTITY])
+            statement = f"""UPDATE {table} AS stored SET {settings} FROM {given}
+                AND stored.id = given.id AND stored.id = ANY(%s::uuid[])"""
+            values.append(as_array(change.values["id"] for change in group))
+        else:
+            statement = f"INSERT INTO {table} ({_each('{}', columns)}) SELECT {_each('{}', columns)} FROM {given}"
+        clauses += f"made{number} AS ({statement}), "
+    return clauses, values
 
 
 def _each(template: str, columns: Iterable[str], separator: str = ", ") -> str:

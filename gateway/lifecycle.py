@@ -72,7 +72,7 @@ async def finish_leased(operation: Operation, status: str, reply: Reply) -> None
     changes, ended = _checked(operation, _ending(status, reply.reason, reply)), copy.copy(operation)
     vars(ended).update(changes)
     change = sql.Change.updating(operation, changes, status=operation.status, lease=operation.lease)
-    if not await log.record_with(change, _finished(ended, reply, "")):
+    if not await log.record_async(_finished(ended, reply, ""), change):
         raise Overtaken
     vars(operation).update(changes)
 

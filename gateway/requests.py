@@ -109,7 +109,7 @@ async def open_operation(operation: Operation, call: Call, clearance: Clearance,
     if not operation.status:
         _start(operation, clearance)
     operation.created_at = operation.updated_at = timezone.now()
-    if not await log.record_with(sql.Change.inserting(operation), call_entry(call, operation, replayed=False)):
+    if not await log.record_async(call_entry(call, operation, replayed=False), sql.Change.inserting(operation)):
         raise KeyTaken
     if operation.lease and operation.due_at and operation.due_at < timezone.now() + lifecycle.LEASE / 2:
         # Much of the lease went on waiting for the database. If a worker has taken over, this must not send.
@@ -130,8 +130,8 @@ def _ask_for_approval(
         _refuse(operation, Status.DENIED, str(refusal))
     try:
         with transaction.atomic():
-            operation.save(force_insert=True)
             log.record(call_entry(call, operation, replayed=False))
+            operation.save(force_insert=True)
             if operation.approval:
                 approvals.submit(operation.approval)
     except IntegrityError:

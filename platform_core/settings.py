@@ -111,7 +111,8 @@ _database: dict[str, Any] = (
 _database = _database or {"ENGINE": "django.db.backends.sqlite3", "NAME": home.folder() / "signalbox.sqlite3"}
 if _database["ENGINE"].endswith("sqlite3"):
     # IMMEDIATE takes the write lock at once, so transactions queue instead of failing when they start to write.
-    _pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
+    # On macOS only `fullfsync` makes a commit survive a power cut.
+    _pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON"
     _database["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": _pragmas}
 else:
     _pool = {"min_size": 1, "max_size": 20, "timeout": 5, "reconnect_timeout": 5}

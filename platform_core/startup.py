@@ -1,6 +1,8 @@
 """What must be true before a command touches the database. Each refusal names its fix."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import distributions
 from urllib.parse import urlsplit
 
@@ -54,8 +56,14 @@ def require_fit_to_serve(host: str) -> None:
 
 
 def require_matching_keys() -> None:
-    try:
+    with explaining_wrong_keys():
         keys.private_key()
+
+
+@contextmanager
+def explaining_wrong_keys() -> Iterator[None]:
+    try:
+        yield
     except InvalidToken:
         raise Refused(
             "This database was set up with other keys. Give every instance the same SIGNALBOX_KEYS, or the same "

@@ -32,6 +32,7 @@ def verify(lines, **options):
 def tenant():
     slug = new_slug()
     with tenant_scope(slug):
+        log.begin()
         for number in range(2):
             log.record(log.Entry("test.happened", "zoë", data={"n": number, "text": "a\x00\u202e", "f": 1e22}))
     return slug
@@ -161,6 +162,7 @@ async def test_an_event_is_written_although_its_caller_has_gone_while_the_head_w
 async def test_a_damaged_chain_fails_only_its_own_tenant(tenant):
     async def record(slug):
         with tenant_scope(slug):
+            await in_database(log.begin)
             await log.record_async(log.Entry("test.happened", "tests"))
 
     with tenant_scope(tenant):

@@ -49,13 +49,13 @@ def die_at(fatal_step):
         commit(self)
         counts and step("after a commit")
 
-    async def deadly_shared_commit(change, entry):
-        step("before a commit")
-        took = await record_with(change, entry)
-        step("after a commit")
+    async def deadly_shared_commit(entry, change=None):
+        change and step("before a commit")
+        took = await record_async(entry, change)
+        change and step("after a commit")
         return took
 
-    record_with, log.record_with = log.record_with, deadly_shared_commit
+    record_async, log.record_async = log.record_async, deadly_shared_commit
 
     async def deadly_request(method, *args, **kwargs):
         response = await request(method, *args, **kwargs)

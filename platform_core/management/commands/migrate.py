@@ -17,7 +17,8 @@ class Command(migrate.Command):
             self.stderr.style_func = None
         try:
             startup.require_sound_settings()
-            super().handle(*args, **options)
+            with startup.explaining_wrong_keys():
+                super().handle(*args, **options)
             if not (only_looking or options["app_label"]):
                 call_command("createcachetable", verbosity=0)
                 startup.require_matching_keys()

@@ -1,0 +1,55 @@
+"""Seals: what tells a chain that Signalbox wrote from one that someone with a database login put together.
+
+Anyone can compute an event's hash. A seal is an HMAC of that hash, so it vouches for the event and all before it.
+The head has a seal of another kind, which each append overwrites. So the chain cannot be cut back to an earlier event
+either: that event was once the head, but the seal that said so is gone.
+"""
+
+import hmac
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from audit import chain
+from foundation.jsontext import JSON
+
+
+class End(NamedTuple):
+    """What a head row says about the end of its chain."""
+
+    seq: int = 0
+    hash: str = chain.GENESIS
+    seal: str = ""
+
+
+@dataclass(frozen=True)
+class Sealer:
+    key: bytes = field(repr=False)
+
+    def mac(self, purpose: str, text: str) -> str:
+        return hmac.digest(self.key, f"{purpose}:{text}".encode(), "sha256")[:16].hex()
+
+    def of_event(self, hashed: str) -> str:
+        return self.mac("event", hashed)
+
+    def end(self, tenant: str, seq: int = 0, hashed: str = chain.GENESIS) -> End:
+        return End(seq, hashed, self.mac("head", f"{tenant}:{seq}:{hashed}"))
+
+    def vouches_for(self, tenant: str, end: End) -> bool:
+        return hmac.compare_digest(self.end(tenant, end.seq, end.hash).seal.encode(), str(end.seal).encode())
+
+    def extend(self, end: End, drafts: Sequence[JSON], at: str) -> tuple[list[JSON], End]:
+        """One tenant's drafts as the sealed events that follow `end`, and the new end.
+
+        An end that bears no seal is not ours. The chain goes on, but first says so, or the next seal would vouch for it.
+        """
+        tenant, events = drafts[0]["tenant"], []
+        seq, hashed = end.seq, end.hash
+        if not self.vouches_for(tenant, end):
+            drafts = [chain.draft(tenant, chain.TAMPERED, {}, outcome="failed"), *drafts]
+        for draft in drafts:
+            seq += 1
+            event = draft | {"seq": seq, "at": at, "prev": hashed}
+            hashed = chain.event_hash(event)
+            events.append(event | {"hash": hashed, "seal": self.of_event(hashed)})
+        return events, self.end(tenant, seq, hashed)
