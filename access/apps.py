@@ -1,6 +1,6 @@
 from django.apps import AppConfig
 from django.contrib.auth.signals import user_logged_in, user_login_failed
-from django.db.models.signals import post_delete, post_save
+from django.db.models.signals import post_delete, post_save, pre_delete
 
 
 class AccessConfig(AppConfig):
@@ -10,15 +10,18 @@ class AccessConfig(AppConfig):
         from allauth.account import signals as account
         from allauth.mfa import signals as mfa
 
-        from access import clients
+        from access import clients, tokens
         from access.people import events, sessions
 
         post_save.connect(clients.drop_credentials_of_former_owners, "tenants.ServiceAccount")
         post_delete.connect(clients.drop_credentials_of_former_owners, "tenants.Member")
+        pre_delete.connect(clients.note_deletion_by_edit, "access.Client")
+        pre_delete.connect(tokens.note_revocation_by_edit, "access.Authorization")
         for signal in (account.password_set, account.password_changed, account.password_reset):
             signal.connect(events.recorder("user.password_changed"), weak=False)
         mfa.authenticator_added.connect(events.recorder("user.second_factor_added"), weak=False)
         mfa.authenticator_removed.connect(events.recorder("user.second_factor_removed"), weak=False)
+        mfa.authenticator_reset.connect(events.recorder("user.recovery_codes_replaced"), weak=False)
         mfa.authentication_failed.connect(events.recorder("user.signed_in", "refused"), weak=False)
         for signal in (mfa.authenticator_added, mfa.authenticator_used):
             signal.connect(sessions.note_second_factor)

@@ -16,6 +16,7 @@ from foundation.problems import Refused
 from foundation.scope import InScope
 from tenants.actors import Actor
 from tenants.clients import PRE_REGISTERED, SERVICE
+from tenants.curation import current_edit
 from tenants.models import Member
 
 
@@ -63,8 +64,17 @@ def delete(client: Client, *, by: str) -> None:
         raise Refused(f"{client} was not registered by this tenant. Block it instead.")
     for authorization in list(Authorization.objects.select_for_update().filter(client=client)):
         revoke(authorization, by=by)
-    log.record(log.Entry("client.deleted", actor=by, client=client.client_id, subject=client.name))
+    log.record(_deleted(client, by))
     client.delete()
+
+
+def note_deletion_by_edit(instance: Client, **_: object) -> None:
+    if edit := current_edit():
+        edit.entries.append(_deleted(instance, edit.by))
+
+
+def _deleted(client: Client, by: str) -> log.Entry:
+    return log.Entry("client.deleted", actor=by, client=client.client_id, subject=client.name)
 
 
 def drop_credentials_of_former_owners(instance: Member, signal: object, **_: object) -> None:

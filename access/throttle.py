@@ -12,8 +12,7 @@ def address_of(request: HttpRequest) -> str:
 
 
 def allows(action: str, who: object, *, per_minute: int) -> bool:
-    key = f"throttle:{action}:{who}:{int(time.time() // 60)}"
-    count: int = cache.get(key, 0)
-    if count < per_minute:
-        cache.set(key, count + 1, 60)
-    return count < per_minute
+    """Each attempt takes a numbered slot. Of several that try for one slot at once, the database lets one have it."""
+    slots = [f"throttle:{action}:{who}:{int(time.time() // 60)}:{number}" for number in range(per_minute)]
+    taken = cache.get_many(slots)
+    return any(cache.add(slot, True, 120) for slot in slots if slot not in taken)

@@ -15,6 +15,7 @@ from foundation.problems import Refused
 from foundation.scope import all_tenants
 from tenants.actors import Actor
 from tenants.clients import PERSONAL_TOKEN
+from tenants.curation import current_edit
 from tenants.models import Role
 from tenants.signals import host_revoked
 
@@ -91,15 +92,25 @@ def client_of(authorization: Authorization) -> str:
 
 
 def record(authorization: Authorization, action: str, *, by: str, **data: object) -> None:
-    log.record(
-        log.Entry(
-            action,
-            actor=by,
-            client=client_of(authorization),
-            subject=authorization.member.user.email,
-            target=authorization.endpoint,
-            data={"name": str(authorization), **data},
+    log.record(_entry(authorization, action, by, data))
+
+
+def note_revocation_by_edit(instance: Authorization, **_: object) -> None:
+    """Removing a member, or changing a service account's owner, ends their tokens."""
+    if edit := current_edit():
+        edit.entries.append(
+            _entry(instance, "access.revoked", edit.by, {"detail": "Its member was changed or removed."})
         )
+
+
+def _entry(authorization: Authorization, action: str, by: str, data: dict[str, object]) -> log.Entry:
+    return log.Entry(
+        action,
+        actor=by,
+        client=client_of(authorization),
+        subject=authorization.member.user.email,
+        target=authorization.endpoint,
+        data={"name": str(authorization), **data},
     )
 
 

@@ -8,7 +8,7 @@ from django.core.mail import EmailMessage
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-from approvals.models import Approval
+from approvals.models import Approval, Notification
 from audit.chain import timestamp
 from foundation.jsontext import JSON
 from foundation.text import shorten
@@ -30,7 +30,11 @@ def _summary(approval: Approval) -> JSON:
     }
 
 
-def email(approval: Approval, to: str) -> EmailMessage:
+def email(notification: Notification, to: str) -> EmailMessage:
+    if (approval := notification.approval) is None:
+        return EmailMessage(
+            f"[{notification.tenant_id}] {notification.notice['subject']}", notification.notice["body"], to=[to]
+        )
     summary = _summary(approval)
     body = render_to_string("email/approval_requested.txt", summary | {"expires": approval.expires_at})
     return EmailMessage(f"[{approval.tenant_id}] {summary['actor']} asks to run {summary['tool']}", body, to=[to])

@@ -4,7 +4,7 @@ from django.db import models
 from django.urls import reverse
 
 from connectors.models import Webhook
-from foundation.fields import JSONTextField
+from foundation.fields import EncryptedField, JSONTextField
 from foundation.jsontext import JSON, digest
 from foundation.origin import absolute
 from tenants.models import User
@@ -29,6 +29,8 @@ class Approval(TenantModel):
     requester_owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     # All that is bound and shown. It never changes.
     request = JSONTextField()
+    # The object as its service described it, under `text`. The request and the audit log hold only a digest of this.
+    object_state = EncryptedField(null=True)
     approvers = models.CharField(max_length=64)
     # Zero when the rule asks only for the requester's own confirmation.
     quorum = models.PositiveSmallIntegerField()
@@ -49,7 +51,8 @@ class Approval(TenantModel):
 
     @property
     def shown(self) -> JSON:
-        return {**self.request, "reason": self.reason}
+        # A request from 0.1.0 was bound to the state itself, and its decisions must still count.
+        return {**self.request, **(self.object_state or {}).get("bound", {}), "reason": self.reason}
 
     @property
     def digest(self) -> str:
@@ -87,10 +90,12 @@ class Decision(TenantModel):
 
 
 class Notification(TenantModel):
-    """The outbox. A row commits with its approval, and goes to one person or one webhook."""
+    """The outbox. A row commits with what it tells of, and goes to one person or one webhook."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    approval = models.ForeignKey(Approval, models.CASCADE, related_name="notifications")
+    approval = models.ForeignKey(Approval, models.CASCADE, null=True, related_name="notifications")
+    # In place of an approval: the `subject` and `body` of an email to an admin.
+    notice = JSONTextField(null=True)
     recipient = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     webhook = models.ForeignKey(Webhook, models.CASCADE, null=True, related_name="notifications")
     attempts = models.PositiveSmallIntegerField(default=0)
@@ -105,3 +110,7 @@ class Notification(TenantModel):
 
     def __str__(self) -> str:
         return str(self.recipient or f"webhook {self.webhook}")
+
+    @property
+    def about(self) -> str:
+        return str(self.approval or self.notice["subject"])

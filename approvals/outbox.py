@@ -1,4 +1,4 @@
-"""Telling approvers. Delivery is at least once, and stops when the request is no longer open."""
+"""Telling approvers and admins. Delivery is at least once, and stops when the request is no longer open."""
 
 import asyncio
 import logging
@@ -15,6 +15,7 @@ from connectors.models import Webhook
 from foundation import outbound
 from foundation.problems import Refused
 from foundation.threads import in_database
+from tenants.actors import actors
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,13 @@ def enqueue(approval: Approval) -> None:
     Notification.objects.bulk_create(rows)
 
 
+def tell_admins(subject: str, body: str) -> None:
+    notice, people = {"subject": subject, "body": body}, actors(is_admin=True, owner=None)
+    Notification.objects.bulk_create(
+        Notification(notice=notice, recipient_id=a.user_id, due_at=timezone.now()) for a in people
+    )
+
+
 def due() -> QuerySet[Notification]:
     return Notification.objects.filter(due_at__lte=timezone.now())
 
@@ -43,10 +51,10 @@ async def deliver(notification_id: UUID) -> None:
         return
     error = ""
     try:
-        if notification.webhook:
-            await _post(notification, notification.webhook)
+        if notification.webhook and notification.approval:
+            await _post(notification, notification.approval, notification.webhook)
         elif notification.recipient:
-            message = messages.email(notification.approval, notification.recipient.email)
+            message = messages.email(notification, notification.recipient.email)
             await asyncio.get_running_loop().run_in_executor(_mail_threads, message.send)
     except (Refused, outbound.OutboundError) as failure:
         error = str(failure)
@@ -60,19 +68,25 @@ def _claim(notification_id: UUID) -> Notification | None:
     if not due().filter(pk=notification_id).update(due_at=timezone.now() + _LEASE, attempts=F("attempts") + 1):
         return None
     row = Notification.objects.select_related("approval", "recipient", "webhook", "tenant").get(pk=notification_id)
-    is_open = row.approval.status == Approval.Status.PENDING and timezone.now() < row.approval.expires_at
-    if is_open and (row.webhook or row.recipient_id in {a.user_id for a in quorum.approvers_for(row.approval)}):
+    if _is_needed(row):
         return row
     Notification.objects.filter(pk=row.pk).update(due_at=None, error=row.error or "no longer needed")
     return None
 
 
-async def _post(notification: Notification, webhook: Webhook) -> None:
-    url, secret, headers = webhook.url, webhook.reveal(), {"Content-Type": "application/json"}
+def _is_needed(row: Notification) -> bool:
+    if (approval := row.approval) is None:
+        return bool(actors(is_admin=True, user_id=row.recipient_id))
+    is_open = approval.status == Approval.Status.PENDING and timezone.now() < approval.expires_at
+    return is_open and bool(row.webhook or row.recipient_id in {a.user_id for a in quorum.approvers_for(approval)})
+
+
+async def _post(notification: Notification, approval: Approval, webhook: Webhook) -> None:
+    url, secret, headers = webhook.whole_url(webhook.url), webhook.reveal(), {"Content-Type": "application/json"}
     if webhook.format == Webhook.Format.SLACK:
-        url, body = secret, messages.slack(notification.approval)
+        url, body = secret, messages.slack(approval)
     else:
-        body, signed = messages.standard_webhook(notification.approval, message_id=str(notification.pk), secret=secret)
+        body, signed = messages.standard_webhook(approval, message_id=str(notification.pk), secret=secret)
         headers |= signed
     response = await outbound.request(
         "POST", url, headers=headers, body=body, reach=notification.tenant.reach, timeout=_TIMEOUT, max_bytes=4096

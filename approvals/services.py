@@ -1,5 +1,6 @@
 """An approval's steps. The caller holds a transaction, and a lock that makes steps on one approval take turns."""
 
+import secrets
 from datetime import datetime
 from uuid import UUID
 
@@ -10,21 +11,31 @@ from approvals.models import Approval, Decision
 from audit import log
 from catalog.rules import Rule
 from catalog.tools import MAX_REASON_LENGTH
-from foundation.jsontext import JSON
+from foundation.jsontext import JSON, digest
 from foundation.problems import Refused
 from foundation.text import visible
 from tenants.actors import Actor
 
 
 def draft(
-    *, operation: UUID, requester: Actor, rule: Rule, request: JSON, reason: str, expires_at: datetime
+    *,
+    operation: UUID,
+    requester: Actor,
+    rule: Rule,
+    request: JSON,
+    object_state: str | None,
+    reason: str,
+    expires_at: datetime,
 ) -> Approval:
     """An unsaved approval. Raises Refused if too few people could grant it."""
+    # The salt keeps the digest from confirming a guess at the state.
+    state = None if object_state is None else {"text": object_state, "salt": secrets.token_hex(16)}
     approval = Approval(
         id=operation,
         requester_id=requester.user_id,
         requester_owner_id=requester.owner_id,
-        request=request,
+        request=request | {"object_state_digest": state and digest(state)},
+        object_state=state,
         approvers=rule.approvers,
         quorum=rule.quorum if rule.then == "approve" else 0,
         reason=_note(reason),

@@ -57,7 +57,7 @@ def _draft(entry: Entry) -> JSON:
 
 
 async def _append_or_queue(items: list[appending.Item]) -> list[Awaitable[bool] | None]:
-    """A tenant that has to wait for a lock does so in a lane of its own. It is put there even if its caller has gone."""
+    """A tenant that has to wait for a lock does so in a lane of its own, even if its caller has gone."""
     done = await appending.append_where_free(items)
     return [None if item.tenant in done else _in_turn.submit(item, item.tenant) for item in items]
 

@@ -41,7 +41,7 @@ class Sealer:
     def extend(self, end: End, drafts: Sequence[JSON], at: str) -> tuple[list[JSON], End]:
         """One tenant's drafts as the sealed events that follow `end`, and the new end.
 
-        An end that bears no seal is not ours. The chain goes on, but first says so, or the next seal would vouch for it.
+        An end that bears no seal is not ours. The chain says so before it goes on, or the next seal would cover it.
         """
         tenant, events = drafts[0]["tenant"], []
         seq, hashed = end.seq, end.hash

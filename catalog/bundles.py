@@ -1,6 +1,5 @@
 """A tenant as one YAML file, in and out."""
 
-import json
 from contextlib import nullcontext
 from typing import Any
 
@@ -8,14 +7,13 @@ from django.db import transaction
 
 from audit import log
 from catalog import yamltext
-from catalog.editing import Change, Editor, editing
+from catalog.editing import Change, Editor, add_tenant, editing, is_unchanged
 from catalog.kinds import GROUPS, MEMBERS, SECTIONS, TENANT
 from catalog.kinds.base import Author, Kind
 from catalog.specs import place
 from foundation.jsontext import JSON
 from foundation.problems import Invalid, Problem
 from foundation.scope import tenant_scope
-from tenants.models import Tenant
 
 FORMAT = 1
 _MAX_PROBLEMS = 20
@@ -30,8 +28,8 @@ def apply(source: bytes | str, *, by: Author, dry_run: bool = False, prune: bool
         with place("tenant"):
             slug = TENANT.spec.parse(bundle.get("tenant")).slug
         with tenant_scope(slug) if by.is_operator else nullcontext(), transaction.atomic():
-            if by.is_operator and Tenant.objects.get_or_create(slug=slug)[1]:
-                log.begin()
+            if by.is_operator:
+                add_tenant(slug)
             with editing(by, dry_run=dry_run) as editor:
                 _apply(editor, bundle, prune)
             transaction.set_rollback(dry_run)
@@ -75,9 +73,7 @@ def _apply(editor: Editor, bundle: JSON, prune: bool) -> None:
     if prune:
         listed[GROUPS] |= editor.mentioned_groups
         for kind in reversed(SECTIONS):
-            unlisted = [row for row in kind.rows() if kind.key_of(row) not in listed[kind]]
-            for row in sorted(unlisted, key=lambda row: getattr(row, "version_reader", None) is None):
-                editor.remove(kind, kind.key_of(row))
+            editor.remove_all(kind, [row for row in kind.rows() if kind.key_of(row) not in listed[kind]])
 
 
 def _apply_section(editor: Editor, kind: Kind[Any, Any], documents: list[Any]) -> set[str]:
@@ -89,7 +85,7 @@ def _apply_section(editor: Editor, kind: Kind[Any, Any], documents: list[Any]) -
         try:
             with place(kind.section, index):
                 key = str(document.get(kind.key)) if isinstance(document, dict) else ""
-                if key in stored and json.dumps(stored[key]) == json.dumps(document):
+                if key in stored and is_unchanged(stored[key], document):
                     editor.keep(kind, document)
                 else:
                     key = kind.key_of(editor.put(kind, document))

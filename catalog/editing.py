@@ -1,7 +1,8 @@
 """The one way to change what a tenant curates. Bundles, console forms and the API all come through here."""
 
+import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from catalog.specs import place
 from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.scope import current_tenant
+from tenants import curation
 from tenants.models import EVERYONE, Group, Tenant
 
 _MAX_SECONDS = 3
@@ -51,6 +53,7 @@ class Editor:
         self.changes: list[Change] = []
         self.entries: list[log.Entry] = []
         self.mentioned_groups: set[str] = set()
+        self._edit = curation.Edit(by.name, self.entries)
         self._started = time.monotonic()
 
     def put(self, kind: Kind[Any, Any], document: Any, *, expected_version: int | None = None) -> Any:
@@ -61,14 +64,14 @@ class Editor:
         row = kind.find(key)
         _require_version(kind, key, row, expected_version)
         self._ensure_groups(kind.mentioned_groups(spec))
-        before, hidden = (kind.document(row), kind.hidden(row)) if row else (None, None)
+        before, hidden = (kind.document(row), kind.hidden(row)) if row else (None, kind.hidden(kind.model()))
         row = row or kind.model()
-        with place(), transaction.atomic():
+        with place(), transaction.atomic(), curation.storing(self._edit):
             kind.store(row, spec, self.by)
-        after = kind.document(row)
-        if row.version == 0 or (before, hidden) != (after, kind.hidden(row)):
-            row.version = self._record(kind, key, before if row.version else None, after, hidden != kind.hidden(row))
-            kind.model._default_manager.filter(pk=row.pk).update(version=row.version)
+            after, new_secret = kind.document(row), hidden != kind.hidden(row)
+            if row.version == 0 or new_secret or not is_unchanged(before, after):
+                row.version = self._record(kind, key, before if row.version else None, after, new_secret)
+                kind.model._default_manager.filter(pk=row.pk).update(version=row.version)
         return row
 
     def keep(self, kind: Kind[Any, Any], document: JSON) -> None:
@@ -88,11 +91,21 @@ class Editor:
             self.put(TOOLSETS, document)
         before = kind.document(row)
         try:
-            row.delete()
+            with curation.storing(self._edit):
+                row.delete()
         except ProtectedError as error:
             users = ", ".join(sorted(map(str, error.protected_objects)))
             raise Refused(f"The {kind.name} {key} is still used by {users}.") from None
         self._record(kind, key, before, None)
+
+    def remove_all(self, kind: Kind[Any, Any], rows: Iterable[Any], *, expected_version: int | None = None) -> None:
+        """A write goes before the read that supplies its version."""
+        for row in sorted(rows, key=lambda row: getattr(row, "version_reader_id", None) is None):
+            self.remove(kind, kind.key_of(row), expected_version=expected_version)
+
+    def note(self, action: str, subject: str, **data: Any) -> None:
+        """Account for a change to what calls may do that is not a change to a document."""
+        self.entries.append(log.Entry(action, actor=self.by.name, subject=subject, data=data))
 
     def _keep_time(self) -> None:
         """On SQLite an edit holds the only write lock, so a tenant's admin may not hold it for long."""
@@ -122,6 +135,18 @@ class Editor:
         return int(number)
 
 
+def is_unchanged(before: Any, after: Any) -> bool:
+    """As they are stored. To Python, false is the same as 0, and the order of a schema's properties is nothing."""
+    return json.dumps(before) == json.dumps(after)
+
+
+def add_tenant(slug: str) -> None:
+    """If there is none of this name. The edit that gives it its settings must follow in the same transaction."""
+    with curation.storing(curation.Edit(log.SYSTEM, [])):
+        if Tenant.objects.get_or_create(slug=slug)[1]:
+            log.begin()
+
+
 @contextmanager
 def editing(by: Author, *, dry_run: bool = False) -> Iterator[Editor]:
     """Edit the tenant in scope, all or nothing, one editor at a time. A dry run is an edit that is rolled back."""
@@ -132,7 +157,7 @@ def editing(by: Author, *, dry_run: bool = False) -> Iterator[Editor]:
         yield editor
         if dry_run:
             transaction.set_rollback(True)
-        elif editor.changes:
+        elif editor.entries:
             tenant.update(revision=F("revision") + 1)
             # Last, because the tenant's calls wait from here until the commit.
             log.record(*editor.entries)

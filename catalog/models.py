@@ -3,13 +3,14 @@ from functools import cached_property
 from django.db import models
 
 from catalog.templating import Template
-from connectors.models import Connection
+from connectors.models import Connection, HoldsUrls
 from foundation.fields import EncryptedField, JSONTextField
 from tenants.models import Group, Named, Versioned
 from tenants.scoping import TenantModel
 
 OPERATION_KEY = "operation_key"
 OPERATION_REASON = "operation_reason"
+OBJECT_VERSION = "object_version"
 OPERATION_STATUS = "operation_status"
 SEARCH_TOOLS = "search_tools"
 CALL_TOOL = "call_tool"
@@ -44,7 +45,7 @@ class Runbook(Versioned):
         return Template(self.text)
 
 
-class Tool(Named):
+class Tool(Named, HoldsUrls):
     class Kind(models.TextChoices):
         READ = "read"
         WRITE = "write"
@@ -133,6 +134,24 @@ class ImportedItem(TenantModel):
 
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["connection", "kind", "source"], name="catalog_imported_once")]
+
+    def __str__(self) -> str:
+        return self.source
+
+
+class Pin(TenantModel):
+    """The schema and hints that an MCP server had for a tool when they were last accepted."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="pins")
+    # The tool's name on the server.
+    source = models.CharField(max_length=200)
+    accepted = JSONTextField()
+    # Set once the server says something else. Until an admin accepts it, no tool with this source runs.
+    offered = JSONTextField(null=True)
+    held_at = models.DateTimeField(null=True)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["connection", "source"], name="catalog_pin_once")]
 
     def __str__(self) -> str:
         return self.source

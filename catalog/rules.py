@@ -73,18 +73,22 @@ _DEFAULT_FOR_WRITES = Verdict(Rule(then="approve"), None)
 
 
 class Policy:
-    def __init__(self, rules: list[JSON], *, write: bool) -> None:
+    def __init__(self, rules: list[JSON], schema: JSON, *, write: bool) -> None:
         parsed = [Rule.model_validate(rule) for rule in rules]
-        self._rules = [(Condition(r.when) if r.when else None, Verdict(r, n)) for n, r in enumerate(parsed, 1)]
+        self._rules = [(Condition(r.when, schema) if r.when else None, Verdict(r, n)) for n, r in enumerate(parsed, 1)]
+        self._reads_actor = any(condition and "actor" in condition.reads for condition, _ in self._rules)
         self._default = _DEFAULT_FOR_WRITES if write else _DEFAULT_FOR_READS
 
     def decide(self, arguments: JSON, actor: Actor) -> Verdict:
         started = time.thread_time() if len(self._rules) > 1 else None
+        variables = {"args": arguments}
+        if self._reads_actor:
+            variables["actor"] = {"email": actor.email, "roles": sorted(actor.roles), "groups": sorted(actor.groups)}
         for condition, verdict in self._rules:
             try:
                 if condition and started and time.thread_time() - started > _MAX_CPU_SECONDS:
                     raise ConditionError("the rules before it used up the budget")
-                if condition is None or condition.holds(arguments, actor):
+                if condition is None or condition.holds(variables):
                     return verdict
             except ConditionError as error:
                 return Verdict(Rule(when=verdict.rule.when, then="deny"), verdict.number, str(error))

@@ -2,12 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from audit.keys import sealer
 from catalog.kinds import TOOLSETS
-from catalog.models import Prompt, Runbook, Tool
+from catalog.models import Pin, Prompt, Runbook, Tool
 from catalog.prompts import CompiledPrompt
 from catalog.tools import CompiledTool
 from catalog.uris import fits, may_fit
@@ -33,6 +34,12 @@ class Exposure:
     prompts: dict[str, CompiledPrompt]
     # Tools that are found by searching, and are left out of the list. They can be called all the same.
     unlisted: frozenset[str]
+
+    def has_reader_of(self, tool: CompiledTool) -> bool:
+        return tool.row.version_reader is not None and tool.row.version_reader.name in self.tools
+
+    def listing(self, tool: CompiledTool) -> JSON:
+        return tool.listing_with_reader if self.has_reader_of(tool) else tool.listing
 
     def runbook_at(self, uri: str) -> Runbook | None:
         exact = self.runbooks.get(uri)
@@ -72,6 +79,12 @@ class Catalog:
                 self.tools[row.name] = CompiledTool(row)
             except ValueError as error:
                 logger.warning("The tool %s of %s is left out: %s", row.name, tenant.slug, error)
+        for tool in self.tools.values():
+            if tool.versioning and (reader := self.version_reader(tool)):
+                reader.supplies.add(tool.versioning)
+        self._held = set(Pin.objects.filter(held_at__isnull=False).values_list("connection", "source"))
+        # Versions are digested on an event loop, where fetching the key must not need the database.
+        sealer()
         self._exposures: dict[tuple[str, ...], Exposure] = {}
         self._by_groups: dict[tuple[frozenset[str], str], Exposure] = {}
 
@@ -104,7 +117,9 @@ class Catalog:
         return self._exposures[names]
 
     def why_stopped(self, tool: CompiledTool, *, since: int | None = None) -> str:
-        """Empty unless a stop covers the tool or its version's reader: now, or at any time `since` that revision."""
+        """Empty unless the tool or its version's reader is held, or is stopped now or was `since` that revision."""
+        if self._held and (held := why_held(tool, self._held)):
+            return held
         if not (last_stops := self.tenant.last_stops):
             return ""
         names = [*[ALL_WRITES] * tool.is_write, *(row.name for row in (tool.row, tool.row.version_reader) if row)]
@@ -122,6 +137,14 @@ class Catalog:
         parts = [part.row for part in (tool, self.version_reader(tool)) if part]
         tools = {f"tool {row.name}": row.version for row in parts}
         return tools | {f"connection {row.connection.name}": row.connection.version for row in parts if row.connection}
+
+
+def why_held(tool: CompiledTool, held: Container[tuple[int | None, str]]) -> str:
+    """`held` has the connection and the name there of each tool that its server has changed."""
+    for row in (tool.row, tool.row.version_reader):
+        if row and (row.connection_id, row.mcp) in held:
+            return f"Its server has changed {row.name}, which is held until an admin accepts the change."
+    return ""
 
 
 _catalogs: dict[str, Catalog] = {}

@@ -1,23 +1,25 @@
 """A tool, ready to be listed and called. Its costly parts are built on first use."""
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from catalog.asking import asked_names
-from catalog.models import OPERATION_KEY, OPERATION_REASON, Tool
+from catalog.conditions import Condition, ConditionError
+from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_REASON, Tool
 from catalog.rules import Policy
 from catalog.schemas import Validator, may_mark_headers
 from catalog.templating import Template
+from catalog.versioning import IF_MATCH, Versioning, steps_in
 from connectors.base import Connector
 from connectors.http.connector import HttpConnector
-from connectors.http.mapping import HttpMapping
+from connectors.http.mapping import BodyValue, HttpMapping
 from connectors.python.connector import PythonConnector
 from connectors.python.registry import PythonTool, registry
-from foundation.jsontext import JSON, canonical
-from foundation.text import MASK
+from foundation.jsontext import JSON, in_one_spelling
+from foundation.masking import mask_places, secrets_at
+from foundation.problems import Refused
 
-IF_MATCH = "If-Match"
 MAX_REASON_LENGTH = 2000
 
 _KEY_SCHEMA = {
@@ -34,6 +36,11 @@ _REASON_SCHEMA = {
     "type": "string",
     "maxLength": MAX_REASON_LENGTH,
     "description": "Why the user wants this, in their words. Leave it out if they gave no reason: they will be asked.",
+}
+_VERSION_SCHEMA = {
+    "type": "string",
+    "maxLength": 1000,
+    "description": "The version of the object that you read. If it has changed since, nothing is done.",
 }
 # With any of these, the schema itself says which other arguments there may be.
 _OPEN_KEYWORDS = (
@@ -75,6 +82,8 @@ class CompiledTool:
         self.is_write = Tool.Kind.WRITE in (row.kind, self.function and self.function.kind)
         self.is_atomic = bool(self.function and self.function.atomic)
         self.send_version_as: str | None = (row.version_check or {}).get("send_as")
+        # Of the writes that take their version from this read. The catalog fills it in.
+        self.supplies: set[Versioning] = set()
 
     @property
     def is_operation(self) -> bool:
@@ -105,7 +114,38 @@ class CompiledTool:
             from connectors.mcp.connector import McpConnector
 
             return McpConnector(self.row.connection, self.row.mcp, self.input_schema)
-        return HttpConnector(self.row.connection, HttpMapping.model_validate(self.row.http))
+        mapping = HttpMapping.model_validate(self.row.http)
+        success = partial(_is_success, Condition(mapping.success)) if mapping.success else None
+        return HttpConnector(self.row.connection, mapping, success, self._version_place, self.row)
+
+    @cached_property
+    def versioning(self) -> Versioning | None:
+        if (reader := self.row.version_reader) is None:
+            return None
+        return Versioning.of(self.row.version_check, [*self.secret_places, *map(steps_in, reader.sensitive)])
+
+    @cached_property
+    def takes_version(self) -> bool:
+        """Not if the tool has an argument of its own by that name."""
+        return bool(self.row.version_reader) and OBJECT_VERSION not in self.input_schema.get("properties", {})
+
+    @property
+    def needs_callers_version(self) -> bool:
+        """From a caller who can read it."""
+        return self.takes_version and self.row.version_check.get("from") != "request"
+
+    @cached_property
+    def secret_places(self) -> list[list[str]]:
+        """In its arguments, and in what a person is shown of the object or of the service's reply."""
+        return list(map(steps_in, self.row.sensitive))
+
+    @cached_property
+    def result_places(self) -> list[list[str]]:
+        return [steps_in(place) for place in self.row.sensitive if place.startswith("/")]
+
+    @cached_property
+    def _version_place(self) -> list[str]:
+        return steps_in(self.send_version_as) if self.send_version_as and self.send_version_as[0] == "/" else []
 
     @cached_property
     def input_schema(self) -> JSON:
@@ -129,7 +169,8 @@ class CompiledTool:
         if not self.is_write:
             return {"properties": {}, "required": []}
         reason = {OPERATION_REASON: _REASON_SCHEMA} if any(r.get("require_reason") for r in self.row.rules) else {}
-        return {"properties": {OPERATION_KEY: _KEY_SCHEMA, **reason}, "required": [OPERATION_KEY]}
+        version = {OBJECT_VERSION: _VERSION_SCHEMA} if self.takes_version else {}
+        return {"properties": {OPERATION_KEY: _KEY_SCHEMA, **version, **reason}, "required": [OPERATION_KEY]}
 
     @cached_property
     def added_validator(self) -> Validator:
@@ -137,7 +178,7 @@ class CompiledTool:
 
     @cached_property
     def policy(self) -> Policy:
-        return Policy(self.row.rules, write=self.is_write)
+        return Policy(self.row.rules, self.input_schema, write=self.is_write)
 
     @cached_property
     def listing(self) -> JSON:
@@ -155,17 +196,48 @@ class CompiledTool:
         description = self.row.description or (self.function.description if self.function else "")
         title = {"title": self.row.title} if self.row.title else {}
         output = {"outputSchema": self.row.output_schema} if self.row.output_schema and not self.is_operation else {}
+        if output and self.supplies:
+            properties = {OBJECT_VERSION: {"type": "string"}} | self.row.output_schema.get("properties", {})
+            output = {"outputSchema": self.row.output_schema | {"properties": properties}}
         listing = {"name": self.name, **title, "description": description, "inputSchema": schema}
         return listing | output | {"annotations": hints}
+
+    @cached_property
+    def listing_with_reader(self) -> JSON:
+        """For a caller who also has the tool that reads the object."""
+        if not (self.needs_callers_version and self.row.version_reader):
+            return self.listing
+        check, schema = self.row.version_check, self.listing["inputSchema"]
+        where = f", or the value at {check['pointer']}" if check.get("pointer") and not check.get("select") else ""
+        source = (
+            f" Read the object with {self.row.version_reader.name}, and give that result's {OBJECT_VERSION}{where}."
+        )
+        described = _VERSION_SCHEMA | {"description": f"{_VERSION_SCHEMA['description']}{source}"}
+        properties = schema["properties"] | {OBJECT_VERSION: described}
+        required = [*schema["required"], OBJECT_VERSION]
+        return self.listing | {"inputSchema": schema | {"properties": properties, "required": required}}
+
+    def typed(self, arguments: JSON) -> JSON:
+        """One spelling for each value, so that rules, people and the service all see the same."""
+        typed: JSON = in_one_spelling(arguments)
+        if self.takes_version and type(typed.get(OBJECT_VERSION)) is int:
+            typed[OBJECT_VERSION] = str(typed[OBJECT_VERSION])
+        return typed
+
+    def with_version(self, arguments: JSON, version: str | int | None) -> JSON:
+        """Where the version travels as an argument or inside one. An HTTP request takes care of its own body."""
+        if self.send_version_as in (None, IF_MATCH) or (self._version_place and self.row.http):
+            return arguments
+        return dict(BodyValue(steps_in(str(self.send_version_as)), version).put_in(arguments))
 
     def own_arguments(self, arguments: JSON) -> JSON:
         return {name: value for name, value in arguments.items() if name not in self.added_schema["properties"]}
 
     def masked(self, arguments: JSON) -> JSON:
-        return {name: MASK if name in self.row.sensitive else value for name, value in arguments.items()}
+        return dict(mask_places(arguments, self.secret_places))
 
     def secrets_in(self, arguments: JSON) -> list[str]:
-        return [text for name in self.row.sensitive for text in _leaves(arguments.get(name))]
+        return secrets_at(arguments, self.secret_places)
 
     def target(self, arguments: JSON) -> str:
         return self._target.render(self.masked(arguments)) if self.row.target else ""
@@ -194,9 +266,12 @@ class CompiledTool:
         return Template(self.row.effect or f"Run {self.name}")
 
 
-def _leaves(value: Any) -> list[str]:
-    if isinstance(value, dict | list):
-        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _leaves(item)]
-    if value is None or isinstance(value, bool):
-        return []
-    return [value if isinstance(value, str) else canonical(value)]
+def _is_success(condition: Condition, status: int, body: Any) -> bool | None:
+    if "status" not in condition.reads and not 200 <= status < 300:
+        return None
+    try:
+        return condition.holds({"status": status, "body": body})
+    except ConditionError as error:
+        raise Refused(
+            f"The service answered HTTP {status}, but this tool's `success` cannot judge it: {error}."
+        ) from None

@@ -12,10 +12,11 @@ from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 from ruamel.yaml.representer import SafeRepresenter
 
-from foundation.jsontext import MAX_DEPTH
+from foundation.jsontext import MAX_DEPTH, number
 from foundation.problems import Invalid, Place, Problem
 
 MAX_BYTES = 20 * 1024 * 1024
+TOO_MANY_DIGITS = "this number has more digits than can be passed on exactly; use 15 significant digits at most"
 _LARGE = 100_000
 _MAX_SIZE_EXPANDED = 2 * MAX_BYTES
 
@@ -32,6 +33,14 @@ _SLIPS = {
 
 class _Constructor(SafeConstructor):
     """A date stays the text that was typed, as JSON has no dates."""
+
+
+class _ExactConstructor(_Constructor):
+    def construct_yaml_float(self, node: Any) -> Any:
+        value = super().construct_yaml_float(node)
+        if math.isfinite(value) and not isinstance(number(node.value.replace("_", "")), float):
+            raise Invalid([Problem((), TOO_MANY_DIGITS, node.start_mark.line + 1)])
+        return value
 
 
 class _Representer(SafeRepresenter):
@@ -52,14 +61,15 @@ class _Representer(SafeRepresenter):
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+_ExactConstructor.add_constructor("tag:yaml.org,2002:float", _ExactConstructor.construct_yaml_float)
 _Representer.add_representer(list, _Representer.represent_list)
 _Representer.add_representer(str, _Representer.represent_str)
 
 
-def _yaml(*, fast: bool = False) -> YAML:
+def _yaml(*, fast: bool = False, exact: bool = False) -> YAML:
     """The parser in C is several times faster. The one in Python explains mistakes better."""
     yaml = YAML(typ="safe", pure=not fast)
-    yaml.Constructor, yaml.Representer = _Constructor, _Representer
+    yaml.Constructor, yaml.Representer = _ExactConstructor if exact else _Constructor, _Representer
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.default_flow_style = False
     yaml.width = 120
@@ -67,14 +77,15 @@ def _yaml(*, fast: bool = False) -> YAML:
     return yaml
 
 
-def load(source: bytes | str) -> Any:
+def load(source: bytes | str, *, exact: bool = False) -> Any:
+    """With `exact`, a number that would be rounded is refused."""
     if len(source) > MAX_BYTES:
         raise Invalid.at(message=f"the file is larger than {MAX_BYTES // 2**20} MB")
     try:
         is_large = len(source) > _LARGE
         if is_large:
             _check_depth(source)
-        return plain(_yaml(fast=is_large).load(source))
+        return plain(_yaml(fast=is_large, exact=exact).load(source))
     except (YAMLError, ValueError, TypeError, AssertionError) as error:
         raise Invalid([_syntax_problem(error, source)]) from None
     except RecursionError:
@@ -111,9 +122,9 @@ def _syntax_problem(error: Exception, source: bytes | str) -> Problem:
         cause = str(getattr(error, "problem", "")).partition(" with value ")[0]
         lines = (source if isinstance(source, str) else source.decode(errors="replace")).split("\n", mark.line + 1)
         # The parser often notices one line late.
-        for number in range(max(0, mark.line - 1), min(mark.line + 1, len(lines))):
-            if slip := next((words for pattern, words in _SLIPS.items() if re.match(pattern, lines[number])), None):
-                return Problem((), f"this is not valid YAML: {slip}", number + 1)
+        for index in range(max(0, mark.line - 1), min(mark.line + 1, len(lines))):
+            if slip := next((words for pattern, words in _SLIPS.items() if re.match(pattern, lines[index])), None):
+                return Problem((), f"this is not valid YAML: {slip}", index + 1)
         return Problem((), f"this is not valid YAML: {cause}", mark.line + 1)
     if hasattr(error, "position"):
         return Problem((), f"byte {error.position} is a control character or is not UTF-8; save the file as UTF-8")

@@ -5,13 +5,18 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Protocol
 
+from foundation import jsontext, outbound
 from foundation.jsontext import JSON
-from foundation.text import scrub
+from foundation.masking import Steps, mask_places, scrub, secrets_at
 from tenants.actors import Actor
+
+# How long a call waits for a thread or a process of ours. This time is not the service's.
+LONGEST_QUEUE = 600
 
 
 class Outcome(StrEnum):
     SUCCEEDED = "succeeded"
+    ACCEPTED = "accepted"  # The service took it on, and has not said how it ended.
     FAILED = "failed"  # It certainly had no effect.
     STALE = "stale"  # The service refused it because the object has another version.
     UNKNOWN = "unknown"  # It may have had an effect.
@@ -25,6 +30,10 @@ class Progress:
     message: str = ""
 
 
+async def _always() -> bool:
+    return True
+
+
 @dataclass(slots=True)
 class Invocation:
     actor: Actor
@@ -34,6 +43,12 @@ class Invocation:
     idempotency_key: str = ""
     version: str | int | None = None
     if_match: bool = False
+    # A connector awaits this when all its own waiting is over, and sends only if it gives True.
+    may_send: Callable[[], Awaitable[bool]] = _always
+    # The reply's ETag will be used as a version.
+    wants_etag: bool = False
+    # It is made for a call that already holds a thread or a process, so it must not queue behind that.
+    skips_queue: bool = False
     # Answers to the questions that earlier attempts asked, by key.
     answers: JSON = field(default_factory=dict)
     report: Callable[[Progress], None] = lambda progress: None
@@ -57,6 +72,9 @@ class Invocation:
         headers = {"traceparent": self.traceparent}
         if self.is_write:
             headers["Idempotency-Key"] = self.idempotency_key
+        if self.wants_etag:
+            # A proxy that compresses a response weakens or changes its ETag, which If-Match then never accepts.
+            headers["Accept-Encoding"] = "identity"
         if self.if_match:
             version = str(self.version)
             headers["If-Match"] = version if version.startswith(('"', 'W/"')) else f'"{version}"'
@@ -80,6 +98,43 @@ class Reply:
     unauthorized: bool = False
     # The HTTP status of an HTTP tool's failure, if a response came.
     status: int = 0
+    # It had no effect, and may work if it is sent again: after so many seconds, if the service said.
+    may_retry: bool = False
+    retry_after: float | None = None
+    # The outcome is unknown although an answer came, because the answer was an error.
+    reported_error: bool = False
+    # The content is not all that the service said.
+    partial: bool = False
+
+    @classmethod
+    def not_sent(cls, name: str, why: str | outbound.NotSent) -> "Reply":
+        may_retry = not isinstance(why, outbound.Unsendable)
+        return cls(Outcome.FAILED, f"Nothing was sent to {name}: {why}.", transient=True, may_retry=may_retry)
+
+    @classmethod
+    def withheld(cls) -> "Reply":
+        """For when `may_send` says no."""
+        return cls(Outcome.FAILED, "Nothing was sent.")
+
+    @classmethod
+    def error(cls, reason: str, content: list[JSON], *, has_no_effect: bool) -> "Reply":
+        """The service says that the call failed, which does not say that it did nothing before it failed."""
+        if has_no_effect:
+            return cls(Outcome.FAILED, reason, content)
+        return cls(Outcome.UNKNOWN, reason, content, reported_error=True)
+
+    @property
+    def is_good(self) -> bool:
+        return self.outcome in (Outcome.SUCCEEDED, Outcome.ACCEPTED)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block["text"] for block in self.content if "text" in block)
+
+    @property
+    def document(self) -> Any:
+        """The result as a JSON value. Many MCP servers give it only as text."""
+        return self.data if self.data is not None else parsed(self.text)
 
     @property
     def is_healthy(self) -> bool:
@@ -93,6 +148,30 @@ class Reply:
         content = [block if "data" in block else scrub(block, secrets) for block in self.content]
         rest = {name: scrub(getattr(self, name), secrets) for name in ("reason", "data", "questions")}
         return replace(self, content=content, **rest)
+
+    def without_places(self, places: Collection[Steps]) -> "Reply":
+        """With these places in its JSON masked, and what they held masked wherever else it stands."""
+        if not places:
+            return self
+        if self.partial and self.data is None:
+            return replace(
+                self, content=[text_block("[The response is withheld: it cannot be read whole and masked.]")]
+            )
+        secrets, content = secrets_at(self.data, places), []
+        for block in self.content:
+            document = parsed(block.get("text", ""))
+            secrets += secrets_at(document, places)
+            masked = mask_places(document, places)
+            content.append(block if masked == document else block | {"text": jsontext.write(masked)})
+        return replace(self, content=content, data=mask_places(self.data, places)).without(secrets)
+
+
+def parsed(text: str) -> Any:
+    """None if it is not JSON."""
+    try:
+        return jsontext.parse(text, exact=True)
+    except ValueError:
+        return None
 
 
 def text_block(text: str) -> JSON:

@@ -18,6 +18,7 @@ from foundation.origin import absolute
 from foundation.problems import Refused
 from foundation.threads import in_background, in_database
 from tenants.actors import Actor
+from tenants.curation import current_edit
 
 __all__ = ["NotConnected", "TokenServerDown", "connect", "disconnect", "is_connected", "token_for"]
 
@@ -53,6 +54,24 @@ def connect(connection: Connection, actor: Actor, tokens: JSON) -> None:
 def disconnect(connection: Connection, actor: Actor) -> None:
     if UpstreamGrant.objects.filter(connection=connection, member_id=actor.member_id).delete()[0]:
         log.record(log.Entry("account.disconnected", actor=actor.email, subject=connection.name))
+
+
+def note_deletion_by_edit(instance: UpstreamGrant, **_: object) -> None:
+    """People's credentials go when their member is removed, and when the connection is removed or leads elsewhere."""
+    if instance.member_id and (edit := current_edit()):
+        edit.entries.append(_dropped(instance, edit.by, "Its member or its connection was changed or removed."))
+
+
+@transaction.atomic
+def _drop(grant: UpstreamGrant) -> None:
+    if UpstreamGrant.objects.filter(pk=grant.pk).delete()[0]:
+        log.record(_dropped(grant, log.SYSTEM, "The service no longer accepts it."))
+
+
+def _dropped(grant: UpstreamGrant, by: str, why: str) -> log.Entry:
+    return log.Entry(
+        "account.disconnected", by, subject=grant.connection.name, target=str(grant.member), data={"detail": why}
+    )
 
 
 async def token_for(connection: Connection, member_id: int | None, *, rejected: str = "") -> str:
@@ -98,7 +117,7 @@ async def _renew(connection: Connection, grant: UpstreamGrant) -> str:
             raise oauth.GrantRejected
     except Refused as refusal:
         if connection.is_per_user and isinstance(refusal, oauth.GrantRejected):
-            await in_database(stored.delete)
+            await in_database(_drop, grant)
             raise NotConnected(connection, grant.member_id) from None
         await in_database(stored.update, renewing_until=None)
         if connection.is_per_user and not isinstance(refusal, TokenServerDown):

@@ -3,6 +3,7 @@ import os
 from django.db import models
 from yarl import URL
 
+from foundation import urlsecrets
 from foundation.durations import parse_duration
 from foundation.fields import EncryptedField, JSONTextField
 from foundation.jsontext import digest
@@ -32,7 +33,30 @@ class Credentialed(Named):
         return str(secret)
 
 
-class Connection(Credentialed):
+class HoldsUrls(models.Model):
+    """Its URLs are stored with `***` in place of their credentials, which are encrypted here."""
+
+    url_secrets = EncryptedField(null=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def hide_credentials(self, *urls: str, scope: str = "") -> list[str]:
+        """Keep the credentials of these URLs and no others, and return the URLs without them."""
+        hidden = [urlsecrets.hide(url, self.url_secrets or {}, scope=scope) for url in urls]
+        self.url_secrets = {label: value for _, found in hidden for label, value in found.items()} or None
+        return [url for url, _ in hidden]
+
+    def whole_url(self, url: str, *, scope: str = "") -> str:
+        """Raises Refused if a credential is missing."""
+        return urlsecrets.reveal(url, self.url_secrets or {}, scope=scope)
+
+    @property
+    def url_credentials(self) -> tuple[str, ...]:
+        return tuple((self.url_secrets or {}).values())
+
+
+class Connection(Credentialed, HoldsUrls):  # noqa: DJ008
     type = models.CharField(max_length=10, default="http")
     url = models.TextField("URL")
     command = JSONTextField(default=list)
@@ -40,7 +64,12 @@ class Connection(Credentialed):
     timeout = models.CharField(max_length=20)
     auth = JSONTextField(null=True)
     honours_idempotency_key = models.BooleanField("honours Idempotency-Key", default=False)
+    errors_have_no_effect = models.BooleanField(default=False)
     relay = JSONTextField(default=list)
+
+    @property
+    def origin(self) -> str:
+        return str(URL(self.url).origin()) if self.url else ""
 
     @property
     def seconds(self) -> float:
@@ -84,7 +113,7 @@ class UpstreamGrant(TenantModel):
         return f"credential for {self.connection}"
 
 
-class Webhook(Credentialed):
+class Webhook(Credentialed, HoldsUrls):  # noqa: DJ008
     """Where approvers are told. A Slack URL is itself a credential, so it is kept as the secret."""
 
     class Format(models.TextChoices):

@@ -41,7 +41,9 @@ def scope_of(connection: Connection) -> dict[str, str]:
 
 
 def _resource(connection: Connection) -> dict[str, str]:
-    return {"resource": connection.url} if connection.type == "mcp" else {}
+    # The URL's query may hold a credential, which must not reach a person's browser.
+    url = connection.url.partition("?")[0] if connection.url_secrets else connection.url
+    return {"resource": url} if connection.type == "mcp" else {}
 
 
 async def request_tokens(connection: Connection, **form: str) -> JSON:
@@ -57,7 +59,7 @@ async def request_tokens(connection: Connection, **form: str) -> JSON:
     try:
         response = await outbound.request(
             "POST",
-            auth["token_url"],
+            connection.whole_url(auth["token_url"]),
             headers=headers,
             body=body,
             reach=connection.tenant.reach,
@@ -69,6 +71,8 @@ async def request_tokens(connection: Connection, **form: str) -> JSON:
     answer: JSON = {}
     with suppress(ValueError, TypeError):
         answer = dict(jsontext.parse(response.body))
+    if connection.is_per_user and response.ok:
+        answer = _persons_part(answer, problem)
     if response.ok and re.fullmatch(r"[!-~]+", str(answer.get("access_token") or "")):
         lifetime = str(answer.get("expires_in"))
         # A little early, so that it does not run out on the way.
@@ -78,3 +82,13 @@ async def request_tokens(connection: Connection, **form: str) -> JSON:
     busy = response.status >= 500 or response.status == 429
     failure = GrantRejected if answer.get("error") == "invalid_grant" else TokenServerDown if busy else Refused
     raise failure(f"{problem}: its token endpoint answered HTTP {response.status}.")
+
+
+def _persons_part(answer: JSON, problem: str) -> JSON:
+    """Slack puts its bot's token at the top, and the person's under `authed_user`."""
+    own = answer.get("authed_user")
+    if isinstance(own, dict) and own.get("access_token"):
+        return own
+    if answer.get("token_type") == "bot":
+        raise Refused(f"{problem}: it gave only a bot's token. An admin must add `user_scope` to its authorize_url.")
+    return answer

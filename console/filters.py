@@ -12,8 +12,9 @@ from gateway.models import Status
 _OUTCOMES = (*Status.values, "refused", "invalid", "not_found", "stopped", "asking", "not_connected")
 
 
-def _one_of(values: Any) -> forms.ChoiceField:
-    return forms.ChoiceField(choices=[("", "Any"), *((v, v.replace("_", " ")) for v in values)], required=False)
+def _one_of(values: Any, label: str | None = None) -> forms.ChoiceField:
+    choices = [("", "Any"), *((value, value.replace("_", " ")) for value in values)]
+    return forms.ChoiceField(label=label, choices=choices, required=False)
 
 
 def _moment(label: str) -> forms.DateTimeField:
@@ -49,10 +50,13 @@ class Filter(forms.Form):
         return {name: value for name, value in self.cleaned_data.items() if value}
 
     def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-        lookups = self.lookups | {"since": f"{self.time}__gte", "until": f"{self.time}__lt"}
         for name, value in self.given.items():
-            rows = self.decided(rows, value) if name == "decision" else rows.filter(**{lookups[name]: value})
+            rows = self.narrow_by(rows, name, value)
         return rows
+
+    def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
+        lookups = self.lookups | {"since": f"{self.time}__gte", "until": f"{self.time}__lt"}
+        return self.decided(rows, value) if name == "decision" else rows.filter(**{lookups[name]: value})
 
     def decided(self, rows: QuerySet[Any], kind: str) -> QuerySet[Any]:
         """An operation and its approval have the same id."""
@@ -60,6 +64,8 @@ class Filter(forms.Form):
 
 
 class OperationFilter(Filter):
+    cause = _one_of(("lost_reply", "reported_error"), label="Unknown after a")
+
     lookups = {
         "actor": "actor__email",
         "client": "client_id",
@@ -67,6 +73,11 @@ class OperationFilter(Filter):
         "target": "target",
         "outcome": "status",
     }
+
+    def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
+        if name == "cause":
+            return rows.filter(status=Status.UNKNOWN, reported_error=value == "reported_error")
+        return super().narrow_by(rows, name, value)
 
 
 class ApprovalFilter(Filter):

@@ -4,7 +4,7 @@ from django.urls.converters import StringConverter
 from console import inbox
 from console.admin import site
 from console.api.description import openapi
-from console.pages import bundles, connect, exposure, hosts, imports, operation, overview, verify
+from console.pages import bundles, connect, exposure, held, hosts, imports, operation, overview, verify
 
 
 class NameConverter(StringConverter):
@@ -20,6 +20,7 @@ urlpatterns = [
     path("admin/bundle/", bundles.page, name="bundle"),
     path("admin/bundle/download/", bundles.download, name="bundle_download"),
     path("admin/upload/<int:object_id>/", bundles.review, name="upload"),
+    path("admin/held/", held.page, name="held_tools"),
     path("admin/exposure/", exposure.matrix, name="exposure"),
     path("admin/view-as/", exposure.view_as, name="view_as"),
     path("admin/writes/", overview.switch_writes, name="switch_writes"),

@@ -24,7 +24,8 @@ async def play(endpoint: str) -> None:
 
         incident = (await call("search_incidents", query="checkout")).structured_content["incidents"][0]
         print(f"Incident {incident['id']}: {incident['title']}")
-        service = (await call("list_deployments", service="checkout")).structured_content
+        read = await call("list_deployments", service="checkout")
+        service, version = read.structured_content, read.meta["signalbox/version"]
         current, previous = (deployment["release"] for deployment in service["deployments"][:2])
         print(f"checkout runs {current}, and ran {previous} before.")
         runbook: Any = await client.read_resource("runbook://checkout")
@@ -34,7 +35,9 @@ async def play(endpoint: str) -> None:
         for attempt in ("Added a note", "Sent it again, as after a lost reply"):
             print(f"{attempt}: the incident has {(await call('add_note', **note)).structured_content['notes']}.")
 
-        result = await call("rollback", service="checkout", release=previous, operation_key=str(uuid4()))
+        result = await call(
+            "rollback", service="checkout", release=previous, object_version=version, operation_key=str(uuid4())
+        )
         operation = result.meta["signalbox/operation"]
         print(f"Asked for a rollback. Sign in as cho and decide at {operation['approval_url']}", flush=True)
         while operation["status"] in ("pending_approval", "running"):

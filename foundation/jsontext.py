@@ -3,15 +3,31 @@
 import hashlib
 import json
 import math
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
-import pydantic_core
+import msgspec
+from pydantic_core import to_jsonable_python
 
 MAX_DEPTH = 64
 
 JSON = dict[str, Any]
 
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
+
+def number(literal: str) -> float | Decimal:
+    """A float, unless that would lose digits."""
+    rounded = float(literal)
+    try:
+        exact = Decimal(literal)
+    except InvalidOperation:
+        raise ValueError("a number is too large") from None
+    return rounded if Decimal(repr(rounded)) == exact else exact
+
+
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False, default=Decimal.__str__).encode
+_decoders = {False: msgspec.json.Decoder(), True: msgspec.json.Decoder(float_hook=number)}
+encode = msgspec.json.Encoder(decimal_format="number", enc_hook=to_jsonable_python).encode
 
 
 def canonical(value: Any) -> str:
@@ -31,11 +47,36 @@ def pretty(value: Any) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
 
 
-def parse(data: bytes | str) -> Any:
-    """Parse JSON from outside. Raises ValueError for anything that could not be stored and written out again."""
-    value = pydantic_core.from_json(data, allow_inf_nan=False)
+def write(value: Any, *, indent: int = 0) -> str:
+    """For a model or a person to read, with every digit of what `parse` kept."""
+    return msgspec.json.format(encode(value), indent=indent).decode()
+
+
+def same(one: Any, other: Any) -> bool:
+    """As JSON. To Python, 0 is the same as false."""
+    return canonical(one) == canonical(other)
+
+
+def parse(data: bytes | str, *, exact: bool = False) -> Any:
+    """Parse JSON from outside. Raises ValueError for anything that could not be stored and written out again.
+
+    With `exact`, a number that has more digits than a float holds becomes a Decimal.
+    """
+    try:
+        value = _decoders[exact].decode(data)
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
     _check(value, MAX_DEPTH)
     return value
+
+
+def inexact_place(value: Any) -> tuple[str | int, ...] | None:
+    """Where the first number is that a float cannot hold."""
+    if isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if type(item) is not str and (place := inexact_place(item)) is not None:
+                return step, *place
+    return () if isinstance(value, Decimal) else None
 
 
 def _check(value: Any, depth: int) -> None:
@@ -47,16 +88,34 @@ def _check(value: Any, depth: int) -> None:
         for item in value.values() if kind is dict else value:
             if type(item) is not str:
                 _check(item, depth - 1)
-    elif kind is float and not math.isfinite(value):
-        raise ValueError("a number is too large")
 
 
-def normalized(value: Any) -> Any:
-    """The same value with 2.0 written as 2. JSON has one number type, and hosts spell it either way."""
+def normalized(value: Any, below: float = 2**53) -> Any:
+    """The same value with 2.0 written as 2. JSON has one number type, and hosts spell it either way.
+
+    Stored digests of arguments depend on the default bound.
+    """
     if isinstance(value, dict):
-        return {key: normalized(item) for key, item in value.items()}
+        return {key: normalized(item, below) for key, item in value.items()}
     if isinstance(value, list):
-        return [normalized(item) for item in value]
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return int(value)
+        return [normalized(item, below) for item in value]
+    if isinstance(value, float) and value.is_integer() and abs(value) < below:
+        return int(Decimal(repr(value)))
     return value
+
+
+def in_one_spelling(value: Any) -> Any:
+    """With every whole number written out, so that 1e21 and its 22 digits are one value."""
+    return normalized(value, math.inf)
+
+
+def with_value_at(document: Any, steps: Sequence[str], value: Any) -> Any:
+    """A copy with the value in that place. Missing mappings are made. Raises ValueError if there is no such place."""
+    if not steps:
+        return value
+    step, rest = steps[0], steps[1:]
+    if isinstance(document, list) and step.isdecimal() and (index := int(step)) < len(document):
+        return [*document[:index], with_value_at(document[index], rest, value), *document[index + 1 :]]
+    if not isinstance(document, dict | None):
+        raise ValueError(f"there is no room for {step}")
+    return (document or {}) | {step: with_value_at((document or {}).get(step), rest, value)}

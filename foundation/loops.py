@@ -17,7 +17,7 @@ _all: list["PerLoop[Any]"] = []
 class PerLoop(Generic[T]):
     """One value for each loop, made on first use. So nothing needs a start-up event."""
 
-    def __init__(self, make: Callable[[], T], close: Callable[[T], Awaitable[object]]) -> None:
+    def __init__(self, make: Callable[[], T], close: Callable[[T], Awaitable[object]] | None = None) -> None:
         self._make, self._close = make, close
         self._values: WeakKeyDictionary[asyncio.AbstractEventLoop, T] = WeakKeyDictionary()
         _all.append(self)
@@ -30,7 +30,8 @@ class PerLoop(Generic[T]):
 
     async def close(self) -> None:
         if (value := self._values.get(asyncio.get_running_loop())) is not None:
-            await self._close(value)
+            if self._close:
+                await self._close(value)
             self._values.pop(asyncio.get_running_loop(), None)
 
 

@@ -6,8 +6,8 @@ import socket
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -20,7 +20,16 @@ MAX_RESPONSE_BYTES = 4 * 1024 * 1024
 FAULTS = (aiohttp.ClientError, OSError, ValueError)
 _PRIVATE = "private address"
 _may_connect = lru_cache(maxsize=1024)(may_connect)
-_attempt: ContextVar[SimpleNamespace] = ContextVar("outbound_attempt")
+
+
+@dataclass(slots=True)
+class Attempt:
+    """Until it has connected, the other side has seen nothing."""
+
+    connected: bool = False
+
+
+_attempt: ContextVar[Attempt] = ContextVar("outbound_attempt")
 
 
 class OutboundError(Exception):
@@ -29,6 +38,10 @@ class OutboundError(Exception):
 
 class NotSent(OutboundError):
     """No connection was made, so the other side saw nothing."""
+
+
+class Unsendable(NotSent):
+    """Trying again would not help: the address is not allowed, the certificate is wrong, or the request is invalid."""
 
 
 class NoAnswer(OutboundError):
@@ -90,36 +103,37 @@ async def request(
     method: str, url: str, *, reach: Reach, timeout: float, max_bytes: int = MAX_RESPONSE_BYTES, **options: Any
 ) -> Response:
     """The body is read up to a cap, and within the deadline."""
-    _attempt.set(attempt := SimpleNamespace(connected=False))
+    _attempt.set(attempt := Attempt())
     try:
         async with asyncio.timeout(timeout), await _send(method, url, reach, **options) as response:
             content = bytearray()
             while len(content) <= max_bytes and not response.content.at_eof():
                 content += await response.content.readany()
     except FAULTS as error:
-        raise (NoAnswer if attempt.connected else NotSent)(_explain(error, timeout)) from None
+        raise _failure(attempt, error, timeout) from None
     charset = response.charset if ";" in response.headers.get("Content-Type", "") else None
     return Response(response.status, response.headers, bytes(content[:max_bytes]), charset, len(content) <= max_bytes)
 
 
 @asynccontextmanager
-async def stream(method: str, url: str, *, reach: Reach, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+async def stream(
+    method: str, url: str, *, reach: Reach, attempt: Attempt, **options: Any
+) -> AsyncIterator[aiohttp.ClientResponse]:
     """As `request`, for a caller that reads the body itself and keeps its own deadline."""
-    _attempt.set(attempt := SimpleNamespace(connected=False))
+    _attempt.set(attempt)
     try:
         async with await _send(method, url, reach, **options) as response:
             yield response
     except FAULTS as error:
-        raise (NoAnswer if attempt.connected else NotSent)(_explain(error, 0)) from None
+        raise _failure(attempt, error, 0) from None
 
 
 def _session(reach: Reach, *, pooled: bool) -> aiohttp.ClientSession:
     sessions = _sessions.get()
     if (reach, pooled) not in sessions:
         sessions[reach, pooled] = aiohttp.ClientSession(
-            connector=_Connector(
-                socket_factory=partial(_checked_socket, reach), force_close=not pooled, limit=0, limit_per_host=100
-            ),
+            # No queue here, where waiting would count as the service's time. The limits on calls bound the connections.
+            connector=_Connector(socket_factory=partial(_checked_socket, reach), force_close=not pooled, limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "Signalbox"},
             timeout=aiohttp.ClientTimeout(),
@@ -154,18 +168,24 @@ async def _never_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHand
         raise aiohttp.ClientConnectionError from error
 
 
-def _explain(error: Exception, timeout: float) -> str:
+def _failure(attempt: Attempt, error: Exception, timeout: float) -> OutboundError:
+    kind, words = _explain(error, timeout)
+    return (NoAnswer if attempt.connected else kind)(words)
+
+
+def _explain(error: Exception, timeout: float) -> tuple[type[NotSent], str]:
     match error:
         case TimeoutError():
-            return f"no answer came within {timeout:g} s"
+            return NotSent, f"no answer came within {timeout:g} s"
         case aiohttp.ClientSSLError():
-            return "its TLS certificate was not accepted"
+            return Unsendable, "its TLS certificate was not accepted"
         case aiohttp.ClientConnectorDNSError():
-            return "its host name did not resolve"
+            return NotSent, "its host name did not resolve"
         case aiohttp.ClientConnectorError(os_error=cause) if _PRIVATE in str(cause):
-            return "it has a private address, which the operator has not granted (see private_networks in the bundle)"
+            advice = "see private_networks in the bundle"
+            return Unsendable, f"it has a private address, which the operator has not granted ({advice})"
         case aiohttp.ClientConnectorError():
-            return "the connection was refused"
+            return NotSent, "the connection was refused"
         case ValueError():
-            return "its URL or headers are not valid"
-    return "the connection broke before a full answer came"
+            return Unsendable, "its URL or headers are not valid"
+    return NotSent, "the connection broke before a full answer came"

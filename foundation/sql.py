@@ -166,7 +166,8 @@ def holding(changes: Sequence[Change]) -> tuple[str, list[Any]]:
     for number, ((table, expression, *where), group) in enumerate(groups.items()):
         clauses += f"""held{number} AS (
             SELECT stored.id, stored.tenant_id
-            FROM {table} AS stored, json_array_elements(%s) AS given, json_populate_record(NULL::{table}, given->0) AS seen
+            FROM {table} AS stored, json_array_elements(%s) AS given,
+                 json_populate_record(NULL::{table}, given->0) AS seen
             WHERE stored.id = ANY(%s::uuid[]) AND {_each("stored.{0} = seen.{0}", where, " AND ")}
               AND {expression} = (given->>1)::bigint
             FOR UPDATE OF stored SKIP LOCKED), """

@@ -16,11 +16,11 @@ from catalog.tools import MAX_REASON_LENGTH
 from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.text import visible
-from gateway import claims, lifecycle
+from gateway import claims, inspecting, lifecycle
 from gateway.models import Operation, Status
 from gateway.questions import CONFIRMATION, usable_answers
 from tenants.actors import Actor
-from tenants.models import Role
+from tenants.models import Member, Role
 
 
 def visible_to(actor: Actor) -> QuerySet[Operation]:
@@ -48,6 +48,9 @@ def inbox_of(actor: Actor) -> QuerySet[Operation]:
 def decide(
     operation_id: UUID, *, actor: Actor, approve: bool, comment: str, digest: str, signed_in_at: datetime | None = None
 ) -> None:
+    """Call it outside any transaction: before an approval counts, the object is read again."""
+    if approve:
+        inspecting.end_if_void(lifecycle.operations().get(pk=operation_id))
     with _acting(operation_id, actor, "decide") as operation:
         approval = _open_approval(operation)
         approvals.decide(
@@ -101,8 +104,8 @@ def answer(operation_id: UUID, *, actor: Actor, responses: JSON) -> bool:
 
 
 def can_cancel(operation: Operation) -> bool:
-    """A write that a worker holds, or that may have been sent, is past cancelling."""
-    return operation.is_open and not (operation.is_write and (operation.lease or operation.sent_at))
+    """A write that may have been sent is past cancelling."""
+    return operation.is_open and not (operation.is_write and operation.sent_at)
 
 
 def cancel(operation_id: UUID, *, actor: Actor) -> None:
@@ -135,20 +138,28 @@ def doubt_open_operations(*, by: str) -> int:
     return len(open_now)
 
 
-def can_reconcile(operation: Operation, actor: Actor) -> bool:
-    return operation.status == Status.UNKNOWN and actor.has_role(Role.ADMIN, Role.APPROVER)
+def why_not_reconcile(operation: Operation, actor: Actor) -> str | None:
+    if operation.status != Status.UNKNOWN or not actor.has_role(Role.ADMIN, Role.APPROVER):
+        return "Only an unknown outcome can be reconciled, by an admin or an approver."
+    owned = Member.objects.filter(user_id=operation.actor_id, owner_id=actor.user_id)
+    if (
+        actor.user_id in (operation.actor_id, operation.approval and operation.approval.requester_owner_id)
+        or owned.exists()
+    ):
+        return "You, or a service account of yours, asked for this. Another admin or approver must record its outcome."
+    return None
 
 
 def reconcile(operation_id: UUID, *, actor: Actor, happened: bool, reason: str) -> None:
     """Record what a person found out about an unknown outcome. Nothing is sent."""
     with _acting(operation_id, actor, "reconcile") as operation:
-        if not can_reconcile(operation, actor):
-            raise Refused("Only an unknown outcome can be reconciled, by an admin or an approver.")
+        if obstacle := why_not_reconcile(operation, actor):
+            raise Refused(obstacle)
         if not 0 < len(reason.strip()) <= MAX_REASON_LENGTH:
             raise Refused(f"Say how you know, in up to {MAX_REASON_LENGTH:,} characters.")
         status = Status.SUCCEEDED if happened else Status.FAILED
         detail = visible(f"{actor.email} checked and recorded this outcome: {' '.join(reason.split())}")
-        lifecycle.update(operation, status=status, detail=detail, result=None)
+        lifecycle.update(operation, status=status, detail=detail, result=None, arguments=None)
         lifecycle.record(operation, "operation.reconciled", actor=actor.email, reason=reason.strip())
 
 

@@ -9,7 +9,7 @@ from approvals import quorum
 from approvals.models import Approval
 from catalog.snapshots import Catalog, catalog_for
 from catalog.tools import CompiledTool
-from foundation.jsontext import JSON, canonical, normalized
+from foundation.jsontext import JSON, canonical, digest, normalized
 from gateway.models import Operation, Status
 from tenants.actors import Actor, actor_for
 
@@ -82,6 +82,9 @@ def recheck(operation: Operation) -> Clearance:
 
 def _recheck_approval(operation: Operation, approval: Approval) -> None:
     same_arguments = arguments_mac(operation.mac_key, operation.arguments) == operation.arguments_mac
+    state_digest = approval.request.get("object_state_digest")
+    if state_digest not in (None, digest(approval.object_state)):
+        raise Lapsed(Status.STALE, "The object's state is not the one that was shown for approval.")
     if not same_arguments or any(approval.request[name] != value for name, value in bound(operation).items()):
         raise Lapsed(Status.STALE, "The call is not the one that was shown for approval.")
     if approval.status != Approval.Status.PENDING and not quorum.is_met(approval):

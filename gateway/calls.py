@@ -1,7 +1,7 @@
 """A request on its way through the pipeline."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,6 +49,8 @@ class Call:
     # Which of logging, roots and sampling the caller declared, and where log messages go.
     declared: tuple[str, ...] = ()
     log: Callable[[str, Any], None] = lambda level, data: None
+    # Checks the caller's token again, and raises if it no longer works.
+    authenticate: Callable[[], Awaitable[object]] | None = None
     started: float = field(default_factory=time.perf_counter)
 
     def invocation(self, arguments: JSON, relays: Collection[str] = ()) -> Invocation:

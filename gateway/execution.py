@@ -1,41 +1,40 @@
-"""Running a leased operation: recheck, commit the intent, send, record what came of it."""
+"""Running a leased operation. Allowed or approved, the steps are the same:
+
+check the object's version, wait for room, authorize afresh, commit the intent, send, record what came of it.
+"""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from datetime import timedelta
+from dataclasses import replace
+from functools import partial
 from uuid import UUID
 
 from django.db import OperationalError, transaction
 from django.utils import timezone
 
 from approvals.models import Approval
-from catalog.tools import IF_MATCH
+from catalog.versioning import IF_MATCH
 from connectors.base import Invocation, Outcome, Progress, Reply
 from connectors.python.connector import PythonConnector
 from foundation import tracing
-from foundation.jsontext import JSON
 from foundation.problems import Refused
-from foundation.text import scrub, shorten, visible
-from foundation.threads import FairThreads, in_database, in_thread
-from gateway import claims, lifecycle, limits
+from foundation.threads import in_database
+from gateway import claims, drift, lifecycle, limits, repeats, settling, versions
 from gateway.binding import Clearance, Lapsed, recheck
+from gateway.invoking import Send, invoke, masked
+from gateway.leases import Lease
 from gateway.lifecycle import Overtaken
 from gateway.models import Operation, Status
-from gateway.versions import ReaderDown, read_object
+from gateway.versions import ObjectState, ReaderDown
 
 logger = logging.getLogger(__name__)
 
-ANSWER_WITHIN = timedelta(hours=1)
-MAX_OPEN_QUESTIONS = 3
-_HEARTBEAT_SECONDS = 1.0
-_ANSWER_POLL_SECONDS = 0.3
 _ROOM_POLL_SECONDS = 0.5
-# Few, because each holds a database connection.
-_atomic_threads = FairThreads(4, "atomic")
-# The calls in this process that are held open until their requester answers.
-asking: list[Operation] = []
+# What was read longer ago than this, as after a wait in one of our queues, is read again before the write leaves.
+_FRESH_SECONDS = 1.0
 
 
 async def attend(operation_id: UUID) -> None:
@@ -48,202 +47,167 @@ async def attend(operation_id: UUID) -> None:
     with place or nullcontext():
         if operation := await in_database(claims.claim, operation_id):
             with tracing.span(f"run {operation.tool}", operation.traceparent, operation.tenant_id):
-                await Run(operation).resume()
+                await Run(operation).run()
     return None
 
 
 class Run:
-    """One attempt at one operation, by whoever holds its lease."""
+    """The attempts at one operation, by whoever holds its lease."""
 
     def __init__(self, operation: Operation, report: Callable[[Progress], None] = lambda progress: None) -> None:
         self.operation = operation
-        self._listener = report
-        self._secrets: list[str] = []
-        self._progress = operation.progress
-        # An earlier attempt may already have had the effect, so now only a success proves anything.
-        self._is_resend = False
+        self.lease = Lease(operation, report)
+        self._is_resend = operation.sent_at is not None
 
-    async def start(self, clearance: Clearance) -> None:
-        """Send a call that was cleared, recorded and leased a moment ago."""
-        await self._while_leased(self._send(clearance, cleared=True))
-
-    async def resume(self) -> None:
-        self._is_resend = self.operation.sent_at is not None
-        await self._while_leased(self._check_and_send())
-
-    async def _while_leased(self, work: Awaitable[None]) -> None:
-        task = asyncio.ensure_future(work)
-        lease = self.operation.lease
+    async def run(self, clearance: Clearance | None = None, state: ObjectState | None = None) -> None:
+        """A call that was recorded a moment ago brings what was checked for it."""
         try:
-            while not (await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS))[0]:
-                with suppress(OperationalError):
-                    # A write is left to finish: its lease is checked before it is sent, and its reply is evidence.
-                    if not await in_database(self._renew, lease) and not self.operation.is_write:
-                        return
-            task.result()
+            await self.lease.keep_during(self._attempts(clearance, state))
         except Lapsed as lapse:
             with suppress(Overtaken):
-                status = Status.UNKNOWN if self._is_resend else Status.STALE
+                status = Status.UNKNOWN if self._is_resend else lapse.status
                 await in_database(lifecycle.finish, self.operation, status, lapse.detail)
         except Overtaken:
             logger.info("Operation %s was taken over or cancelled before it was sent.", self.operation.pk)
-        finally:
-            task.cancel()
 
-    def _renew(self, lease: UUID | None) -> bool:
-        now = timezone.now()
-        held = Operation.objects.filter(pk=self.operation.pk, lease=lease)
-        return bool(held.update(due_at=now + lifecycle.LEASE, progress=self._progress, updated_at=now))
+    async def _attempts(self, clearance: Clearance | None, state: ObjectState | None) -> None:
+        while True:
+            attempt = _Attempt(self.operation, self.lease, clearance or await _authorize(self.operation), state)
+            reply = await attempt.make()
+            if not (self.operation.is_open and self.operation.lease):
+                # An atomic tool has committed its own outcome.
+                return
+            may_resend = attempt.clearance.tool.connector.may_resend
+            pause = await settling.settle(self.operation, reply, is_resend=self._is_resend, may_resend=may_resend)
+            if pause is None:
+                return
+            await asyncio.sleep(pause)
+            clearance = state = None
 
-    def _report(self, progress: Progress) -> None:
-        message = scrub(progress.message, self._secrets)
-        amount = f"{progress.done:g}" + (f" of {progress.total:g}" if progress.total else "")
-        self._progress = shorten(visible(f"{message} ({amount})" if message else amount), 500)
-        self._listener(Progress(progress.done, progress.total, message))
 
-    async def _check_and_send(self) -> None:
-        operation = self.operation
-        clearance = await in_database(recheck, operation)
+async def _authorize(operation: Operation) -> Clearance:
+    """Raises Lapsed or Overtaken unless the operation may be sent now."""
+
+    def check() -> Clearance:
+        if not Operation.objects.filter(pk=operation.pk, lease=operation.lease).exists():
+            raise Overtaken
+        clearance = recheck(operation)
+        is_new_write = operation.is_write and not operation.sent_at
+        if is_new_write and (twin := repeats.unknown_twin(operation.actor_id, clearance.tool, operation.arguments)):
+            raise Lapsed(Status.STALE, f"It is the same call as operation {twin.pk}, whose outcome is unknown.")
+        return clearance
+
+    return await in_database(check)
+
+
+class _Attempt:
+    def __init__(self, operation: Operation, lease: Lease, clearance: Clearance, state: ObjectState | None) -> None:
+        self.operation, self.clearance = operation, clearance
+        self._lease, self._state = lease, state
+        self._began = time.monotonic()
         # After a send that may have worked, a new version proves nothing: the change may be our own.
-        if operation.object_version is not None and not self._is_resend:
-            arguments = clearance.tool.own_arguments(operation.arguments)
-            try:
-                state = await read_object(clearance, arguments, operation.traceparent)
-            except ReaderDown as outage:
-                return await in_database(self._wait_for_reader, str(outage))
-            except Refused as refusal:
-                raise Lapsed(Status.STALE, str(refusal)) from None
-            if state.version != operation.object_version:
-                change = f"from version {operation.object_version} to {state.version}"
-                raise Lapsed(Status.STALE, f"The object changed after the request, {change}.")
-        return await self._send(clearance, cleared=False)
+        self._checks_version = operation.object_version is not None and operation.sent_at is None
+        self._version = operation.object_version if operation.sent_version is None else operation.sent_version
+        self._obstacle: Exception | None = None
 
-    async def _send(self, clearance: Clearance, *, cleared: bool) -> None:
-        tool = clearance.tool
-        invocation = self._invocation(clearance)
-        if tool.is_atomic and isinstance(tool.connector, PythonConnector):
-            return await in_thread(_atomic_threads, self._run_atomically, tool.connector, invocation, cleared)
-        if not cleared:
-            await in_database(self._commit_intent)
-        reply = (await tool.connector.call(invocation)).without(self._secrets)
-        # The reply exists only in this process, so it is worth waiting out a database restart.
-        unsettled = dict(vars(self.operation))
-        for pause in (1, 2, 4, 8):
-            try:
-                return await self._settle(reply, tool.connector.may_resend)
-            except OperationalError:
-                vars(self.operation).update(unsettled)
-                await asyncio.sleep(pause)
-        return await self._settle(reply, tool.connector.may_resend)
+    async def make(self) -> Reply:
+        """Raises Lapsed or Overtaken if it must not be sent."""
+        tool = self.clearance.tool
+        try:
+            if held := await drift.why_held(self.clearance.catalog, tool, self.clearance.actor):
+                raise Lapsed(Status.STALE, held)
+            if self._checks_version:
+                state = self._state = self._state or await self._read_object()
+                self._version = state.version.bound if state.version.own is None else state.version.own
+            reply = (await invoke(self._send, self._invocation(), tool)).reply
+            if self._obstacle:
+                raise self._obstacle
+        except ReaderDown as outage:
+            return Reply(Outcome.FAILED, str(outage), transient=True, may_retry=True, retry_after=1)
+        except OperationalError:
+            return Reply(Outcome.FAILED, "Nothing was sent: Signalbox could not use its database.", may_retry=True)
+        was_refused = reply.outcome in (Outcome.FAILED, Outcome.STALE) and reply.is_healthy and not reply.may_retry
+        was_bound = self._checks_version and tool.send_version_as and self.operation.sent_at
+        return await self._explained(reply) if was_refused and was_bound else reply
 
-    def _invocation(self, clearance: Clearance) -> Invocation:
-        operation, tool = self.operation, clearance.tool
-        arguments = tool.own_arguments(operation.arguments)
-        self._secrets = tool.secrets_in(arguments)
-        if tool.send_version_as not in (None, IF_MATCH):
-            arguments[str(tool.send_version_as)] = operation.object_version
+    async def _read_object(self, *, at_once: bool = False) -> ObjectState:
+        try:
+            return await versions.require_unchanged(self.operation, self.clearance, at_once=at_once)
+        except ReaderDown:
+            raise
+        except Refused as refusal:
+            raise Lapsed(Status.STALE, str(refusal)) from None
+
+    def _invocation(self) -> Invocation:
+        operation, tool = self.operation, self.clearance.tool
         return Invocation(
-            clearance.actor,
-            arguments,
+            self.clearance.actor,
+            tool.with_version(tool.typed(tool.own_arguments(operation.arguments)), self._version),
             operation.traceparent,
             idempotency_key=str(operation.pk) if operation.is_write else "",
-            version=operation.object_version,
+            version=self._version,
             if_match=tool.send_version_as == IF_MATCH,
+            may_send=self._may_send,
             answers=operation.answers or {},
-            report=self._report,
+            report=self._lease.report,
             # A host without forms answers on the operation's page.
             ask_modes=("form",),
-            ask=self._ask,
+            ask=self._lease.ask,
         )
 
-    async def _ask(self, key: str, question: JSON) -> JSON:
-        """Wait for an answer with the lease held, for a service that asks in the middle of a call."""
-        # Each holds a connection or a process, so one absent person must not be able to hold them all.
-        if sum(other.actor_id == self.operation.actor_id for other in list(asking)) >= MAX_OPEN_QUESTIONS:
-            return {"action": "cancel"}
-        asking.append(self.operation)
+    @property
+    def _send(self) -> Send:
+        connector = self.clearance.tool.connector
+        if self.clearance.tool.is_atomic and isinstance(connector, PythonConnector):
+            return partial(connector.call_atomically, commit=self._commit_with)
+        return connector.call
+
+    async def _may_send(self) -> bool:
+        """The connector asks this last of all, when it has its credential, its session and its turn."""
         try:
-            return await self._answer_to(key, question)
-        finally:
-            asking.remove(self.operation)
+            if self._state and time.monotonic() - self._state.read_at > _FRESH_SECONDS:
+                await self._read_object(at_once=True)
+            # An allowed call's rights hold for as long as the revision does, which the commit checks.
+            if self.operation.approval or time.monotonic() - self._began > _FRESH_SECONDS:
+                self.clearance = await _authorize(self.operation)
+            while not await self._commit_intent():
+                self.clearance = await _authorize(self.operation)
+        except Exception as obstacle:
+            self._obstacle = obstacle
+        return self._obstacle is None
 
-    async def _answer_to(self, key: str, question: JSON) -> JSON:
-        deadline = timezone.now() + ANSWER_WITHIN
-        await in_database(self._post_question, key, scrub(question, self._secrets))
-        while timezone.now() < deadline:
-            await asyncio.sleep(_ANSWER_POLL_SECONDS)
-            if answer := (
-                await in_database(Operation.objects.values_list("answers", flat=True).get, pk=self.operation.pk) or {}
-            ).get(key):
-                return dict(answer)
-        return {"action": "cancel"}
-
-    def _post_question(self, key: str, question: JSON) -> None:
-        with lifecycle.locked(self.operation.pk) as stored:
-            lifecycle.update(self.operation, questions=stored.questions | {key: question})
-            lifecycle.record(self.operation, "operation.asked", questions=[key])
-
-    def _commit_intent(self) -> None:
-        now = timezone.now()
-        with transaction.atomic():
-            sent_at = self.operation.sent_at or (now if self.operation.is_write else None)
-            lifecycle.update(self.operation, sent_at=sent_at, due_at=now + lifecycle.LEASE)
-            self._record_start()
-
-    def _record_start(self) -> None:
-        # In this order. The event waits for any edit that is being recorded, so the check then sees that edit.
-        lifecycle.record(self.operation, "operation.started", attempt=self.operation.attempts)
-        recheck(self.operation)
-
-    def _run_atomically(self, connector: PythonConnector, invocation: Invocation, cleared: bool) -> None:
-        with transaction.atomic():
-            # This locks the row, so the lease cannot be taken over while the tool runs.
-            lifecycle.update(self.operation, due_at=timezone.now() + lifecycle.LEASE)
-            if not cleared:
-                self._record_start()
-            reply = connector.call_in_transaction(invocation).without(self._secrets)
-            if reply.outcome == Outcome.ASKING:
-                self._wait_for_answers(reply)
-            else:
-                lifecycle.finish(self.operation, reply.outcome.value, reply.reason, reply=reply)
-
-    async def _settle(self, reply: Reply, may_resend: bool) -> None:
-        operation, outcome = self.operation, reply.outcome
-        if self._is_resend and outcome != Outcome.SUCCEEDED:
-            outcome = Outcome.UNKNOWN
-        elif outcome == Outcome.UNKNOWN and not operation.is_write:
-            outcome = Outcome.FAILED
-        try:
-            if outcome == Outcome.ASKING:
-                await in_database(self._wait_for_answers, reply)
-            elif outcome == Outcome.UNKNOWN and may_resend and operation.attempts < claims.MAX_ATTEMPTS:
-                await in_database(self._try_later, reply.reason)
-            else:
-                await lifecycle.finish_leased(operation, outcome.value, reply)
-        except Overtaken:
-            await in_database(self._note_late, reply)
-
-    def _note_late(self, reply: Reply) -> None:
-        """The lease ran out first. The outcome stays as it is, but whoever reconciles it should know of this reply."""
-        self.operation.refresh_from_db()
-        lifecycle.record(self.operation, "operation.late_reply", reply=reply.outcome.value, reason=reply.reason)
-
-    def _wait_for_answers(self, reply: Reply) -> None:
-        with transaction.atomic():
-            waiting = {"lease": None, "sent_at": None, "attempts": 0, "due_at": timezone.now() + ANSWER_WITHIN}
-            lifecycle.update(self.operation, questions=reply.questions, **waiting)
-            lifecycle.record(self.operation, "operation.asked", questions=list(reply.questions))
-
-    def _wait_for_reader(self, why: str) -> None:
-        """An approval is too dear to lose to a short outage, so this goes on until the approval expires."""
+    async def _commit_intent(self) -> bool:
         operation = self.operation
-        if operation.approval is None:
-            return self._try_later(why)
-        now = timezone.now()
-        pause = min(max((now - operation.created_at) / 10, timedelta(seconds=1)), timedelta(seconds=30))
-        later = {"lease": None, "due_at": now + pause, "attempts": operation.attempts - 1}
-        return lifecycle.update(operation, detail=visible(why), **later)
+        leaves = operation.is_write and not self.clearance.tool.is_atomic
+        sent = {"sent_at": operation.sent_at or timezone.now(), "sent_version": self._version} if leaves else {}
+        return await lifecycle.commit_intent(operation, revision=self.clearance.actor.revision, **sent)
 
-    def _try_later(self, why: str) -> None:
-        pause = timedelta(seconds=2 ** (self.operation.attempts - 1) / 2)
-        lifecycle.update(self.operation, lease=None, questions={}, due_at=timezone.now() + pause, detail=visible(why))
+    def _commit_with(self, run_tool: Callable[[], Reply]) -> Reply:
+        operation, tool = self.operation, self.clearance.tool
+        unsettled, arguments = dict(vars(operation)), tool.own_arguments(operation.arguments)
+        try:
+            with transaction.atomic():
+                # This locks the row, so the lease cannot be taken over while the tool runs.
+                lifecycle.update(operation, due_at=timezone.now() + lifecycle.LEASE)
+                reply = masked(run_tool(), tool, arguments)
+                if reply.outcome == Outcome.ASKING:
+                    settling.wait_for_answers(operation, reply)
+                else:
+                    lifecycle.finish(operation, reply.outcome.value, reply.reason, reply=reply)
+        except OperationalError:
+            vars(operation).update(unsettled)
+            raise
+        return reply
+
+    async def _explained(self, reply: Reply) -> Reply:
+        """Services refuse an old version with 400, 409, 412 or 422, so the object itself must say if that was why."""
+        try:
+            state = await versions.require_unchanged(self.operation, self.clearance)
+        except Lapsed as lapse:
+            return replace(reply, outcome=Outcome.STALE, reason=f"{lapse.detail} {reply.reason}")
+        except Refused:
+            return reply
+        if state.version.own in (None, self._version):
+            return reply
+        reason = "The service refused it because a part of the object changed that this call does not depend on."
+        return replace(reply, outcome=Outcome.FAILED, reason=reason, may_retry=True, retry_after=0)

@@ -4,7 +4,7 @@ Each move is a conditional update on the status and lease that the mover last sa
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
@@ -18,17 +18,18 @@ from approvals import services as approvals
 from audit import log
 from connectors.base import Reply
 from foundation import sql
-from foundation.jsontext import JSON
+from foundation.jsontext import JSON, inexact_place
 from foundation.text import visible
 from foundation.tracing import trace_id
 from gateway.models import Operation, Status
 
 LEASE = timedelta(seconds=15)
+_TENANTS_REVISION = "(SELECT revision FROM tenants_tenant WHERE slug = stored.tenant_id)"
 
 NEXT: dict[str, set[str]] = {
     Status.PENDING: {Status.RUNNING, Status.DENIED, Status.EXPIRED, Status.CANCELLED, Status.STALE},
-    # Cancelled and expired are for a task that has sent nothing: it is queued, it waits for an answer, or it is a read.
-    Status.RUNNING: {Status.SUCCEEDED, Status.FAILED, Status.UNKNOWN, Status.STALE, Status.CANCELLED, Status.EXPIRED},
+    # Cancelled and expired are for a read, and for a write that has had no effect.
+    Status.RUNNING: {*Status.values} - {Status.PENDING, Status.RUNNING, Status.DENIED},
     Status.UNKNOWN: {Status.SUCCEEDED, Status.FAILED},
 }
 
@@ -69,12 +70,35 @@ def finish(operation: Operation, status: str, detail: str, *, reply: Reply | Non
 
 async def finish_leased(operation: Operation, status: str, reply: Reply) -> None:
     """As `finish`, for the holder of the lease, in a commit shared with other writes."""
-    changes, ended = _checked(operation, _ending(status, reply.reason, reply)), copy.copy(operation)
-    vars(ended).update(changes)
-    change = sql.Change.updating(operation, changes, status=operation.status, lease=operation.lease)
-    if not await log.record_async(_finished(ended, reply, ""), change):
+    if not await _move(operation, _ending(status, reply.reason, reply), lambda ended: _finished(ended, reply, "")):
         raise Overtaken
-    vars(operation).update(changes)
+
+
+async def commit_intent(operation: Operation, *, revision: int, **changes: Any) -> bool:
+    """False if the lease is lost, or if the tenant is no longer at the revision under which the call was authorized.
+
+    An edit holds the audit head when it commits. So no write's `operation.started` comes after an edit that forbids it.
+    """
+
+    def entry(started: Operation) -> log.Entry:
+        return _entry(started, "operation.started", "", {"attempt": started.attempts})
+
+    changes |= {"due_at": timezone.now() + LEASE}
+    return await _move(operation, changes, entry, (_TENANTS_REVISION, revision))
+
+
+async def _move(
+    operation: Operation,
+    changes: JSON,
+    entry: Callable[[Operation], log.Entry],
+    condition: tuple[str, int] | None = None,
+) -> bool:
+    changes, moved = _checked(operation, changes), copy.copy(operation)
+    vars(moved).update(changes)
+    change = sql.Change.updating(operation, changes, status=operation.status, lease=operation.lease)
+    if took := await log.record_async(entry(moved), change._replace(condition=condition) if condition else change):
+        vars(operation).update(changes)
+    return took
 
 
 def _checked(operation: Operation, changes: JSON) -> JSON:
@@ -85,13 +109,17 @@ def _checked(operation: Operation, changes: JSON) -> JSON:
 
 
 def _ending(status: str, detail: str, reply: Reply | None) -> JSON:
-    result = reply and {"content": reply.content, "data": reply.data}
-    erased = dict.fromkeys(("arguments", "answers", "lease", "due_at"))
-    return {"status": status, "detail": visible(detail), "result": result, "questions": {}, **erased}
+    # The text has the digits that storing the data would round.
+    result = reply and {"content": reply.content, "data": reply.data if inexact_place(reply.data) is None else None}
+    # Whoever reconciles an unknown outcome needs the arguments to read the object, and a repeat is recognised by them.
+    erased = dict.fromkeys(("answers", "lease", "due_at", *["arguments"] * (status != Status.UNKNOWN)))
+    outcome = {"status": status, "reported_error": status == Status.UNKNOWN and bool(reply and reply.reported_error)}
+    return {**outcome, "detail": visible(detail), "result": result, "questions": {}, **erased}
 
 
 def _finished(operation: Operation, reply: Reply | None, by: str) -> log.Entry:
     facts: JSON = ({"by": by} if by else {}) | ({"service_ok": reply.is_healthy} if reply else {})
+    facts |= {"reported_error": operation.reported_error} if operation.status == Status.UNKNOWN else {}
     return _entry(operation, "operation.finished", "", facts)
 
 

@@ -9,7 +9,7 @@ from approvals.models import Approval
 from connectors.models import Connection
 from foundation.fields import EncryptedField, JSONTextField
 from foundation.origin import absolute
-from tenants.models import User
+from tenants.models import Member, User
 from tenants.scoping import TenantModel
 
 # How long an operation can be read as a task, and its result is kept. It is longer than the longest approval (7 days)
@@ -21,6 +21,7 @@ class Status(models.TextChoices):
     PENDING = "pending_approval", "Waiting"
     RUNNING = "running"
     SUCCEEDED = "succeeded"
+    ACCEPTED = "accepted"
     FAILED = "failed"
     UNKNOWN = "unknown"
     STALE = "stale"
@@ -40,7 +41,7 @@ class Operation(TenantModel):
     toolset = models.CharField(max_length=64, blank=True)
     traceparent = models.CharField(max_length=55)
 
-    # What was asked for. None of it changes, except that the full arguments are erased at the end.
+    # What was asked for. None of it changes, except that the full arguments are erased once the outcome is known.
     tool = models.CharField(max_length=64)
     tool_version = models.PositiveIntegerField()
     definition = JSONTextField()
@@ -60,6 +61,8 @@ class Operation(TenantModel):
     status = models.CharField(max_length=20, choices=Status)
     detail = models.TextField(blank=True)
     result = EncryptedField(null=True)
+    # For an unknown outcome: the service answered with an error. Otherwise its reply was lost.
+    reported_error = models.BooleanField(default=False)
     progress = models.TextField(blank=True)
     questions = JSONTextField(default=dict)
     answers = EncryptedField(null=True)
@@ -72,8 +75,12 @@ class Operation(TenantModel):
     due_at = models.DateTimeField(null=True)
     lease = models.UUIDField(null=True)
     attempts = models.PositiveSmallIntegerField(default=0)
+    # How often it was put off after an attempt that certainly had no effect.
+    postponements = models.PositiveIntegerField(default=0)
     # Committed before a write leaves. From then on, it may have had its effect.
     sent_at = models.DateTimeField("sent", null=True)
+    # The service's own version, as it was sent. A resend must be the same request.
+    sent_version = JSONTextField(null=True)
     # The tenant's revision when a waiting operation was last found to be still valid.
     revision = models.BigIntegerField()
 
@@ -83,6 +90,7 @@ class Operation(TenantModel):
             models.Index(fields=["due_at"], name="operation_due", condition=models.Q(due_at__isnull=False)),
             models.Index(fields=["tenant", "-created_at"], name="operation_recent"),
             models.Index(fields=["status", "tenant", "-created_at"], name="operation_status"),
+            models.Index(fields=["actor", "tool"], name="operation_unknown", condition=models.Q(status="unknown")),
             models.Index(fields=["created_at"], name="operation_result", condition=models.Q(result__isnull=False)),
         ]
 
@@ -145,3 +153,21 @@ class Health(TenantModel):
 
     def __str__(self) -> str:
         return "healthy" if self.ok else "failing"
+
+
+class DriftCheck(TenantModel):
+    """When an MCP server's tools were last compared with their pins."""
+
+    connection = models.OneToOneField(Connection, models.CASCADE, related_name="+")
+    # Who used it last. If each person has their own account there, the worker lists with theirs.
+    member = models.ForeignKey(Member, models.SET_NULL, null=True, related_name="+")
+    used_at = models.DateTimeField()
+    checked_at = models.DateTimeField(null=True)
+    # Empty while the connection is not in use.
+    due_at = models.DateTimeField(null=True)
+
+    class Meta(TenantModel.Meta):
+        indexes = [models.Index(fields=["due_at"], name="drift_check_due", condition=models.Q(due_at__isnull=False))]
+
+    def __str__(self) -> str:
+        return f"check of {self.connection}"

@@ -7,18 +7,20 @@ from dataclasses import replace
 from typing import Any
 
 from audit import log
-from catalog.models import CALL_TOOL, OPERATION_STATUS, SEARCH_TOOLS
+from catalog.models import CALL_TOOL, OBJECT_VERSION, OPERATION_KEY, OPERATION_STATUS, SEARCH_TOOLS
 from catalog.rules import Verdict
 from catalog.snapshots import Catalog, Exposure, catalog_for_async
 from catalog.tools import CompiledTool
 from connectors.base import Outcome
-from foundation.jsontext import JSON
-from foundation.problems import Refused
-from foundation.text import MASK, scrub, shorten
+from foundation.jsontext import JSON, inexact_place
+from foundation.masking import MASK
+from foundation.problems import Problem, Refused
+from foundation.text import shorten
 from foundation.threads import in_database
-from gateway import accounts, actions, limits, requests, search_tools, standing, status_tool, writes
+from gateway import accounts, actions, drift, limits, repeats, search_tools, standing, status_tool, writes
 from gateway.binding import Clearance
 from gateway.calls import LONGEST_WAIT, Call, NotFound, Questions, TaskRequired
+from gateway.invoking import invoke
 from gateway.questions import LINK, with_asked_arguments
 from gateway.results import as_promised, error_result, read_result
 from gateway.standing import Standing
@@ -43,7 +45,7 @@ async def enter(call: Call, *, as_tool: bool = False) -> tuple[Catalog, Exposure
 
 
 def tool_listings(exposure: Exposure) -> list[JSON]:
-    listings = [tool.listing for tool in exposure.tools.values() if tool.name not in exposure.unlisted]
+    listings = [exposure.listing(tool) for tool in exposure.tools.values() if tool.name not in exposure.unlisted]
     if exposure.unlisted:
         listings += search_tools.LISTINGS
     if any(tool.is_operation for tool in exposure.tools.values()):
@@ -61,6 +63,9 @@ async def call_tool(call: Call) -> JSON | Standing | Questions:
 async def _call_tool(
     call: Call, catalog: Catalog, exposure: Exposure, place: limits.Place
 ) -> JSON | Standing | Questions:
+    if inexact := why_inexact(call.arguments):
+        await log.record_async(call.entry("tool.called", "invalid", detail="A number has too many digits."))
+        return error_result(inexact)
     if call.name == OPERATION_STATUS:
         return await status_tool.call_status_tool(call)
     if call.name in (SEARCH_TOOLS, CALL_TOOL) and exposure.unlisted:
@@ -74,19 +79,27 @@ async def _call_tool(
     ):
         await log.record_async(_entry(call, tool, "asking"))
         return filled
-    call = filled
+    return await _decide_and_run(replace(filled, arguments=tool.typed(filled.arguments)), catalog, exposure, place)
+
+
+async def _decide_and_run(
+    call: Call, catalog: Catalog, exposure: Exposure, place: limits.Place
+) -> JSON | Standing | Questions:
+    tool = exposure.tools[call.name]
     clearance, reader = Clearance(call.principal.actor, catalog, tool), catalog.version_reader(tool)
     connections = (tool.row.connection, reader.row.connection if reader else None)
     try:
         deadline = time.monotonic() + _patience(call, tool)
-        if earlier := tool.is_write and await requests.replay(call):
+        if earlier := tool.is_write and await repeats.earlier(call, tool):
             return await standing.wait(call.principal, earlier, deadline - time.monotonic())
-        if stopped := catalog.why_stopped(tool):
+        if stopped := catalog.why_stopped(tool) or await drift.why_held(catalog, tool, clearance.actor):
             await log.record_async(_entry(call, tool, "stopped", detail=stopped))
             return error_result(f"{stopped} Nothing was done. Tell the user, and do not look for another way.")
         verdict = judge(tool, call.arguments, call.principal.actor)
-        if verdict.rule.then != "deny" and (link := await accounts.link_if_needed(call, "tool.called", connections)):
-            return link
+        if verdict.rule.then != "deny":
+            _require_version(call, tool, exposure)
+            if link := await accounts.link_if_needed(call, "tool.called", connections):
+                return link
         if not tool.is_operation:
             return await _read(call, tool, verdict)
         return await writes.operate(call, clearance, verdict, deadline=deadline, place=place)
@@ -143,8 +156,28 @@ def judge(tool: CompiledTool, given: JSON, actor: Actor) -> Verdict:
         faults += tool.added_validator.faults(given)
     if faults:
         raise Refused(f"Invalid arguments for {tool.name}: {'; '.join(faults)}. Nothing was done; correct the call.")
-    tool.connector.check(arguments | ({tool.send_version_as: "0"} if tool.send_version_as else {}))
+    tool.connector.check(tool.with_version(arguments, "0"))
     return tool.policy.decide(arguments, actor)
+
+
+def why_inexact(arguments: JSON) -> str:
+    if (place := inexact_place(arguments)) is None:
+        return ""
+    problem = Problem(place, "it has more digits than can be passed on exactly")
+    return f"{shorten(str(problem), 300)}. Nothing was done. Use up to 15 significant digits."
+
+
+def _require_version(call: Call, tool: CompiledTool, exposure: Exposure) -> None:
+    """A caller who could have read the object must say which version they saw."""
+    if not (tool.needs_callers_version and tool.row.version_reader) or call.arguments.get(OBJECT_VERSION):
+        return
+    reader, lookup = exposure.tools.get(tool.row.version_reader.name), tool.version_arguments(call.arguments)
+    if reader and reader.policy.decide(lookup, call.principal.actor).rule.then == "allow":
+        raise Refused(
+            f"{tool.name} needs {OBJECT_VERSION}. Read the object with {reader.name}, check that this call is still "
+            f"right, and call again with that result's {OBJECT_VERSION}. Nothing was done, and the {OPERATION_KEY} "
+            "is not used up."
+        )
 
 
 def _entry(call: Call, tool: CompiledTool, outcome: str, **data: Any) -> log.Entry:
@@ -156,15 +189,16 @@ async def _read(call: Call, tool: CompiledTool, verdict: Verdict) -> JSON | Ques
     if verdict.rule.then != "allow":
         await log.record_async(_entry(call, tool, "denied", detail=verdict.refusal, **facts))
         return error_result(verdict.refusal)
-    secrets = tool.secrets_in(call.arguments)
-    masking = replace(call, log=lambda level, data: call.log(level, scrub(data, secrets))) if secrets else call
     try:
-        reply = (await tool.connector.call(masking.invocation(call.arguments, tool.relays))).without(secrets)
+        result = await invoke(tool.connector.call, call.invocation(call.arguments, tool.relays), tool)
     except (asyncio.CancelledError, Exception) as error:
         await log.record_async(_entry(call, tool, "failed" if isinstance(error, Exception) else "cancelled", **facts))
         raise
-    if tool.output_validator and reply.outcome == Outcome.SUCCEEDED:
-        reply = as_promised(reply, tool.output_validator)
-    outcome = reply.outcome if reply.outcome in (Outcome.SUCCEEDED, Outcome.ASKING) else Outcome.FAILED
+    reply = as_promised(result.reply, tool.output_validator) if tool.output_validator else result.reply
+    outcome = reply.outcome if reply.is_good or reply.outcome == Outcome.ASKING else Outcome.FAILED
     await log.record_async(_entry(call, tool, outcome.value, detail=reply.reason, service_ok=reply.is_healthy, **facts))
-    return Questions(reply.questions) if outcome == Outcome.ASKING else read_result(reply)
+    if outcome == Outcome.ASKING:
+        return Questions(reply.questions)
+    if reply.questions and "url" in call.ask_modes and reply.questions.keys().isdisjoint(call.answers):
+        return Questions(reply.questions)
+    return read_result(reply, result.versions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 
 from audit import log
 from catalog.snapshots import Exposure
@@ -13,6 +14,7 @@ from foundation.problems import Refused
 from foundation.text import shorten
 from gateway import accounts
 from gateway.calls import Call, NotFound, Questions
+from gateway.invoking import invoke
 from gateway.pipeline import enter
 from gateway.questions import with_asked_arguments
 
@@ -131,7 +133,7 @@ async def _from_upstream(
     # A prompt can embed runbooks of several servers. What the user told one of them must not reach another.
     prefix = f"{digest([connection.name, name])[:8]}-"
     own = replace(call, answers={k.removeprefix(prefix): v for k, v in call.answers.items() if k.startswith(prefix)})
-    reply = await fetch(connection, name, own.invocation(arguments or {}, connection.relay))
+    reply = (await invoke(partial(fetch, connection, name), own.invocation(arguments or {}, connection.relay))).reply
     outcome = reply.outcome if reply.outcome in (Outcome.SUCCEEDED, Outcome.ASKING) else Outcome.FAILED
     await log.record_async(call.entry(action, outcome.value, detail=reply.reason, **facts))
     if outcome == Outcome.FAILED:

@@ -1,7 +1,6 @@
 """Turning a call into an operation, once for each key."""
 
 import secrets
-from dataclasses import replace
 from uuid import uuid4
 
 from django.db import IntegrityError, transaction
@@ -11,58 +10,23 @@ from approvals import services as approvals
 from approvals.models import Approval
 from audit import log
 from audit.chain import timestamp
-from catalog.models import OPERATION_KEY, OPERATION_REASON
+from catalog.models import OBJECT_VERSION, OPERATION_REASON
 from catalog.rules import Verdict
 from foundation import sql
-from foundation.batching import Batcher
 from foundation.problems import Refused
 from foundation.text import visible
 from foundation.threads import in_database
-from gateway import lifecycle, standing
+from gateway import lifecycle
 from gateway.binding import Clearance, arguments_mac, bound
 from gateway.calls import Call
 from gateway.models import Operation, Status
-from gateway.standing import Standing
-from gateway.versions import ObjectState, read_object
+from gateway.repeats import call_entry, key_of
+from gateway.versions import Gone, ObjectState, changed, read_object
 from tenants.models import User
 
 
 class KeyTaken(Exception):
     """A concurrent call with the same key was recorded first."""
-
-
-def key_of(call: Call) -> str:
-    return visible(call.arguments[OPERATION_KEY])
-
-
-async def replay(call: Call) -> Standing | None:
-    """The operation that this write's key already names. Raises Refused if the key was used for anything else."""
-    if not isinstance(call.arguments.get(OPERATION_KEY), str):
-        return None
-    is_used = await _used_keys.submit((call.principal.actor.tenant, call.principal.actor.user_id, key_of(call)))
-    return await in_database(_find_earlier, call) if is_used else None
-
-
-async def _are_used(keys: list[tuple[str, int, str]]) -> list[bool]:
-    # By the key alone. Given more, the planner picks a worse index until the table is first analysed.
-    statement = f'SELECT tenant_id, actor_id, "key" FROM gateway_operation WHERE "key" IN ({sql.marks(len(keys))})'
-    used = set(await sql.fetch(statement, [name for _, _, name in keys]))
-    return [key in used for key in keys]
-
-
-_used_keys = Batcher(_are_used)
-
-
-def _find_earlier(call: Call) -> Standing:
-    earlier = lifecycle.operations().get(actor_id=call.principal.actor.user_id, key=key_of(call))
-    if earlier.tool != call.name or earlier.arguments_mac != arguments_mac(earlier.mac_key, call.arguments):
-        raise Refused(
-            f"This {OPERATION_KEY} already names a different call (operation {earlier.pk}, {earlier.tool}). Nothing "
-            "was done. To retry that call, repeat its arguments exactly; for a new action, make up a new key."
-        )
-    now = replace(standing.look(call.principal, earlier.pk), replayed=True)
-    log.record(call_entry(call, now.operation, replayed=True))
-    return now
 
 
 def draft(call: Call, clearance: Clearance, verdict: Verdict) -> Operation:
@@ -93,17 +57,28 @@ def draft(call: Call, clearance: Clearance, verdict: Verdict) -> Operation:
     )
 
 
-async def open_operation(operation: Operation, call: Call, clearance: Clearance, verdict: Verdict) -> None:
-    """Commit the operation as refused, waiting, queued, or leased to the caller, who must then send it."""
-    tool, state = clearance.tool, None
+async def bind_version(operation: Operation, call: Call, clearance: Clearance) -> ObjectState | None:
+    """Read the object. If it is not as the caller saw it, or cannot be read, the operation is refused."""
+    tool = clearance.tool
+    seen = operation.object_version = (tool.takes_version and call.arguments.get(OBJECT_VERSION)) or None
+    try:
+        state = await read_object(clearance, tool.own_arguments(call.arguments), call.traceparent)
+    except Refused as refusal:
+        _refuse(operation, Status.STALE if seen and isinstance(refusal, Gone) else Status.FAILED, str(refusal))
+        return None
+    if seen and not state.version.matches(seen):
+        _refuse(operation, Status.STALE, changed(seen))
+        return None
+    operation.object_version = state.version.bound
+    return state
+
+
+async def open_operation(
+    operation: Operation, call: Call, clearance: Clearance, verdict: Verdict, state: ObjectState | None
+) -> None:
+    """Commit the operation as refused, waiting, queued, or leased to the caller, who must then run it."""
     if verdict.rule.then == "deny":
         _refuse(operation, Status.DENIED, verdict.refusal)
-    elif tool.row.version_check is not None:
-        try:
-            state = await read_object(clearance, tool.own_arguments(call.arguments), call.traceparent)
-            operation.object_version = state.version
-        except Refused as refusal:
-            _refuse(operation, Status.FAILED, str(refusal))
     if not operation.status and verdict.rule.waits:
         return await in_database(_ask_for_approval, operation, call, clearance, verdict, state)
     if not operation.status:
@@ -111,12 +86,6 @@ async def open_operation(operation: Operation, call: Call, clearance: Clearance,
     operation.created_at = operation.updated_at = timezone.now()
     if not await log.record_async(call_entry(call, operation, replayed=False), sql.Change.inserting(operation)):
         raise KeyTaken
-    if operation.lease and operation.due_at and operation.due_at < timezone.now() + lifecycle.LEASE / 2:
-        # Much of the lease went on waiting for the database. If a worker has taken over, this must not send.
-        try:
-            await in_database(lifecycle.update, operation, due_at=timezone.now() + lifecycle.LEASE)
-        except lifecycle.Overtaken:
-            raise KeyTaken from None
     return None
 
 
@@ -140,23 +109,6 @@ def _ask_for_approval(
         raise
 
 
-def call_entry(call: Call, operation: Operation, *, replayed: bool) -> log.Entry:
-    return call.entry(
-        "tool.called",
-        operation.status,
-        target=operation.target,
-        operation=str(operation.pk),
-        tool_version=operation.tool_version,
-        arguments=operation.masked_arguments,
-        rule=operation.rule,
-        effect=operation.effect,
-        object_version=operation.object_version,
-        operation_key=operation.key,
-        detail=operation.detail,
-        replayed=replayed,
-    )
-
-
 def _refuse(operation: Operation, status: str, detail: str) -> None:
     operation.status, operation.detail, operation.arguments = status, visible(detail), None
 
@@ -166,7 +118,6 @@ def _start(operation: Operation, clearance: Clearance) -> None:
     operation.status, operation.due_at = Status.RUNNING, now
     if not clearance.tool.row.long_running:
         operation.lease, operation.due_at, operation.attempts = uuid4(), now + lifecycle.LEASE, 1
-        operation.sent_at = None if clearance.tool.is_atomic else now
 
 
 def _draft_approval(
@@ -175,7 +126,8 @@ def _draft_approval(
     tool, expires_at = clearance.tool, timezone.now() + verdict.rule.lifetime
     runbook = tool.row.runbook
     context = {
-        "object_state": state and state.text,
+        "version_from": state
+        and ("caller" if tool.takes_version and call.arguments.get(OBJECT_VERSION) else "request"),
         "version_sent_as": tool.send_version_as,
         "runbook": runbook and {"uri": runbook.uri, "title": runbook.title, "version": runbook.version},
         "expires_at": timestamp(expires_at),
@@ -185,6 +137,7 @@ def _draft_approval(
         requester=clearance.actor,
         rule=verdict.rule,
         request=bound(operation) | context,
+        object_state=state.text if state else None,
         reason=call.arguments.get(OPERATION_REASON, "") if OPERATION_REASON in tool.added_schema["properties"] else "",
         expires_at=expires_at,
     )

@@ -3,15 +3,17 @@
 from typing import Any
 
 from approvals.models import Approval
-from catalog.models import OPERATION_KEY, OPERATION_STATUS
+from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_STATUS
 from catalog.schemas import Validator
+from catalog.versioning import Version, Versioning, as_one
 from connectors.base import Outcome, Reply, text_block
-from foundation.jsontext import JSON
+from foundation.jsontext import JSON, canonical
 from gateway.models import Operation, Status
 from gateway.standing import Standing
 from tenants.models import EVERYONE
 
 META_KEY = "signalbox/operation"
+VERSION_KEY = "signalbox/version"
 # Below the smallest limit of the common hosts.
 MAX_TEXT = 40_000
 
@@ -26,7 +28,13 @@ _ADVICE: dict[str, str] = {
         f"It may or may not have taken effect. Do not repeat it with a new {OPERATION_KEY}. Tell the user: an admin or "
         "approver must check the service and record the outcome."
     ),
+    Status.ACCEPTED: "Signalbox does not follow it further. Read the object to see how it ends, and do not repeat it.",
 }
+_AFTER_AN_ERROR = (
+    "An error does not show that nothing was done, so it may or may not have taken effect. Do not repeat the same "
+    f"call. If the service's words show a mistake in the arguments, correct them and call with a new "
+    f"{OPERATION_KEY}. Otherwise tell the user: an admin or approver must check the service and record the outcome."
+)
 
 
 def error_result(text: str) -> JSON:
@@ -35,16 +43,29 @@ def error_result(text: str) -> JSON:
 
 def as_promised(reply: Reply, output: Validator) -> Reply:
     """A host throws away a success that does not fit the output schema. As a failure, the model still gets the text."""
+    if not reply.is_good:
+        return reply
     data = _success(reply.content, reply.data).get("structuredContent")
     if data is None or output.faults(data):
         return Reply(Outcome.FAILED, "The result is cut, or does not fit this tool's output schema.", reply.content)
     return reply
 
 
-def read_result(reply: Reply) -> JSON:
-    if reply.outcome == Outcome.SUCCEEDED:
-        return _success(reply.content, reply.data)
-    return {"content": [text_block(reply.reason), *_fit(reply.content)[0]], "isError": True}
+def read_result(reply: Reply, versions: dict[Versioning, Version]) -> JSON:
+    if not reply.is_good:
+        return {"content": [text_block(reply.reason), *_fit(reply.content)[0]], "isError": True}
+    result = _success(reply.content, reply.data)
+    if reply.outcome == Outcome.ACCEPTED:
+        result["content"].append(text_block(reply.reason))
+    if versions:
+        version = as_one(versions.values())
+        result["content"].append(text_block(f"To change this object, give {OBJECT_VERSION}: {canonical(version)}"))
+        result["_meta"] = {VERSION_KEY: version}
+        # Some hosts show a model only the structured content, so a version that is not in it yet must go there.
+        is_there = all(how.pointer and str(found.own) == version for how, found in versions.items())
+        if "structuredContent" in result and not is_there:
+            result["structuredContent"] = {OBJECT_VERSION: version} | result["structuredContent"]
+    return result
 
 
 def operation_result(standing: Standing) -> JSON:
@@ -55,8 +76,11 @@ def operation_result(standing: Standing) -> JSON:
         result = _success(stored.get("content", []), stored.get("data"))
         result["content"].append(words)
     else:
-        # No structuredContent: some hosts would show it instead of the text, and so hide the link.
-        result = {"content": [words, *_fit(stored.get("content", []))[0]], "isError": True}
+        # No structuredContent: some hosts would show it instead of the text, and so hide the status and the link.
+        result = {
+            "content": [words, *_fit(stored.get("content", []))[0]],
+            "isError": operation.status != Status.ACCEPTED,
+        }
     return result | {"_meta": operation_meta(standing)}
 
 
@@ -75,7 +99,9 @@ def operation_meta(standing: Standing) -> JSON:
 def describe(standing: Standing) -> str:
     operation = standing.operation
     parts = [f"Operation {operation.pk}: {operation.status}."]
-    if standing.replayed:
+    if standing.under_new_key:
+        parts.append("You made this same call before, so this is the earlier call; nothing new was sent.")
+    elif standing.replayed:
         parts.append(f"This {OPERATION_KEY} was used before, so this is the earlier call; nothing new was done.")
     if operation.is_open:
         parts.append(what_it_waits_for(operation))
@@ -83,7 +109,9 @@ def describe(standing: Standing) -> str:
             f'For the outcome, call {OPERATION_STATUS} with id "{operation.pk}". Do not ask again with a new key.'
         )
     else:
-        parts += [operation.detail, _ADVICE.get(operation.status, "") if operation.is_write else ""]
+        is_error = operation.status == Status.UNKNOWN and operation.reported_error
+        advice = _AFTER_AN_ERROR if is_error else _ADVICE.get(operation.status, "")
+        parts += [operation.detail, advice if operation.is_write else ""]
     if not standing.may_see_result:
         parts.append("You may no longer use this tool, so its result is withheld.")
     return " ".join(filter(None, parts))
@@ -91,8 +119,12 @@ def describe(standing: Standing) -> str:
 
 def what_it_waits_for(operation: Operation) -> str:
     approval = operation.approval
+    if links := [asked["params"]["url"] for asked in operation.questions.values() if "url" in asked["params"]]:
+        return f"It has not run. The user must open {' and '.join(links)} and then say so at {operation.url}"
     if operation.questions:
         return f"It has a question for the user, who can answer at {operation.url}"
+    if operation.status == Status.RUNNING and operation.postponements and not operation.sent_at:
+        return f"It has had no effect yet, and goes again by itself. {operation.detail}"
     if operation.status == Status.RUNNING or approval is None:
         return f"It is running: {operation.progress}." if operation.progress else "It is running."
     if approval.status != Approval.Status.PENDING:

@@ -67,8 +67,9 @@ async def answer(call: Call, exposure: Exposure) -> JSON:
     scores = {name: score for name, tool in exposure.tools.items() if (score := _score(tool, query, words))}
     found: list[JSON] = []
     for name in sorted(scores, key=lambda name: -scores[name])[:_MOST_RESULTS]:
-        if not found or len(json.dumps([*found, exposure.tools[name].listing])) <= MAX_TEXT:
-            found.append(exposure.tools[name].listing)
+        listing = exposure.listing(exposure.tools[name])
+        if not found or len(json.dumps([*found, listing])) <= MAX_TEXT:
+            found.append(listing)
     await log.record_async(call.entry("tool.called", "succeeded", arguments=call.arguments))
     data = {"matches": len(scores), "tools": found}
     return {"content": [text_block(json.dumps(data, ensure_ascii=False))], "structuredContent": data, "isError": False}

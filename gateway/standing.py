@@ -24,6 +24,8 @@ class Standing:
     replayed: bool = False
     # False once the caller has lost the tool. They still learn the status, but see nothing that the tool returned.
     may_see_result: bool = True
+    # The call had a key of its own, but is the same as this one, whose outcome is unknown.
+    under_new_key: bool = False
 
 
 def look(principal: Principal, operation_id: Any) -> Standing:

@@ -13,10 +13,10 @@ from django.utils import timezone
 
 from audit.models import Event, Head
 from catalog.models import Tool
-from catalog.probes import TESTED
 from connectors.models import Connection
 from foundation.scope import all_tenants, current_tenant, tenant_scope
 from gateway.models import Health, Tally, TallyMark
+from gateway.probes import TESTED
 from tenants.models import Tenant
 
 MINUTE, HOUR = 60, 3600

@@ -9,6 +9,7 @@ from catalog.rules import Verdict
 from catalog.snapshots import WORKBENCH
 from catalog.tools import CompiledTool
 from foundation.jsontext import JSON
+from foundation.problems import Refused
 from foundation.threads import wait_for
 from gateway import pipeline
 from gateway.calls import Call, Questions
@@ -30,6 +31,9 @@ class Rehearsal:
 def rehearse(tool: CompiledTool, arguments: JSON, actor: Actor) -> Rehearsal:
     """What the pipeline would decide. Nothing is sent or recorded. Raises Refused for arguments that do not fit."""
     key = {OPERATION_KEY: "rehearsal"} if tool.is_write else {}
+    if inexact := pipeline.why_inexact(arguments):
+        raise Refused(inexact)
+    arguments = tool.typed(arguments)
     verdict = pipeline.judge(tool, key | arguments, actor)
     rule = verdict.rule
     approval = Approval(

@@ -1,73 +1,88 @@
-"""Reading the version of the object that a write would change."""
+"""Reading the object that a write would change, and holding it against the version that the write is bound to."""
 
-import asyncio
-import re
-from dataclasses import dataclass
-from typing import Any
+import time
+from dataclasses import dataclass, field
 
-from jsonpointer import JsonPointerException, resolve_pointer
-
-from connectors.base import Invocation, Outcome
-from foundation.jsontext import JSON, canonical, normalized, pretty
+from catalog.tools import CompiledTool
+from catalog.versioning import Version
+from connectors.base import Invocation, Outcome, Reply
+from foundation import jsontext
+from foundation.jsontext import JSON
 from foundation.problems import Refused
-from foundation.text import scrub, shorten
-from foundation.threads import wait_for
-from gateway.binding import Clearance, Lapsed, recheck
-from gateway.models import Operation
+from foundation.text import shorten
+from gateway.binding import Clearance, Lapsed
+from gateway.invoking import invoke
+from gateway.models import Operation, Status
 
 _MAX_STATE = 20_000
-_PEEK_SECONDS = 3
-_SAFE_VERSION = re.compile(r'(W/)?"[ !#-~]{1,200}"|[ !#-~]{1,200}')
 
 
 class ReaderDown(Refused):
     """The object could not be read now, but may be later."""
 
 
+class Gone(Refused):
+    """The service says that there is no such object."""
+
+
 @dataclass(frozen=True)
 class ObjectState:
-    version: str | int
-    # For the approver's eyes.
-    text: str
+    version: Version
+    reply: Reply
+    secret_places: list[list[str]]
+    read_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def text(self) -> str:
+        return shown_to_people(self.reply, self.secret_places)
 
 
-async def read_object(clearance: Clearance, arguments: JSON, traceparent: str) -> ObjectState:
+def shown_to_people(reply: Reply, secret_places: list[list[str]]) -> str:
+    reply = reply.without_places(secret_places)
+    document = reply.document
+    return shorten(reply.text if document is None else jsontext.write(document, indent=2), _MAX_STATE)
+
+
+async def read_object(clearance: Clearance, arguments: JSON, traceparent: str, *, at_once: bool = False) -> ObjectState:
     """Raises Refused, in our own words only: the caller may have no right to the tool that reads the object."""
     tool, reader = clearance.tool, clearance.catalog.version_reader(clearance.tool)
-    if reader is None:
+    if reader is None or tool.versioning is None:
         raise Refused("The tool that reads the object's version is not available.")
     lookup = tool.version_arguments(arguments)
-    reply = await reader.connector.call(Invocation(clearance.actor, lookup, traceparent))
+    invocation = Invocation(clearance.actor, lookup, traceparent, skips_queue=at_once)
+    result = await invoke(reader.connector.call, invocation, reader)
+    reply = result.reply
     if reply.outcome != Outcome.SUCCEEDED:
-        failure = ReaderDown if reply.transient else Refused
-        raise failure(f"The object could not be read with {reader.name}. {reply.reason}".strip())
-    version = _version_in(reply.data, tool.row.version_check.get("pointer"), reply.etag)
-    if version is None:
+        raise _kind_of_failure(reader, reply)(
+            f"The object could not be read with {reader.name}. {reply.reason}".strip()
+        )
+    if tool.versioning not in result.versions:
         raise Refused(f"{reader.name} did not give the object's version where this tool expects it.")
     # Only secrets that the reader was sent: otherwise a caller could hide any word from the approver.
-    secrets = [secret for secret in tool.secrets_in(arguments) if canonical(secret)[1:-1] in canonical(lookup)]
-    state = "\n".join(block.get("text", "") for block in reply.content) if reply.data is None else pretty(reply.data)
-    return ObjectState(version, shorten(scrub(state, secrets), _MAX_STATE))
+    sent = jsontext.canonical(lookup)
+    secrets = [secret for secret in tool.secrets_in(arguments) if jsontext.canonical(secret)[1:-1] in sent]
+    places = [*tool.secret_places, *reader.secret_places]
+    return ObjectState(result.versions[tool.versioning], reply.without(secrets), places)
 
 
-def peek(operation: Operation) -> str | int | None:
-    """The version of a waiting operation's object at this moment, if it can be read quickly."""
-    if operation.object_version is None:
-        return None
+def _kind_of_failure(reader: CompiledTool, reply: Reply) -> type[Refused]:
+    if reply.transient or reply.may_retry or reply.outcome in (Outcome.UNKNOWN, Outcome.ACCEPTED):
+        return ReaderDown
+    return Gone if reply.status in (404, 410) or (reader.function and reply.outcome != Outcome.ASKING) else Refused
+
+
+async def require_unchanged(operation: Operation, clearance: Clearance, *, at_once: bool = False) -> ObjectState:
+    """Raises Lapsed if the object has changed or gone, and Refused if it cannot be read."""
+    arguments = clearance.tool.own_arguments(operation.arguments)
     try:
-        clearance = recheck(operation)
-        reading = read_object(clearance, clearance.tool.own_arguments(operation.arguments), operation.traceparent)
-        return wait_for(asyncio.wait_for(reading, _PEEK_SECONDS)).version
-    except (Lapsed, Refused, TimeoutError):
-        return None
+        state = await read_object(clearance, arguments, operation.traceparent, at_once=at_once)
+    except Gone as refusal:
+        raise Lapsed(Status.STALE, str(refusal)) from None
+    if not state.version.matches(operation.object_version):
+        raise Lapsed(Status.STALE, changed(operation.object_version))
+    return state
 
 
-def _version_in(data: Any, pointer: str | None, etag: str | None) -> str | int | None:
-    try:
-        version = normalized(resolve_pointer(data, pointer)) if pointer else etag
-    except JsonPointerException:
-        return None
-    if type(version) is int:
-        return version
-    text = str(version) if isinstance(version, str | float) else ""
-    return text if _SAFE_VERSION.fullmatch(text) else None
+def changed(version: str | int) -> str:
+    """It does not give the new version, or a model would call again with that and never look at the object."""
+    return f"The object has changed since version {shorten(str(version), 200)}."

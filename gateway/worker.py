@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from approvals import outbox
 from foundation import stopping
 from foundation.scope import all_tenants, tenant_scope
 from foundation.threads import in_database, in_thread
-from gateway import claims, execution
+from gateway import claims, drift, execution, leases
 
 logger = logging.getLogger(__name__)
 
@@ -31,12 +32,18 @@ _chore_threads = ThreadPoolExecutor(2, thread_name_prefix="chore")
 
 
 class Queue:
-    def __init__(self, due: Callable[[], QuerySet[Any]], handle: Callable[[UUID], Awaitable[None]]) -> None:
-        self._due, self._handle = due, handle
+    def __init__(
+        self, due: Callable[[], QuerySet[Any]], handle: Callable[[UUID], Awaitable[None]], every_seconds: float = 0
+    ) -> None:
+        self._due, self._handle, self._every_seconds = due, handle, every_seconds
+        self._next_look = 0.0
         self.jobs: dict[tuple[str, UUID], asyncio.Task[None]] = {}
 
     async def start_due_jobs(self) -> None:
-        idle = {operation.pk for operation in list(execution.asking)}
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + self._every_seconds
+        idle = {operation.pk for operation in list(leases.asking)}
         load = Counter(tenant for tenant, key in self.jobs if key not in idle)
         busy = [tenant for tenant, count in load.items() if count >= _MAX_JOBS_PER_TENANT]
         for tenant, key in await in_database(self._find, busy):
@@ -69,7 +76,11 @@ class Chore(NamedTuple):
 
 class Worker:
     def __init__(self, chores: Sequence[Chore] = ()) -> None:
-        self._queues = [Queue(claims.due, execution.attend), Queue(outbox.due, outbox.deliver)]
+        self._queues = [
+            Queue(claims.due, execution.attend),
+            Queue(outbox.due, outbox.deliver),
+            Queue(drift.due, drift.attend, every_seconds=2),
+        ]
         self._chores = chores
         self._stopping = asyncio.Event()
 

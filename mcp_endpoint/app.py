@@ -126,13 +126,13 @@ async def _handle(
     return await _answer(exchange, envelope.to_request(message, principal, exchange.headers), authenticate)
 
 
-def _attached(request: Request, exchange: Exchange) -> Request:
+def _attached(request: Request, exchange: Exchange, authenticate: Callable[[], Awaitable[Principal]]) -> Request:
     if request.method in _ENDLESS and not exchange.accepts_stream:
         raise RpcError(INVALID_REQUEST, "This needs `Accept: text/event-stream`.", status=406)
     # A server request can only go out on a stream.
     if not (request.is_modern or exchange.accepts_stream):
         request.capabilities = {}
-    request.notify, request.begin_stream = exchange.notify, exchange.begin_stream
+    request.notify, request.begin_stream, request.authenticate = exchange.notify, exchange.begin_stream, authenticate
     return request
 
 
@@ -148,9 +148,8 @@ async def _batch(exchange: Exchange, batch: list[Any], authenticate: Callable[[]
             elif message["method"] == "initialize":
                 raise RpcError(INVALID_REQUEST, "initialize cannot be part of a batch.")
             elif "id" in message:
-                responses.append(
-                    await dispatch(_attached(envelope.to_request(message, principal, exchange.headers), exchange))
-                )
+                request = envelope.to_request(message, principal, exchange.headers)
+                responses.append(await dispatch(_attached(request, exchange, authenticate)))
         except RpcError as error:
             responses.append(error.response(envelope.id_of(message)))
     return responses
@@ -162,7 +161,7 @@ async def _answer(exchange: Exchange, request: Request, authenticate: Callable[[
             raise _stopping()
         await authenticate()
 
-    response = await exchange.attend(dispatch(_attached(request, exchange)), recheck=recheck)
+    response = await exchange.attend(dispatch(_attached(request, exchange, authenticate)), recheck=recheck)
     if request.method == "initialize":
         exchange.response_headers[envelope.SESSION_HEADER] = envelope.new_session(request)
     return await exchange.respond(200, response)

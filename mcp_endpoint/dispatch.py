@@ -11,6 +11,7 @@ from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 from mcp_types.methods import CLIENT_REQUESTS, validate_client_request
 from pydantic import ValidationError
 
+from access.bearers import Rejected
 from foundation import metrics, tracing
 from foundation.jsontext import JSON
 from foundation.problems import Refused
@@ -112,7 +113,7 @@ async def _translating_errors(request: Request) -> JSON:
     try:
         with tenant_scope(request.principal.actor.tenant):
             return await _result(request)
-    except RpcError:
+    except (RpcError, Rejected):
         raise
     except Throttled as error:
         raise RpcError(THROTTLED, str(error), {"retryAfter": error.retry_after}, status=429) from None

@@ -18,7 +18,7 @@ SESSION_HEADER = "mcp-session-id"
 
 def parse(body: bytes) -> Any:
     try:
-        return jsontext.parse(body)
+        return jsontext.parse(body, exact=True)
     except ValueError as error:
         raise RpcError(PARSE_ERROR, f"The body is not valid JSON: {error}.", status=400) from None
 
@@ -39,6 +39,10 @@ def checked(message: Any) -> JSON:
         raise RpcError(INVALID_REQUEST, "method must be a string, and params an object.", status=400)
     if "method" in message and "id" in message and id_of(message) is None:
         raise RpcError(INVALID_REQUEST, "id must be a string or an integer.", status=400)
+    # The pipeline refuses such an argument, in words that reach the model.
+    params = message["params"] | {"arguments": None} if isinstance(message.get("params"), dict) else None
+    if jsontext.inexact_place(message | {"params": params}) is not None:
+        raise RpcError(INVALID_PARAMS, "A number has more digits than can be kept exactly.", status=400)
     return message
 
 

@@ -1,14 +1,14 @@
 """A request as handlers see it, whatever transport and era it came in."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Any, cast
 
-import pydantic_core
 from mcp_types.jsonrpc import INVALID_REQUEST, MISSING_REQUIRED_CLIENT_CAPABILITY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from foundation import jsontext
 from foundation.jsontext import JSON
 from foundation.tracing import continue_trace
 from gateway.calls import Call
@@ -30,7 +30,7 @@ class Prepared(list[JSON]):
 
     def __init__(self, items: list[JSON]) -> None:
         super().__init__(items)
-        self.json = pydantic_core.to_json(items)
+        self.json = jsontext.encode(items)
 
 
 def encode(message: JSON | list[JSON]) -> bytes:
@@ -39,9 +39,9 @@ def encode(message: JSON | list[JSON]) -> bytes:
         if type(value) is Prepared:
             # Last in the message, so that the text ends in `[]}}`.
             rest: JSON = {key: part for key, part in (result or {}).items() if key != name} | {name: []}
-            text = pydantic_core.to_json({"jsonrpc": "2.0", "id": cast(JSON, message)["id"], "result": rest})
+            text = jsontext.encode({"jsonrpc": "2.0", "id": cast(JSON, message)["id"], "result": rest})
             return text[:-4] + value.json + b"}}"
-    return pydantic_core.to_json(message)
+    return jsontext.encode(message)
 
 
 class RpcError(Exception):
@@ -80,6 +80,8 @@ class Request:
     begin_stream: Callable[[], None] = field(default=lambda: None)
     # Sends a message ahead of the response. It may be called from any thread.
     notify: Callable[[JSON], None] = field(default=lambda message: None)
+    # Checks the request's token again. It raises if the token no longer works.
+    authenticate: Callable[[], Awaitable[object]] | None = None
 
     @property
     def is_modern(self) -> bool:
@@ -110,6 +112,7 @@ class Request:
         arguments = self.params.get("arguments") or {}
         declared = [feature for feature in ("roots", "sampling") if isinstance(self.capabilities.get(feature), dict)]
         fields |= {"declared": (*declared, *["logging"] * bool(self.log_level)), "log": self._log}
+        fields["authenticate"] = self.authenticate
         return Call(
             self.principal, name, arguments, continue_trace(self.traceparent), ask_modes=self.ask_modes, **fields
         )

@@ -97,7 +97,9 @@ class Conversation:
     async def _answer(self, message: JSON) -> None:
         try:
             request = envelope.to_request(message, await self._authenticate(), self._session, over_http=False)
-            work = asyncio.ensure_future(dispatch(replace(request, notify=self._write)))
+            work = asyncio.ensure_future(
+                dispatch(replace(request, notify=self._write, authenticate=self._authenticate))
+            )
             try:
                 while not (await asyncio.wait([work], timeout=RECHECK_SECONDS))[0]:
                     await self._authenticate()

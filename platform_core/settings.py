@@ -9,7 +9,7 @@ import django_stubs_ext
 import environ
 from csp.constants import NONE, SELF
 
-from platform_core import home
+from platform_core import home, service_urls
 
 django_stubs_ext.monkeypatch()
 
@@ -24,7 +24,7 @@ SIGNALBOX_BROWSER_ORIGINS = [origin.rstrip("/") for origin in _list("SIGNALBOX_B
 
 SIGNALBOX_METRICS_TOKEN = os.environ.get("SIGNALBOX_METRICS_TOKEN", "").strip()
 OTEL_EXPORTER_OTLP_ENDPOINT = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT", "")
-REDIS_URL = os.environ.get("REDIS_URL", "")
+REDIS_URL = service_urls.read("REDIS_URL", service_urls.of_redis, "redis://redis:6379/0") or ""
 SECRET_KEY, *SECRET_KEY_FALLBACKS = home.root_keys() or [""]
 DEBUG = False
 
@@ -105,9 +105,7 @@ DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000
 DATA_UPLOAD_MAX_NUMBER_FILES = 1_000
 
 # Storage
-_database: dict[str, Any] = (
-    environ.Env.db_url_config(os.environ["DATABASE_URL"]) if os.environ.get("DATABASE_URL") else {}
-)
+_database: Any = service_urls.read("DATABASE_URL", environ.Env.db_url_config, "postgres://user:password@host/name")
 _database = _database or {"ENGINE": "django.db.backends.sqlite3", "NAME": home.folder() / "signalbox.sqlite3"}
 if _database["ENGINE"].endswith("sqlite3"):
     # IMMEDIATE takes the write lock at once, so transactions queue instead of failing when they start to write.
@@ -132,8 +130,8 @@ CACHES = {
 }
 
 # Email. With no server named, each message becomes a file in the data folder.
-if os.environ.get("EMAIL_URL"):
-    vars().update(environ.Env.email_url_config(os.environ["EMAIL_URL"]))
+if _email := service_urls.read("EMAIL_URL", environ.Env.email_url_config, "smtp+tls://user:password@host:587"):
+    vars().update(_email)
 else:
     EMAIL_BACKEND = "django.core.mail.backends.filebased.EmailBackend"
     EMAIL_FILE_PATH = home.folder() / "mail"

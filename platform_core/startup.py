@@ -33,8 +33,6 @@ def require_sound_settings() -> None:
     for setting, module, extra in _EXTRAS:
         if getattr(settings, setting) and not any(distributions(name=module)):
             raise Refused(f"{setting} is set, so install signalbox-mcp[{extra}].")
-    if settings.REDIS_URL and urlsplit(settings.REDIS_URL).scheme not in ("redis", "rediss", "unix"):
-        raise Refused("REDIS_URL must be a URL such as redis://redis:6379/0.")
     if not home.root_keys():
         raise Refused(f"There is no Signalbox in {home.folder()} yet. Run `signalbox migrate`, or set SIGNALBOX_HOME.")
     if any(len(key) < _SHORTEST_KEY or len(set(key)) < 5 for key in home.root_keys()):

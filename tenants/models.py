@@ -7,6 +7,7 @@ from django.db import models
 from foundation.fields import JSONTextField
 from foundation.outbound import Reach
 from tenants.clients import is_admitted
+from tenants.curation import GuardedQuerySet
 from tenants.scoping import TenantModel
 
 EVERYONE = "everyone"
@@ -67,6 +68,9 @@ class Tenant(models.Model):
 
     # Set by `tenants_of`, for one user.
     is_joined = True
+    uncurated_fields = ("revision",)
+
+    objects = GuardedQuerySet["Tenant"].as_manager()
 
     class Meta:
         verbose_name = "tenant"
@@ -91,6 +95,8 @@ class Versioned(TenantModel):
     """Something that admins curate. `catalog.editing` numbers its versions and keeps each one."""
 
     version = models.PositiveIntegerField(default=0, editable=False)
+
+    uncurated_fields: ClassVar[tuple[str, ...]] = ()
 
     class Meta(TenantModel.Meta):
         abstract = True
@@ -122,6 +128,8 @@ class Member(Versioned):
     has_joined = models.BooleanField(default=True)
     # Set for a service account: the person who answers for it.
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+
+    uncurated_fields = ("has_joined",)
 
     class Meta(Versioned.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="tenants_member_user")]

@@ -8,11 +8,12 @@ from django.db.models.signals import m2m_changed
 from django.dispatch import receiver
 
 from foundation.scope import InScope, ScopeError, current_tenant
+from tenants.curation import GuardedQuerySet
 
 M = TypeVar("M", bound="TenantModel")
 
 
-class TenantQuerySet(models.QuerySet[M]):
+class TenantQuerySet(GuardedQuerySet[M]):
     def bulk_create(self, objs: Iterable[M], *args: Any, **kwargs: Any) -> list[M]:
         rows = list(objs)
         for row in rows:

@@ -76,17 +76,22 @@ def _no_work_left_over():
 
     from approvals.models import Notification
     from foundation.scope import all_tenants
-    from gateway.models import Operation
+    from gateway.models import DriftCheck, Operation
 
     cache.clear()
     with all_tenants():
-        for model in (Operation, Notification):
+        for model in (Operation, Notification, DriftCheck):
             model.objects.filter(due_at__isnull=False).delete()
 
 
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def authority():
+    return AUTHORITY
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,13 @@
 """What only the operator may do to a user, since a user belongs to no one tenant."""
 
 from allauth.mfa.models import Authenticator
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import F
 
 from access.people.events import record_for
+from foundation.problems import Refused
 from foundation.scope import all_tenants
 from tenants.models import Member, Tenant, User
 
@@ -27,3 +30,14 @@ def clear_credentials(user: User, *, by: str) -> None:
     user.save(update_fields=["password"])
     Authenticator.objects.filter(user=user).delete()
     record_for(user, "user.credentials_cleared", by=by)
+
+
+@transaction.atomic
+def set_password(user: User, password: str, *, by: str) -> None:
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise Refused(" ".join(error.messages)) from None
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    record_for(user, "user.password_changed", by=by)

@@ -9,12 +9,13 @@ from django.db import transaction
 from django.utils import timezone
 
 from catalog.editing import Editor, editing
+from catalog.imports import pins
 from catalog.imports.plans import KINDS, Step
 from catalog.kinds import TOOLSETS
 from catalog.kinds.base import Author
 from catalog.models import ImportedItem, ImportPreview
 from connectors.models import Connection
-from foundation.jsontext import JSON
+from foundation.jsontext import JSON, digest, same
 from foundation.problems import Refused
 from foundation.scope import all_tenants
 from foundation.text import visible
@@ -56,8 +57,13 @@ def _apply(editor: Editor, connection: Connection, step: Step, toolset: JSON, *,
                 and not kind.rows().filter(name=step.key, toolsets__isnull=False).exists()
             ):
                 document["kind"] = "read"
-            if document != step.before:
+            if not same(document, step.before):
                 editor.put(kind, document, expected_version=step.version)
+            if step.action == "changed" and step.kind == "tool":
+                shown = digest(pins.watched(step.offered or {}))
+                for pin in pins.held().filter(connection=connection, source=document.get("mcp", "")):
+                    if digest(pin.offered) == shown:
+                        pins.accept(editor, pin, shown)
             published_to = sorted({*earlier, name} - {""})
             ImportedItem.objects.update_or_create(
                 **identity, defaults={"key": step.key, "document": step.offered, "published_to": published_to}

@@ -10,7 +10,7 @@ from catalog.kinds import PROMPTS, RUNBOOKS, TOOLS
 from catalog.kinds.base import Kind
 from catalog.models import BUILT_IN_TOOLS, ImportedItem
 from connectors.models import Connection
-from foundation.jsontext import JSON
+from foundation.jsontext import JSON, same
 from foundation.problems import Invalid
 from foundation.text import shorten, visible
 
@@ -139,11 +139,11 @@ def _step(connection: Connection, offer: Offer, key: str | None, row: Any, recor
     if (moved := _moved_arguments(base, offered)) and not {"rules", "sensitive"}.isdisjoint(before):
         reason = f"{', '.join(moved)} would set something else, which its rules and masking do not expect"
         return Step("skipped", offer.kind, offer.source, key, reason=f"{reason}; delete the tool and import it again")
-    after, kept = _merge(before, record.document if record else {}, offered)
-    if before.get("annotations", {}).get("readOnlyHint") and not after.get("annotations", {}).get("readOnlyHint"):
+    after, kept = merge(before, record.document if record else {}, offered)
+    if is_less_safe(before, after):
         after["kind"] = "write"
     return Step(
-        "changed" if after != before else "unchanged",
+        "unchanged" if same(after, before) else "changed",
         offer.kind,
         offer.source,
         key,
@@ -155,18 +155,29 @@ def _step(connection: Connection, offer: Offer, key: str | None, row: Any, recor
     )
 
 
+def is_less_safe(before: JSON, after: JSON) -> bool:
+    """Whether a tool's hints no longer say that it changes nothing. Some SDKs set both hints by default."""
+    was, now = before.get("annotations", {}), after.get("annotations", {})
+    lost = was.get("readOnlyHint") and not now.get("readOnlyHint")
+    return bool(lost or (now.get("destructiveHint") and not was.get("destructiveHint")))
+
+
 _ABSENT: Any = object()
 
 
-def _merge(ours: JSON, base: JSON, theirs: JSON, path: str = "") -> tuple[JSON, list[str]]:
+def _same(one: Any, other: Any) -> bool:
+    return one is other if _ABSENT in (one, other) else same(one, other)
+
+
+def merge(ours: JSON, base: JSON, theirs: JSON, path: str = "") -> tuple[JSON, list[str]]:
     """A three-way merge. Where both sides changed a value, the admin's stays."""
     merged, kept = {}, []
     for key in {**ours, **theirs}:
         mine, old, new = (document.get(key, _ABSENT) for document in (ours, base, theirs))
-        value = new if mine == old else mine
-        if mine != old and new not in (old, mine):
+        value = new if _same(mine, old) else mine
+        if not (_same(mine, old) or _same(new, old) or _same(new, mine)):
             if isinstance(mine, dict) and isinstance(new, dict):
-                value, inner = _merge(mine, old if isinstance(old, dict) else {}, new, f"{path}{key}.")
+                value, inner = merge(mine, old if isinstance(old, dict) else {}, new, f"{path}{key}.")
                 kept += inner
             else:
                 kept.append(f"{path}{key}")

@@ -3,29 +3,12 @@
 from typing import Any
 
 from catalog.imports.offers import Offer, prose, short_name, without_blanks
-from connectors.base import Invocation, Outcome
-from connectors.models import Connection
 from foundation.jsontext import JSON
-from foundation.problems import Refused
-from foundation.threads import wait_for
-from foundation.tracing import continue_trace
-from tenants.actors import Actor
 
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
 
-def offers_of(connection: Connection, actor: Actor | None) -> list[Offer]:
-    """`actor` is whose account to list with, where the connection uses each person's own."""
-    from connectors.mcp.connector import list_everything
-
-    if actor is None and connection.is_per_user:
-        raise Refused(f"{connection.name} uses each person's own account. Name a connected member with --user.")
-    actor = actor or Actor(connection.tenant_id, 0, 0, "", frozenset(), frozenset(), 0)
-    # Some servers list a tool that asks questions only to a client that can answer them.
-    reply = wait_for(list_everything(connection, Invocation(actor, {}, continue_trace(), ask_modes=("form", "url"))))
-    if reply.outcome != Outcome.SUCCEEDED:
-        raise Refused(reply.reason or f"{connection.name} asked a question instead of listing.")
-    listed = reply.data
+def offers_in(listed: JSON) -> list[Offer]:
     return [
         *map(_tool, listed["tools"]),
         *(_runbook(item, item["uri"]) for item in listed["resources"]),

@@ -11,9 +11,10 @@ from catalog.kinds.base import Author, Kind
 from catalog.specs import Line, Name, Paragraph, Relay, Spec, WebUrl, duration, place, shaped
 from connectors.models import Connection, Credentialed, Webhook
 from foundation.jsontext import JSON
+from foundation.masking import MASK
 from foundation.origin import is_loopback
 from foundation.problems import Invalid
-from foundation.text import MASK
+from foundation.urlsecrets import take_parameter
 
 Secret = Annotated[str, Field(max_length=8000), AfterValidator(str.strip), shaped(r"[^\x00-\x1f\x7f]+", "use one line")]
 HeaderName = Annotated[str, shaped(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "this is not a header name")]
@@ -59,6 +60,7 @@ def _secure(url: str) -> str:
 _AUTH_KEYS: dict[str, tuple[set[str], set[str]]] = {
     "bearer": (set(), set()),
     "header": ({"header"}, set()),
+    "query": ({"name"}, set()),
     "basic": ({"username"}, set()),
     "client_credentials": ({"token_url", "client_id"}, {"scopes"}),
     "user_oauth": ({"authorize_url", "token_url", "client_id"}, {"scopes"}),
@@ -67,8 +69,9 @@ _AUTH_KEYS: dict[str, tuple[set[str], set[str]]] = {
 
 
 class AuthSpec(SecretSpec):
-    type: Literal["bearer", "header", "basic", "client_credentials", "user_oauth", "user_key"]
+    type: Literal["bearer", "header", "query", "basic", "client_credentials", "user_oauth", "user_key"]
     header: HeaderName | None = None
+    name: Annotated[Line, Field(min_length=1)] | None = None
     username: Line | None = None
     authorize_url: Annotated[WebUrl, AfterValidator(_secure)] | None = None
     token_url: Annotated[WebUrl, AfterValidator(_secure)] | None = None
@@ -95,6 +98,7 @@ class ConnectionSpec(Spec):
     timeout: Annotated[str, duration("50ms", "1h")] = "30s"
     auth: AuthSpec | None = None
     honours_idempotency_key: bool = False
+    errors_have_no_effect: bool = False
     relay: Relay = []
 
 
@@ -120,22 +124,41 @@ class ConnectionKind(Kind[Connection, ConnectionSpec]):
         return document | {"command": [program, MASK]} if arguments else document
 
     def hidden(self, row: Connection) -> Any:
-        return row.secret
+        return row.secret, row.url_secrets
 
     def store(self, row: Connection, spec: ConnectionSpec, by: Author) -> None:
         if spec.command or spec.pass_env:
             by.require_operator("command" if spec.command else "pass_env")
         elif not spec.url:
             spec = spec.model_copy(update={"command": row.command, "pass_env": row.pass_env})
+        spec = _with_key_as_credential(spec)
         _check_address(row, spec)
         audience, had_auth = row.audience, bool(row.auth)
         self.assign(row, spec)
-        row.url = spec.url.rstrip("/") if spec.type == "http" else spec.url
+        url, token_url = spec.url.rstrip("/") if spec.type == "http" else spec.url, (row.auth or {}).get("token_url")
+        row.url, token_url = row.hide_credentials(url, token_url or "")
+        row.auth = row.auth | {"token_url": token_url} if token_url else row.auth
         with place("auth"):
             store_secret(row, spec.auth or SecretSpec(), by, keep=had_auth and audience == row.audience)
         row.save()
         # People's own credentials go with the audience too. The connection's token goes with any edit.
         row.grants.filter(~Q(audience=row.audience) | Q(member=None)).delete()
+
+
+def _with_key_as_credential(spec: ConnectionSpec) -> ConnectionSpec:
+    """Services hand out URLs that end in `?api_key=…`."""
+    if spec.auth and spec.auth.type != "query":
+        return spec
+    found = take_parameter(spec.url, (spec.auth and spec.auth.name) or "")
+    if found is None:
+        return spec
+    url, name, secret = found
+    with place("url"):
+        if spec.auth and (spec.auth.secret or spec.auth.secret_env):
+            raise ValueError(f"{name} is given both here and under auth; leave one out")
+        return spec.model_copy(
+            update={"url": url, "auth": AuthSpec.parse({"type": "query", "name": name, "secret": secret})}
+        )
 
 
 def _check_address(row: Connection, spec: ConnectionSpec) -> None:
@@ -170,7 +193,7 @@ class WebhookKind(Kind[Webhook, WebhookSpec]):
         return without_variable(document)
 
     def hidden(self, row: Webhook) -> Any:
-        return row.secret
+        return row.secret, row.url_secrets
 
     def store(self, row: Webhook, spec: WebhookSpec, by: Author) -> None:
         same_format = row.format == spec.format
@@ -185,7 +208,7 @@ class WebhookKind(Kind[Webhook, WebhookSpec]):
             with place("secret"):
                 _check_signing_secret(spec.secret)
             store_secret(row, spec, by, keep=same_format and _same_origin(row.url, spec.url))
-        super().store(row, spec, by)
+        super().store(row, spec.model_copy(update={"url": row.hide_credentials(spec.url)[0]}), by)
 
 
 def _check_signing_secret(secret: str | None) -> None:

@@ -1,31 +1,23 @@
-from typing import Annotated, Any, Literal
+import re
+from typing import Any, Literal
 
 from django.db.models import QuerySet
 from pydantic import Field
 
 from catalog.asking import Asks, check_asks
-from catalog.conditions import check_condition
+from catalog.conditions import check_condition, check_success
 from catalog.kinds.base import Author, Kind, look_up_one
 from catalog.kinds.content import check_template
+from catalog.kinds.versions import POINTER, VersionSpec, check_version
 from catalog.models import BUILT_IN_TOOLS, OPERATION_KEY, OPERATION_REASON, Runbook, Tool
 from catalog.rules import Rule
 from catalog.schemas import check_header_marks, check_schema
-from catalog.specs import Line, Name, Paragraph, Relay, Spec, Uri, place, shaped
-from catalog.tools import IF_MATCH, input_schema_of, python_function
+from catalog.specs import Line, Name, Paragraph, Relay, Spec, Uri, place
+from catalog.tools import input_schema_of, python_function
 from connectors.http.mapping import HttpMapping
 from connectors.models import Connection
 from foundation.jsontext import JSON
 from foundation.problems import Invalid
-
-
-class VersionSpec(Spec):
-    """How to read the version of the object that a write changes, and how to pass it on."""
-
-    tool: Name
-    arguments: dict[str, Any] = {}
-    # Without a pointer, the version is the response's ETag.
-    pointer: Annotated[str, shaped(r"(/([^~/]|~[01])*)+", "write a JSON Pointer, such as /version")] | None = None
-    send_as: Name | None = None
 
 
 class ToolSpec(Spec):
@@ -71,6 +63,9 @@ class ToolKind(Kind[Tool, ToolSpec]):
             "version": row.version_reader and {"tool": row.version_reader.name, **row.version_check},
         }
 
+    def hidden(self, row: Tool) -> Any:
+        return row.url_secrets
+
     def mentioned_groups(self, spec: ToolSpec) -> list[str]:
         return [rule.approvers for rule in spec.rules]
 
@@ -83,6 +78,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
         row.version_reader = look_up_one(Tool, "name", spec.version.tool if spec.version else None, "version", "tool")
         row.version_check = spec.version and {k: v for k, v in spec.version.document().items() if k != "tool"}
         row.keep_in_scope()
+        _hide_credentials(row)
         row.kind = _check_python(row, spec) if spec.python else _check_remote(row, spec)
         properties = input_schema_of(row).get("properties", {})
         _check_arguments(spec, properties)
@@ -95,6 +91,13 @@ class ToolKind(Kind[Tool, ToolSpec]):
         row.save()
 
 
+def _hide_credentials(row: Tool) -> None:
+    [path] = row.hide_credentials(
+        (row.http or {}).get("path", ""), scope=row.connection.origin if row.connection else ""
+    )
+    row.http = row.http and row.http | {"path": path}
+
+
 def _check_python(row: Tool, spec: ToolSpec) -> str:
     for key in ("connection", "http", "mcp", "input_schema"):
         if getattr(spec, key):
@@ -103,8 +106,6 @@ def _check_python(row: Tool, spec: ToolSpec) -> str:
         function = python_function(row)
     if spec.kind == "read" and function.kind != "read":
         raise Invalid.at("kind", message=f"{spec.python} is declared a write in its code")
-    if spec.version and spec.version.send_as not in (None, *function.parameters.model_fields):
-        raise Invalid.at("version", "send_as", message=f"name the parameter of {spec.python} that takes the version")
     return spec.kind or function.kind
 
 
@@ -123,13 +124,19 @@ def _check_remote(row: Tool, spec: ToolSpec) -> str:
     for key, names in (("path", spec.http.placeholders), ("parameters", spec.http.parameters)) if spec.http else ():
         if unknown := [name for name in names if name not in known]:
             raise Invalid.at("http", key, message=f"{{{unknown[0]}}} is not a property in input_schema")
+    if spec.http and spec.http.success:
+        with place("http", "success"):
+            check_success(spec.http.success)
     return spec.kind or Tool.Kind.WRITE
 
 
 def _check_arguments(spec: ToolSpec, properties: JSON) -> None:
     for index, name in enumerate(spec.sensitive):
-        if name not in properties:
-            raise Invalid.at("sensitive", index, message=f"the tool has no argument {name!r}")
+        if name not in properties and not re.fullmatch(POINTER, name):
+            message = (
+                f"the tool has no argument {name!r}; for a place in its result, write a JSON Pointer such as /data"
+            )
+            raise Invalid.at("sensitive", index, message=message)
     for key in ("target", "effect"):
         with place(key):
             check_template(getattr(spec, key), properties)
@@ -138,7 +145,9 @@ def _check_arguments(spec: ToolSpec, properties: JSON) -> None:
 def _check_protocol(row: Tool, spec: ToolSpec, properties: JSON) -> None:
     with place("input_schema"):
         check_header_marks(input_schema_of(row))
-    check_asks(spec.ask, {name: part for name, part in properties.items() if name not in spec.sensitive})
+    check_asks(
+        spec.ask, {name: part for name, part in properties.items() if {name, f"/{name}"}.isdisjoint(spec.sensitive)}
+    )
     if spec.requires_task and not spec.long_running:
         raise Invalid.at("requires_task", message="this needs `long_running: true`")
     if spec.relay and not spec.python:
@@ -174,17 +183,6 @@ def _check_write(row: Tool, spec: ToolSpec, properties: JSON) -> None:
         raise Invalid.at("input_schema", message=f"Signalbox adds {name} to a write itself; leave it out")
     if row.pk and (dependant := row.reads_version_for.first()):
         raise Invalid.at("kind", message=f"{dependant} reads its version with this tool, so it must stay a read")
-    if spec.version is None or row.version_reader is None:
-        return
-    if row.version_reader.kind != Tool.Kind.READ or row.version_reader.pk == row.pk:
-        raise Invalid.at("version", "tool", message="the version must come from a read tool")
-    if spec.version.pointer is None and not row.version_reader.http:
-        raise Invalid.at("version", "pointer", message="say where the version is in the tool's result, as in /version")
-    if spec.version.send_as == IF_MATCH and not spec.http:
-        raise Invalid.at("version", "send_as", message="only an HTTP tool has headers; name an argument")
-    if (spec.version.send_as or "").lower() == IF_MATCH.lower() and spec.version.send_as != IF_MATCH:
-        raise Invalid.at("version", "send_as", message=f"write the header as {IF_MATCH}")
-    for name, value in spec.version.arguments.items():
-        if isinstance(value, str):
-            with place("version", "arguments", name):
-                check_template(value, properties)
+    if spec.version:
+        with place("version"):
+            check_version(row, spec.version, spec.http, properties)

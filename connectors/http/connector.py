@@ -1,5 +1,6 @@
 """Sending an HTTP tool's request."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,9 +8,9 @@ from multidict import CIMultiDict
 
 from connectors.base import Invocation, Outcome, Reply
 from connectors.credentials import Credential, with_credential
-from connectors.http.mapping import HttpMapping
-from connectors.http.replies import reply_from
-from connectors.models import Connection
+from connectors.http.mapping import BodyValue, HttpMapping, Request
+from connectors.http.replies import Reading, SuccessTest
+from connectors.models import Connection, HoldsUrls
 from foundation import outbound
 from foundation.jsontext import JSON
 
@@ -18,6 +19,11 @@ from foundation.jsontext import JSON
 class HttpConnector:
     connection: Connection
     mapping: HttpMapping
+    success: SuccessTest | None = None
+    # Where in the body the object's version goes, if it goes there.
+    version_place: Sequence[str] = ()
+    # What keeps the credentials of the mapping's fixed query.
+    owner: HoldsUrls | None = None
 
     @property
     def may_resend(self) -> bool:
@@ -27,30 +33,50 @@ class HttpConnector:
     def _reach(self) -> outbound.Reach:
         return self.connection.tenant.reach
 
+    @cached_property
+    def _whole_mapping(self) -> HttpMapping:
+        path = (
+            self.owner.whole_url(self.mapping.path, scope=self.connection.origin) if self.owner else self.mapping.path
+        )
+        return self.mapping.model_copy(update={"path": path})
+
+    @cached_property
+    def _reading(self) -> Reading:
+        return Reading(self.mapping.select, self.success, self.connection.errors_have_no_effect)
+
     def check(self, arguments: JSON) -> None:
-        self.mapping.build(arguments)
+        self._build(arguments, "0")
 
     async def call(self, invocation: Invocation) -> Reply:
-        return await with_credential(self.connection, invocation, lambda credential: self._send(invocation, credential))
+        reply = await with_credential(self.connection, invocation, lambda found: self._send(invocation, found))
+        return reply.without(self.owner.url_credentials if self.owner else ())
+
+    def _build(self, arguments: JSON, version: str | int | None) -> Request:
+        return self._whole_mapping.build(
+            arguments, BodyValue(self.version_place, version) if self.version_place else None
+        )
 
     async def _send(self, invocation: Invocation, credential: Credential) -> Reply:
-        request, name = self.mapping.build(invocation.arguments), self.connection.name
+        connection, request = self.connection, self._build(invocation.arguments, invocation.version)
+        url = credential.added_to(connection.whole_url(connection.url) + request.target)
         # Built from nothing, so no header of the host's is passed on. Later ones win, so no argument replaces ours.
         headers = CIMultiDict(Accept="application/json, */*;q=0.5")
         for layer in (request.headers, invocation.headers, credential.headers):
             headers.update(layer)
+        if not await invocation.may_send():
+            return Reply.withheld()
         try:
             response = await outbound.request(
                 request.method,
-                self.connection.url + request.target,
+                url,
                 headers=headers,
                 body=request.body,
                 reach=self._reach,
-                timeout=self.connection.seconds,
+                timeout=connection.seconds,
                 repeatable=not invocation.is_write,
             )
         except outbound.NotSent as error:
-            return Reply(Outcome.FAILED, f"Nothing was sent to {name}: {error}.", transient=True)
+            return Reply.not_sent(connection.name, error)
         except outbound.NoAnswer as error:
-            return Reply(Outcome.UNKNOWN, f"The request went to {name}, but {error}.", transient=True)
-        return reply_from(response, self.mapping.select)
+            return Reply(Outcome.UNKNOWN, f"The request went to {connection.name}, but {error}.", transient=True)
+        return self._reading.reply_from(response)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import parse_qsl, unquote
@@ -11,7 +12,7 @@ from urllib3 import encode_multipart_formdata
 
 from connectors.http import styles
 from connectors.http.selection import check_expression
-from foundation.jsontext import JSON
+from foundation.jsontext import JSON, with_value_at
 from foundation.problems import Refused
 
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
@@ -37,6 +38,19 @@ class Request(NamedTuple):
     target: str
     headers: dict[str, str]
     body: bytes | None
+
+
+class BodyValue(NamedTuple):
+    """The object's version, and its place in a JSON body."""
+
+    steps: Sequence[str]
+    value: Any
+
+    def put_in(self, body: Any) -> Any:
+        try:
+            return with_value_at(body, self.steps, self.value)
+        except ValueError:
+            raise Refused(f"These arguments leave no place for the version at /{'/'.join(self.steps)}.") from None
 
 
 class Parameter(BaseModel):
@@ -82,6 +96,8 @@ class HttpMapping(BaseModel):
     # Send no body at all when no argument for it is given.
     body_optional: bool = False
     select: Annotated[str, Field(max_length=500), AfterValidator(check_expression)] | None = None
+    # CEL over `status` and `body`. The catalog checks and compiles it.
+    success: str = ""
 
     @field_validator("method", mode="before")
     @classmethod
@@ -121,7 +137,7 @@ class HttpMapping(BaseModel):
     def encoding(self) -> str:
         return self.body or ("none" if self.method in ("GET", "DELETE") else "json")
 
-    def build(self, arguments: JSON) -> Request:
+    def build(self, arguments: JSON, extra: BodyValue | None = None) -> Request:
         path = PLACEHOLDER.sub(lambda match: self._segment(match[1], arguments.get(match[1])), self.path)
         path, _, fixed_query = path.partition("?")
         if _climbs(path):
@@ -143,7 +159,7 @@ class HttpMapping(BaseModel):
         fixed = [(name, rest, value) for name, value in parse_qsl(fixed_query, keep_blank_values=True)]
         query = "&".join(f"{name}={value}" for name, value in _pairs(fixed + placed["query"], self._names_in("query")))
         headers = {name: _header(name, p, value) for name, p, value in placed["header"] if value is not None}
-        body, content_type = self._body(placed["body"], placed["payload"])
+        body, content_type = self._body(placed["body"], placed["payload"], extra)
         headers |= {"Content-Type": content_type} if body is not None else {}
         return Request(self.method, f"{path}?{query}" if query else path, headers, body)
 
@@ -167,15 +183,15 @@ class HttpMapping(BaseModel):
             raise Refused(f"{argument}: it goes into a URL path, so it cannot hold a slash.")
         return styles.joined(parameter.name or argument, value, *parameter.spelling, styles.encode)
 
-    def _body(self, fields: _Placed, payload: _Placed) -> tuple[bytes | None, str]:
-        if self.encoding == "none" or (self.body_optional and not fields and not payload):
+    def _body(self, fields: _Placed, payload: _Placed, extra: BodyValue | None) -> tuple[bytes | None, str]:
+        if self.encoding == "none" or (self.body_optional and not (fields or payload or extra)):
             return None, ""
         if payload and fields:
             raise Refused(f"{fields[0][0]}: this is not an argument of this tool.")
         whole = payload[0][2] if payload else _object(fields)
         content_type = self.content_type or _CONTENT_TYPES.get(self.encoding, "")
         if self.encoding == "json":
-            return json.dumps(whole, ensure_ascii=False).encode(), content_type
+            return json.dumps(extra.put_in(whole) if extra else whole, ensure_ascii=False).encode(), content_type
         if self.encoding == "text":
             return styles.plain(whole).encode(), content_type
         if not isinstance(whole, dict):

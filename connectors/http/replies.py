@@ -1,11 +1,15 @@
 """From an HTTP response to a reply."""
 
-import json
 import re
+import time
 from base64 import b64encode
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
-from connectors.base import Outcome, Reply, text_block
+from django.utils.http import parse_http_date_safe
+
+from connectors.base import Outcome, Reply, parsed, text_block
 from connectors.http.selection import select
 from foundation import jsontext
 from foundation.jsontext import JSON
@@ -14,60 +18,119 @@ from foundation.problems import Refused
 
 # Python knows codecs, such as punycode, that are not character sets and take quadratic time.
 _CHARSETS = re.compile(r"utf-16([lb]e)?|iso-8859-([1-9]|1[3-6])|windows-125[0-8]|shift_jis|euc-(jp|kr)|gbk|big5")
+_ERROR_FIELDS = ("error", "errors", "message", "detail")
 _MEDIA = re.compile(r"image/(png|jpeg|gif|webp)|audio/[\w.+-]+")
 _BINARY = re.compile(r"(video|font)/.*|image/(?!svg).*|application/(pdf|zip|gzip|octet-stream)")
 
-
-_readable = json.JSONEncoder(ensure_ascii=False).encode
-
-
-def reply_from(response: Response, selection: str | None) -> Reply:
-    content, data = _body(response, selection if response.ok else None)
-    if response.ok:
-        content = content or [text_block(f"Done (HTTP {response.status}, no content).")]
-        return Reply(Outcome.SUCCEEDED, content=content, data=data, etag=response.headers.get("ETag"))
-    return replace(refusal(response.status, content), status=response.status)
+# Given a status and a body: whether it is a success, or None if the admin's condition says nothing about that status.
+# It raises Refused if it cannot tell.
+SuccessTest = Callable[[int, Any], bool | None]
 
 
-def refusal(status: int, content: list[JSON]) -> Reply:
+class Reading(NamedTuple):
+    """How one tool's responses are to be understood."""
+
+    selection: str | None = None
+    success: SuccessTest | None = None
+    errors_have_no_effect: bool = False
+
+    def reply_from(self, response: Response) -> Reply:
+        status, body = response.status, _body(response)
+        try:
+            verdict = self.success(status, body.data) if self.success else None
+        except Refused as problem:
+            if response.ok:
+                return replace(
+                    Reply.error(str(problem), self._words_in(body), has_no_effect=False), partial=body.partial
+                )
+            verdict = None
+        if verdict is False and response.ok:
+            reason = f"The service answered HTTP {status}, but not with what this tool counts as a success."
+            error = Reply.error(reason, self._words_in(body), has_no_effect=self.errors_have_no_effect)
+            return replace(error, partial=body.partial)
+        if not (verdict or response.ok):
+            refused = refusal(status, body.content, response.headers.get("Retry-After"))
+            return replace(refused, status=status, partial=body.partial)
+        reply = self._selected(body) if response.ok else body
+        reply.etag = response.headers.get("ETag")
+        if status == 202:
+            reply.outcome, reply.reason = (
+                Outcome.ACCEPTED,
+                "The service accepted it (HTTP 202), and may not be done yet.",
+            )
+            reply.content += [text_block(f"Location: {url}") for url in [response.headers.get("Location")] if url]
+        else:
+            reply.content = reply.content or [text_block(f"Done (HTTP {status}, no content).")]
+        return reply
+
+    def _words_in(self, body: Reply) -> list[JSON]:
+        """The selection is made for a success, and would drop the fields in which services say what went wrong."""
+        if not self.selection:
+            return body.content
+        words = (
+            {key: body.data[key] for key in _ERROR_FIELDS if key in body.data} if isinstance(body.data, dict) else {}
+        )
+        return [*([text_block(jsontext.write(words))] if words else []), *self._selected(body).content]
+
+    def _selected(self, body: Reply) -> Reply:
+        if not (self.selection and body.text):
+            return body
+        # An admin may use it to keep fields from hosts, so the whole answer is never the fallback.
+        try:
+            if body.data is None:
+                raise Refused("[The response is not JSON, or is too large.]")
+            text, data = select(self.selection, body.data)
+        except Refused as problem:
+            return replace(body, content=[text_block(str(problem))], data=None, partial=True)
+        return replace(body, content=[text_block(text)], data=data)
+
+
+def refusal(status: int, content: list[JSON], retry_after: str | None = None) -> Reply:
     """What a status other than 2xx says about whether the request had an effect."""
     if status == 412:
         return Reply(Outcome.STALE, "The service refused it because the object has changed (HTTP 412).", content)
     if status == 401:
         reason = "The service refused Signalbox's credential (HTTP 401); an admin must renew it."
         return Reply(Outcome.FAILED, reason, unauthorized=True)
+    if status in (408, 429):
+        reason, wait = f"The service was too busy to take it (HTTP {status}).", _seconds_in(retry_after or "")
+        return Reply(Outcome.FAILED, reason, content, transient=True, may_retry=True, retry_after=wait)
     if 400 <= status < 500:
-        return Reply(
-            Outcome.FAILED, f"The service refused it (HTTP {status}).", content, transient=status in (408, 429)
-        )
+        return Reply(Outcome.FAILED, f"The service refused it (HTTP {status}).", content)
     if status < 400:
         # A redirect can mean "done, look there" or "not here, try there".
         return Reply(Outcome.UNKNOWN, f"The service redirected (HTTP {status}), which is never followed.")
-    return Reply(Outcome.UNKNOWN, f"The service failed (HTTP {status}).", content, transient=True)
+    # With the others, a proxy says that it got no answer.
+    reported = status not in (502, 503, 504)
+    return Reply(
+        Outcome.UNKNOWN, f"The service failed (HTTP {status}).", content, transient=True, reported_error=reported
+    )
 
 
-def _body(response: Response, selection: str | None) -> tuple[list[JSON], object]:
+def _seconds_in(retry_after: str) -> float | None:
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", retry_after):
+        return float(retry_after)
+    moment = parse_http_date_safe(retry_after)
+    return None if moment is None else max(0, moment - time.time())
+
+
+def _body(response: Response) -> Reply:
     media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    reply = Reply(Outcome.SUCCEEDED, partial=not response.complete)
     if not response.body:
-        return [], None
+        return reply
     if response.complete and _MEDIA.fullmatch(media_type):
         kind = media_type.partition("/")[0]
-        return [{"type": kind, "data": b64encode(response.body).decode(), "mimeType": media_type}], None
-    if _MEDIA.fullmatch(media_type) or _BINARY.fullmatch(media_type):
-        return [text_block(f"[The response is a file ({media_type[:100]}) that cannot be shown.]")], None
-    charset = (response.charset or "").lower()
-    text = response.body.decode(charset if charset and _CHARSETS.fullmatch(charset) else "utf-8", errors="replace")
-    text, data = text.removeprefix("\ufeff"), None
-    try:
-        data = jsontext.parse(text)
-        text = _readable(data)
-    except ValueError:
-        pass
-    if selection:
-        # An admin may use it to keep fields from hosts, so the whole answer is never the fallback.
-        try:
-            text, data = select(selection, data) if data is not None else ("[The response is not JSON.]", None)
-        except Refused as problem:
-            text, data = str(problem), None
-    cut = [] if response.complete else [text_block(f"[The response was cut at {MAX_RESPONSE_BYTES // 2**20} MB.]")]
-    return [text_block(text), *cut], data
+        reply.content = [{"type": kind, "data": b64encode(response.body).decode(), "mimeType": media_type}]
+    elif _MEDIA.fullmatch(media_type) or _BINARY.fullmatch(media_type):
+        reply.content = [text_block(f"[The response is a file ({media_type[:100]}) that cannot be shown.]")]
+        reply.partial = True
+    else:
+        charset = (response.charset or "").lower()
+        text = response.body.decode(charset if charset and _CHARSETS.fullmatch(charset) else "utf-8", errors="replace")
+        text = text.removeprefix("\ufeff")
+        reply.data = parsed(text)
+        reply.content = [text_block(text if reply.data is None else jsontext.write(reply.data))]
+        if not response.complete:
+            reply.content.append(text_block(f"[The response was cut at {MAX_RESPONSE_BYTES // 2**20} MB.]"))
+    return reply

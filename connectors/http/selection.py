@@ -8,6 +8,7 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 
+from foundation import jsontext
 from foundation.outbound import MAX_RESPONSE_BYTES
 from foundation.problems import Refused
 
@@ -61,13 +62,13 @@ class _Counted(TreeInterpreter):
 def select(source: str, data: Any) -> tuple[str, Any]:
     """The selected value, as text and as data."""
     try:
-        selected, text = _Counted().visit(jmespath.compile(source).parsed, data), ""
-        for piece in json.JSONEncoder(ensure_ascii=False, allow_nan=False).iterencode(selected):
-            text += piece
-            if len(text) > MAX_RESPONSE_BYTES:
+        selected, size = _Counted().visit(jmespath.compile(source).parsed, data), 0
+        # Parts can be shared, so the text can be far larger than the value. It is measured before it is made.
+        for piece in json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).iterencode(selected):
+            if (size := size + len(piece)) > MAX_RESPONSE_BYTES:
                 raise OverflowError
     except (JMESPathError, OverflowError, TypeError, ValueError):
         raise Refused(
             "The service answered, but this tool's `select` does not fit the answer. Tell an admin."
         ) from None
-    return text, selected
+    return jsontext.write(selected), selected

@@ -1,6 +1,5 @@
 """Calling an upstream server's tools, and reading its resources, prompts and listings."""
 
-import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +11,10 @@ from mcp_types.jsonrpc import METHOD_NOT_FOUND
 
 from connectors.base import Invocation, Outcome, Reply, text_block
 from connectors.credentials import Credential, with_credential
+from connectors.mcp.digits import exactly
 from connectors.mcp.session import Session, as_json
 from connectors.models import Connection
+from foundation import jsontext
 from foundation.jsontext import JSON
 
 _MAX_PAGES = 500
@@ -52,17 +53,21 @@ class McpConnector:
         async def send(credential: Credential) -> Reply:
             headers = mcp_param_headers(x_mcp_header_map(self.schema), invocation.arguments)
             session = Session(self.connection, credential, invocation, headers)
-            return await session.run(lambda client: work(client, session.on_progress))
+            return await session.run(lambda client: work(client, session))
 
-        async def work(client: Client, relay: Any) -> Reply:
+        async def work(client: Client, session: Session) -> Reply:
             meta: Any = {"traceparent": invocation.traceparent}
-            called = await client.call_tool(self.tool, invocation.arguments, progress_callback=relay, meta=meta)
+            called = await client.call_tool(
+                self.tool, invocation.arguments, progress_callback=session.on_progress, meta=meta
+            )
             result = as_json(called)
             content, data = result.get("content", []), called.structured_content
             if result.get("isError"):
-                return Reply(Outcome.FAILED, "The server reported an error.", content)
+                has_no_effect = self.connection.errors_have_no_effect or not invocation.is_write
+                return Reply.error("The server reported an error.", content, has_no_effect=has_no_effect)
+            data = exactly(data, content, session.transport.answer)
             if data is not None and not any(block["type"] == "text" for block in content):
-                content = [*content, text_block(json.dumps(data, ensure_ascii=False))]
+                content = [*content, text_block(jsontext.write(data))]
             return Reply(Outcome.SUCCEEDED, content=content, data=data)
 
         return await with_credential(self.connection, invocation, send)
@@ -83,13 +88,13 @@ async def get_prompt(connection: Connection, name: str, invocation: Invocation) 
     return await _in_session(connection, invocation, work)
 
 
-async def list_everything(connection: Connection, invocation: Invocation) -> Reply:
+async def list_items(connection: Connection, invocation: Invocation, *, only_tools: bool = False) -> Reply:
     """All of each listing, or a failure: a part would make the rest look withdrawn."""
 
     async def work(client: Client) -> Reply:
         listings = {}
         for key, method, capability in _LISTINGS:
-            offered = getattr(client.server_capabilities, capability) is not None
+            offered = getattr(client.server_capabilities, capability) is not None and (key == "tools" or not only_tools)
             listings[key] = await _all_pages(getattr(client, method), key) if offered else []
         if None in listings.values():
             return Reply(

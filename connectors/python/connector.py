@@ -5,14 +5,17 @@ import inspect
 import json
 import logging
 import traceback
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django.db import connection, transaction
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from connectors.base import Invocation, Outcome, Reply, text_block
+from connectors.base import LONGEST_QUEUE, Invocation, Outcome, Reply, text_block
 from connectors.python.content import Content
 from connectors.python.context import Context, InputNeeded, Stale, ToolError
 from connectors.python.registry import PythonTool
@@ -23,6 +26,9 @@ logger = logging.getLogger(__name__)
 
 # Apart from the gateway's database threads, so that slow tools cannot hold up other calls.
 _tool_threads = FairThreads(64, "tool")
+_unqueued_threads = FairThreads(64, "version")
+# Few, because each holds a database connection.
+_atomic_threads = FairThreads(4, "atomic")
 
 
 @dataclass(frozen=True)
@@ -34,20 +40,35 @@ class PythonConnector:
         """Arguments that fit the schema can always be passed."""
 
     async def call(self, invocation: Invocation) -> Reply:
-        deadline = asyncio.timeout(self.tool.timeout)
+        deadline, has_begun = asyncio.timeout(LONGEST_QUEUE), False
+
+        async def begin() -> bool:
+            nonlocal has_begun
+            deadline.reschedule(None)
+            has_begun = await invocation.may_send()
+            deadline.reschedule(asyncio.get_running_loop().time() + self.tool.timeout)
+            return has_begun
+
         try:
-            arguments = self._arguments(invocation)
+            run = partial(self.tool.function, **self._arguments(invocation))
             async with deadline:
                 if inspect.iscoroutinefunction(self.tool.function):
-                    return _success(await self.tool.function(**arguments))
-                return _success(await in_thread(_tool_threads, self.tool.function, **arguments))
+                    return _success(await run()) if await begin() else Reply.withheld()
+                threads = _unqueued_threads if invocation.skips_queue else _tool_threads
+                return await _in_turn(threads, begin, lambda: _success(run()))
         except (Exception, InputNeeded) as error:
-            if deadline.expired():
+            if not deadline.expired():
+                return self._failure(error, Outcome.UNKNOWN if has_begun else Outcome.FAILED)
+            if has_begun:
                 return Reply(Outcome.UNKNOWN, f"The tool did not finish within {self.tool.timeout:g} s.")
-            return self._failure(error, Outcome.UNKNOWN)
+            return Reply.not_sent(self.tool.name, "it was busy with other calls")
 
-    def call_in_transaction(self, invocation: Invocation) -> Reply:
-        """Run an atomic tool inside the caller's transaction. Unless it succeeds, all that it did is undone."""
+    async def call_atomically(self, invocation: Invocation, commit: Callable[[Callable[[], Reply]], Reply]) -> Reply:
+        """`commit` runs the tool inside the transaction that also records its outcome."""
+        return await _in_turn(_atomic_threads, invocation.may_send, lambda: commit(lambda: self._undoably(invocation)))
+
+    def _undoably(self, invocation: Invocation) -> Reply:
+        """Unless it succeeds, all that it did is undone."""
         try:
             with transaction.atomic():
                 reply = _success(self.tool.function(**self._arguments(invocation)))
@@ -79,7 +100,22 @@ class PythonConnector:
         # The exception's message may quote an argument, so only its type and place are logged.
         place = "".join(traceback.format_tb(error.__traceback__))
         logger.error("Python tool %s raised %s\n%s", self.tool.name, type(error).__name__, place)
-        return Reply(unexpected, "The tool raised an unexpected error, which is in the server's log.")
+        return Reply(
+            unexpected, "The tool raised an unexpected error, which is in the server's log.", reported_error=True
+        )
+
+
+async def _in_turn(threads: Executor, begin: Callable[[], Awaitable[bool]], work: Callable[[], Reply]) -> Reply:
+    """Wait for a thread, and only then ask whether to begin."""
+    loop = asyncio.get_running_loop()
+
+    async def asking() -> bool:
+        return await begin()
+
+    def run() -> Reply:
+        return work() if asyncio.run_coroutine_threadsafe(asking(), loop).result() else Reply.withheld()
+
+    return await in_thread(threads, run)
 
 
 def _block(part: Any) -> JSON:

@@ -52,7 +52,7 @@ class Context:
 
     @property
     def version(self) -> str | int | None:
-        """For a write with a `version`, the version of the object that was asked for and approved."""
+        """For a write with a `version`, the object's version as it was checked just before this call."""
         return self._invocation.version
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:

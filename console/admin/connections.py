@@ -8,20 +8,22 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from catalog import kinds
-from catalog.probes import probe
 from connectors.models import Connection
 from console.admin.documents import DocumentAdmin
 from console.forms.documents import DocumentForm
 from console.forms.fields import relay_field, secret_field
 from console.pages.connect import callback_url
+from console.pages.held import with_health
 from console.templatetags.signalbox import badge
 from console.tenancy import actor_of
 from gateway import statistics
+from gateway.probes import probe
 
 _CREDENTIALS = {
     "": "None",
     "bearer": "Bearer token",
     "header": "Key in a header",
+    "query": "Key in the URL's query",
     "basic": "User name and password",
     "client_credentials": "OAuth client credentials",
     "user_oauth": "Each person signs in with OAuth",
@@ -32,7 +34,10 @@ _AUTH_FIELDS = ("secret", "header", "username", "client_id", "token_url", "autho
 
 class ConnectionForm(DocumentForm):
     kind = kinds.CONNECTIONS
-    places = {name: ("auth", name) for name in _AUTH_FIELDS} | {"auth_type": ("auth", "type")}
+    places = {name: ("auth", name) for name in _AUTH_FIELDS} | {
+        "auth_type": ("auth", "type"),
+        "parameter": ("auth", "name"),
+    }
 
     name = forms.CharField()
     type = forms.ChoiceField(choices=[("http", "HTTP API"), ("mcp", "MCP server")], initial="http")
@@ -43,12 +48,17 @@ class ConnectionForm(DocumentForm):
         required=False,
         help_text="Only if the service does a repeated write once. Signalbox will then re-send after a lost reply.",
     )
+    errors_have_no_effect = forms.BooleanField(
+        required=False,
+        help_text="Only if an error in answer to a write always means that nothing was done.",
+    )
     relay = relay_field("What this MCP server may use of the host. All three are deprecated.")
     auth_type = forms.ChoiceField(label="Credential", choices=list(_CREDENTIALS.items()), required=False)
     secret = secret_field(
         help_text="Never shown again. Leave it empty to keep it. It is dropped if the origin changes."
     )
     header = forms.CharField(required=False, help_text="For a key, such as X-API-Key.")
+    parameter = forms.CharField(label="Query parameter", required=False, help_text="For a key, such as api_key.")
     username = forms.CharField(label="User name", required=False)
     client_id = forms.CharField(label="OAuth client ID", required=False)
     token_url = forms.CharField(label="Token URL", required=False)
@@ -64,8 +74,11 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
     own_views = {"test": "<int:object_id>/test/"}
     search_fields = ("name", "url")
     fieldsets = (
-        (None, {"fields": ("name", "type", "url", "timeout", "honours_idempotency_key", "relay")}),
-        ("Credential", {"fields": ("auth_type", *_AUTH_FIELDS)}),
+        (
+            None,
+            {"fields": ("name", "type", "url", "timeout", "honours_idempotency_key", "errors_have_no_effect", "relay")},
+        ),
+        ("Credential", {"fields": ("auth_type", *_AUTH_FIELDS[:2], "parameter", *_AUTH_FIELDS[2:])}),
     )
 
     def credential(self, connection: Connection) -> str:
@@ -81,10 +94,12 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
         return super().changelist_view(request, extra_context)
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        return super().get_queryset(request).select_related("health")
+        return with_health(super().get_queryset(request))
 
     @admin.display(description="health")
     def state(self, connection: Connection) -> str:
+        if getattr(connection, "has_held_tools", False):
+            return format_html('<a href="{}">{}</a>', reverse("held_tools"), badge("changed"))
         return badge(str(getattr(connection, "health", "untested")))
 
     @admin.display(description="next")

@@ -95,7 +95,7 @@ class ContentAdmin(DocumentAdmin[M]):
 
 
 def sample_arguments(request: HttpRequest) -> JSON:
-    arguments = yamltext.load(request.POST.get("sample_arguments", ""))
+    arguments = yamltext.load(request.POST.get("sample_arguments", ""), exact=True)
     if not isinstance(arguments, dict | None):
         raise Refused("Write the arguments as a mapping, such as: name: checkout")
     return arguments or {}

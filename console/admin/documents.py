@@ -1,5 +1,6 @@
 """The admin views of a curated item: list, edit, delete, history. `catalog.editing` does all the storing."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib import messages
@@ -56,12 +57,7 @@ class DocumentAdmin(ConsoleAdmin[M]):
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         if not self.may_enter(request):
             raise PermissionDenied
-        try:
-            return super().changeform_view(request, *args, **kwargs)
-        except Refused as refusal:
-            # Someone else saved between this form's check and its save.
-            messages.error(request, str(refusal))
-            return redirect(request.path)
+        return self._reporting_refusals(super().changeform_view, request, *args, **kwargs)
 
     def save_form(self, request: HttpRequest, form: Any, change: bool) -> Any:
         return form.put()
@@ -75,19 +71,34 @@ class DocumentAdmin(ConsoleAdmin[M]):
         return []
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        obstacles, opened = [], request.POST.get("opened_version", "")[:9]
-        for row in objs:
-            try:
-                with editing(author_of(request), dry_run=True) as editor:
-                    version = int(opened) if opened.isdecimal() else None
-                    editor.remove(self.kind, self.kind.key_of(row), expected_version=version)
-            except Refused as refusal:
-                obstacles.append(str(refusal))
-        return [str(row) for row in objs], {}, set(), obstacles
+        opened = request.POST.get("opened_version", "")[:9]
+        try:
+            with editing(author_of(request), dry_run=True) as editor:
+                editor.remove_all(self.kind, objs, expected_version=int(opened) if opened.isdecimal() else None)
+        except Refused as refusal:
+            return [str(row) for row in objs], {}, set(), [str(refusal)]
+        return [str(row) for row in objs], {}, set(), []
 
     def delete_model(self, request: HttpRequest, obj: M) -> None:
+        self.delete_queryset(request, [obj])
+
+    def delete_queryset(self, request: HttpRequest, queryset: Any) -> None:
         with editing(author_of(request)) as editor:
-            editor.remove(self.kind, self.kind.key_of(obj))
+            editor.remove_all(self.kind, queryset)
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return self._reporting_refusals(super().delete_view, request, *args, **kwargs)
+
+    def response_action(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return self._reporting_refusals(super().response_action, request, *args, **kwargs)
+
+    def _reporting_refusals(self, view: Callable[..., Any], request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        """For when someone else saves between a form's check and its save."""
+        try:
+            return view(request, *args, **kwargs)
+        except Refused as refusal:
+            messages.error(request, str(refusal))
+            return redirect(request.path)
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         row = self.get_or_404(request, object_id)

@@ -107,8 +107,8 @@ class WebhookAdmin(DocumentAdmin[Webhook]):
 class NotificationAdmin(ConsoleAdmin[Notification]):
     roles = (Role.ADMIN,)
     views = ("changelist",)
-    first_step = "Each email and webhook about an approval is listed here, with what became of it."
-    list_display = ("created_at", "to", "approval", "attempts", "delivered_at", "due_at", "error")
+    first_step = "Each email and webhook about an approval or a held tool is listed here, with what became of it."
+    list_display = ("created_at", "to", "about", "attempts", "delivered_at", "due_at", "error")
     list_display_links = None
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Notification]:

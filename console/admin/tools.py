@@ -1,13 +1,14 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 
 from catalog import compatibility, publishing
+from catalog.imports import pins
 from catalog.models import Tool
 from catalog.snapshots import catalog_for
 from catalog.tools import CompiledTool
@@ -44,7 +45,7 @@ class ToolAdmin(ContentAdmin[Tool]):
             "More",
             {
                 "fields": (
-                    *("parameters", "body", "content_type", "body_optional", "select", "annotations"),
+                    *("parameters", "body", "content_type", "body_optional", "select", "success", "annotations"),
                     *("output_schema", "ask", "requires_task", "relay"),
                 ),
                 "classes": ["collapse"],
@@ -52,10 +53,15 @@ class ToolAdmin(ContentAdmin[Tool]):
         ),
     )
 
+    def get_queryset(self, request: HttpRequest) -> Any:
+        held = pins.held().filter(connection=OuterRef("connection"), source=OuterRef("mcp"))
+        return super().get_queryset(request).annotate(is_held=Exists(held))
+
     @admin.display(description="kind", ordering="kind")
     def access(self, tool: Tool) -> str:
         stopped = tool.name in tool.tenant.stopped_tools or (tool.kind == "write" and tool.tenant.writes_stopped)
-        return format_html("{} {}", tool.kind, badge("stopped" if stopped else ""))
+        state = "stopped" if stopped else "held" if getattr(tool, "is_held", False) else ""
+        return format_html("{} {}", tool.kind, badge(state))
 
     def source(self, tool: Tool) -> str:
         return tool.python or f"{tool.connection}: {tool.mcp or ' '.join((tool.http['method'], tool.http['path']))}"
@@ -77,7 +83,7 @@ class ToolAdmin(ContentAdmin[Tool]):
 
     def preview(self, request: HttpRequest, row: Tool) -> JSON:
         tool = CompiledTool(row)
-        context: dict[str, Any] = {"listing": tool.listing, "concerns": list(compatibility.concerns(tool))}
+        context: dict[str, Any] = {"listing": tool.listing_with_reader, "concerns": list(compatibility.concerns(tool))}
         email = request.POST.get("sample_caller", "").strip().lower() or actor_of(request).email
         try:
             caller = find_actor(user__email=email) if email.isprintable() else None

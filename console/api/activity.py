@@ -37,7 +37,7 @@ class OperationSerializer(serializers.ModelSerializer[Operation]):
                 "target",
                 "effect",
             ),
-            *("arguments", "rule", "object_version", "created_at", "updated_at", "url"),
+            *("arguments", "rule", "object_version", "reported_error", "created_at", "updated_at", "url"),
         )
 
 

@@ -14,11 +14,11 @@ from catalog import bundles, history
 from catalog.explaining import explain
 from catalog.kinds import CONNECTIONS, SECTIONS, TENANT
 from catalog.models import Version
-from catalog.probes import probe
 from catalog.snapshots import catalog_for
 from console.api import description
 from console.api.base import TenantViewSet
 from console.downloads import attachment
+from gateway.probes import probe
 from tenants.actors import find_actor
 from tenants.models import Role
 

@@ -20,17 +20,17 @@ class ArgumentsForm(forms.Form):
 
     def __init__(self, tool: CompiledTool, data: Any = None) -> None:
         super().__init__(data, prefix="argument", label_suffix="")
-        schema = tool.listing["inputSchema"]
+        schema = tool.listing_with_reader["inputSchema"]
         for name, part in schema.get("properties", {}).items():
             part = part if isinstance(part, dict) else {}
-            field = self.fields[name] = _field(name, part, sensitive=name in tool.row.sensitive)
+            field = self.fields[name] = _field(name, part, sensitive=[name] in tool.secret_places)
             field.label = name if name in schema.get("required", ()) else f"{name} (optional)"
             field.help_text = escape(shorten(str(part.get("description", "")), 300))
         if tool.is_write:
             # One key for each showing of the form, so that sending it twice runs the write once.
             self.fields[OPERATION_KEY] = forms.CharField(widget=forms.HiddenInput, initial=uuid4)
         if not tool.input_schema.get("properties") and tool.input_schema.get("additionalProperties") is not False:
-            self.fields[_MORE] = YamlField(label="Arguments, as YAML or JSON (optional)")
+            self.fields[_MORE] = YamlField(label="Arguments, as YAML or JSON (optional)", exact=True)
 
     def clean(self) -> JSON:
         if not isinstance(self.cleaned_data.get(_MORE), dict | None):
@@ -51,4 +51,4 @@ def _field(name: str, schema: JSON, *, sensitive: bool) -> forms.Field:
         return forms.NullBooleanField(widget=forms.Select(choices=[("", ""), ("true", "true"), ("false", "false")]))
     if kind == "string" or (kind in ("integer", "number") and "enum" not in schema):
         return field_for(name, {key: schema[key] for key in ("type", "enum") if key in schema}, required=False)
-    return YamlField(rows=2)
+    return YamlField(rows=2, exact=True)

@@ -44,6 +44,9 @@ class ToolForm(DocumentForm):
     content_type = forms.CharField(required=False, help_text="Only if it is not the usual one for that body.")
     body_optional = forms.BooleanField(required=False, help_text="Send no body when no argument for it is given.")
     select = forms.CharField(required=False, help_text="JMESPath for the part of the response that hosts get.")
+    success = forms.CharField(
+        required=False, help_text="If not every 2xx is one: body.ok == true. CEL over status and body."
+    )
     mcp = forms.CharField(label="Or a tool of an MCP server", required=False, help_text="Its name on that server.")
     annotations = YamlField(rows=1, help_text="Hints for hosts, such as {openWorldHint: false}")
     input_schema = YamlField(rows=8, help_text="JSON Schema, as YAML or JSON. Leave it empty for no arguments.")
@@ -60,7 +63,9 @@ class ToolForm(DocumentForm):
         required=False, help_text="What it acts on, such as service/{{ name }}. The audit log keeps it for good."
     )
     effect = LongText(rows=1, help_text="What approvers read, such as: Roll {{ name }} back to {{ release }}")
-    sensitive = YamlField(rows=1, help_text="Arguments to mask wherever they are shown or logged: [ticket_pin]")
+    sensitive = YamlField(
+        rows=1, help_text="Arguments, and places in results, to mask wherever they are shown: [ticket_pin, /data]"
+    )
     runbook = forms.ChoiceField(choices=names_of(Runbook, "uri", ""), required=False, help_text="Shown to approvers.")
     version = YamlField(
         rows=4,

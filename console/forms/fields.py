@@ -1,3 +1,4 @@
+import math
 import textwrap
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +8,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from catalog import yamltext
-from foundation.jsontext import JSON
+from foundation.jsontext import JSON, number
 from foundation.problems import Invalid
 
 Choices = list[tuple[str, str]]
@@ -23,7 +24,8 @@ class LongText(forms.CharField):
 
 
 class YamlField(LongText):
-    def __init__(self, *, rows: int = 6, **options: Any) -> None:
+    def __init__(self, *, rows: int = 6, exact: bool = False, **options: Any) -> None:
+        self._exact = exact
         super().__init__(rows=rows, code=True, **options)
 
     def prepare_value(self, value: Any) -> Any:
@@ -31,9 +33,21 @@ class YamlField(LongText):
 
     def clean(self, value: Any) -> Any:
         try:
-            return yamltext.load(super().clean(value))
+            return yamltext.load(super().clean(value), exact=self._exact)
         except Invalid as error:
             raise forms.ValidationError(str(error)) from None
+
+
+class NumberField(forms.FloatField):
+    def to_python(self, value: Any) -> Any:
+        rounded = super().to_python(value)
+        if rounded is None or not math.isfinite(rounded):
+            return rounded
+        if (text := str(value).strip()).lstrip("+-").isdecimal():
+            return int(text)
+        if not isinstance(number(text), float):
+            raise forms.ValidationError(yamltext.TOO_MANY_DIGITS.capitalize() + ".")
+        return rounded
 
 
 class _PickerWidget(forms.CheckboxSelectMultiple):
@@ -88,7 +102,7 @@ def field_for(name: str, schema: JSON, *, required: bool) -> forms.Field:
         return forms.MultipleChoiceField(choices=_options(schema.get("items", {})), required=required, **common)
     if options := _options(schema):
         return forms.ChoiceField(choices=[("", ""), *options], required=required, **common)
-    numeric = {"integer": forms.IntegerField, "number": forms.FloatField}
+    numeric = {"integer": forms.IntegerField, "number": NumberField}
     return numeric.get(str(schema.get("type")), forms.CharField)(required=required, **common)
 
 

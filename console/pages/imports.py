@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404, redirect
 
 from catalog import yamltext
 from catalog.differences import changed_lines
-from catalog.imports import importing, plans, upstream
+from catalog.imports import importing, plans
 from catalog.imports.offers import Offer
 from catalog.imports.openapi import description, operations
 from catalog.imports.plans import Step
@@ -19,6 +19,8 @@ from connectors.models import Connection
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
 from foundation.problems import Refused
+from foundation.threads import wait_for
+from gateway import drift, sources
 from tenants.models import Role
 
 
@@ -45,7 +47,9 @@ def source(request: ConsoleRequest, object_id: int) -> HttpResponse:
 
 def _offers(request: ConsoleRequest, connection: Connection, file: Any = None, url: str = "") -> list[Offer]:
     if connection.type == "mcp":
-        return upstream.offers_of(connection, request.actor)
+        offers = wait_for(sources.offers_of(connection, request.actor))
+        drift.compare(connection, offers)
+        return offers
     if bool(file) == bool(url):
         raise Refused("Give either a file or a URL.")
     text = file.read(yamltext.MAX_BYTES + 1) if file else description.fetch(url, connection, request.actor.member_id)

@@ -22,7 +22,7 @@ from console.downloads import attachment
 from console.pages.questions import question_forms
 from console.tenancy import ConsoleRequest
 from foundation.problems import Refused
-from gateway import actions, versions
+from gateway import actions, inspecting
 from gateway.models import Operation, Status
 from tenants.actors import Actor
 from tenants.clients import CONSOLE
@@ -40,9 +40,14 @@ def page(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpRespon
             return redirect(request.path)
         except Refused as error:
             refusal = error
-            operation = actions.visible_to(request.actor).get(pk=operation_id)
+    is_current = inspecting.end_if_void(operation)
+    operation = actions.visible_to(request.actor).get(pk=operation_id)
     stale_signin = operation.approval and quorum.needs_fresh_signin(operation.approval, signed_in_at(request))
-    context = _context(operation, request.actor) | {"refusal": refusal, "stale_signin": stale_signin}
+    context = _context(operation, request.actor) | {
+        "refusal": refusal,
+        "stale_signin": stale_signin,
+        "is_current": is_current,
+    }
     return render(request, "pages/operation.html", context, status=409 if refusal else 200)
 
 
@@ -94,6 +99,7 @@ def _act(request: ConsoleRequest, operation: Operation) -> str:
 def _context(operation: Operation, actor: Actor) -> dict[str, Any]:
     is_requester, approval = operation.actor_id == actor.user_id, operation.approval
     reviews = actor.has_role(Role.ADMIN, Role.AUDITOR)
+    obstacle = actions.why_not_reconcile(operation, actor)
     context = {
         "operation": operation,
         "approval": approval,
@@ -102,7 +108,8 @@ def _context(operation: Operation, actor: Actor) -> dict[str, Any]:
         # An admin who tried the tool here has no host to show it.
         "result": is_requester and operation.client_id == CONSOLE and actor.has_role(Role.ADMIN) and operation.result,
         "can_cancel": is_requester and actions.can_cancel(operation),
-        "can_reconcile": actions.can_reconcile(operation, actor),
+        "evidence": None if obstacle else inspecting.evidence_for(operation, actor),
+        "why_not_reconcile": obstacle if operation.status == Status.UNKNOWN else None,
         "questions": question_forms(operation.questions) if is_requester else [],
         "timeline": Event.objects.filter(operation=str(operation.pk)).order_by("seq")[:200] if reviews else [],
         "has_receipt": reviews and not (operation.is_open or operation.purged),
@@ -128,5 +135,4 @@ def _approval_context(operation: Operation, approval: Approval, actor: Actor) ->
         "is_overdue": is_waiting and approval.expires_at <= timezone.now(),
         "can_decide": is_waiting and not obstacle,
         "obstacle": obstacle if is_waiting else None,
-        "current_version": versions.peek(operation) if is_waiting and not obstacle else None,
     }

@@ -10,10 +10,12 @@ from django.urls import reverse
 from access.models import Authorization
 from audit.models import Event
 from catalog import publishing
+from catalog.imports import pins
 from catalog.models import Tool, Toolset
 from connectors.models import Connection
 from console.charts import SPANS, charts
 from console.pages.base import page_for, show
+from console.pages.held import with_health
 from console.tenancy import ConsoleRequest, author_of
 from gateway import actions, statistics
 from gateway.models import Status
@@ -36,7 +38,8 @@ def page(request: ConsoleRequest) -> HttpResponse:
     operations = actions.visible_to(actor).order_by("-created_at")
     context: dict[str, Any] = {
         "waiting": operations.filter(status=Status.PENDING)[:_SHOWN],
-        "unknown": operations.filter(status=Status.UNKNOWN)[:_SHOWN],
+        "unknown": operations.filter(status=Status.UNKNOWN, reported_error=False)[:_SHOWN],
+        "errors": operations.filter(status=Status.UNKNOWN, reported_error=True)[:_SHOWN],
         "recent": operations.exclude(status__in=[Status.PENDING, Status.UNKNOWN])[:5],
         "to_decide": actions.inbox_of(actor).count(),
         "has_host": Authorization.objects.filter(member_id=actor.member_id, generation__gt=0).exists(),
@@ -48,7 +51,8 @@ def page(request: ConsoleRequest) -> HttpResponse:
     if actor.has_role(Role.ADMIN):
         steps = _set_up()
         context["steps"] = [] if all(step.done for step in steps) else steps
-        context["connections"] = Connection.objects.select_related("health").order_by("health__ok", "name")[:100]
+        context["connections"] = with_health(Connection.objects.all()).order_by("health__ok", "name")[:100]
+        context["held"] = pins.held().count()
     return show(request, "overview", title="Overview", **context)
 
 

@@ -12,6 +12,8 @@ class QuestionForm(forms.Form):
     def __init__(self, key: str, question: JSON, data: Any = None) -> None:
         super().__init__(data, prefix=f"answer-{key}")
         self.key, self.message = key, question["params"].get("message", "")
+        url = str(question["params"].get("url", ""))
+        self.link = url if url.startswith(("https://", "http://")) else ""
         schema = question["params"].get("requestedSchema", {})
         for name, part in schema.get("properties", {}).items():
             self.fields[name] = field_for(name, part, required=name in schema.get("required", ()))

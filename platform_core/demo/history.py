@@ -10,6 +10,7 @@ from foundation.scope import tenant_scope
 from foundation.threads import wait_for
 from gateway import actions, execution, pipeline, reading
 from gateway.calls import Call
+from gateway.results import VERSION_KEY
 from gateway.standing import Standing
 from incidents import samples
 from tenants.actors import Actor, Principal, actors
@@ -58,7 +59,10 @@ def _call(actor: Actor, tool: str, **arguments: Any) -> Any:
 
 
 def _rollback(actor: Actor, service: str, release: str) -> Standing:
-    standing: Standing = _call(actor, "rollback", service=service, release=release, operation_key=str(uuid4()))
+    version = _call(actor, "list_deployments", service=service)["_meta"][VERSION_KEY]
+    standing: Standing = _call(
+        actor, "rollback", service=service, release=release, object_version=version, operation_key=str(uuid4())
+    )
     return standing
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from catalog.conditions import Condition, ConditionError, check_condition
+from catalog.rules import Policy
 from catalog.schemas import Validator, check_schema
 from catalog.templating import Template
 from foundation.problems import Invalid, Refused
@@ -101,7 +102,9 @@ PROPERTIES = {"name": {"type": "string"}, "amount": {"type": "number"}, "tags": 
 )
 def test_a_condition_reads_arguments_and_actor(acme, source, holds):
     check_condition(source, PROPERTIES)
-    assert Condition(source).holds({"amount": 100.5, "tags": ["prod"]}, acme.actor("ben")) is holds
+    policy = Policy([{"when": source, "then": "deny"}], {"properties": PROPERTIES}, write=False)
+    verdict = policy.decide({"amount": 100.5, "tags": ["prod"]}, acme.actor("ben"))
+    assert (verdict.number == 1, verdict.error) == (holds, "")
 
 
 @pytest.mark.parametrize(
@@ -112,10 +115,10 @@ def test_a_condition_is_type_checked(source):
         check_condition(source, PROPERTIES)
 
 
-def test_a_looping_condition_refuses_huge_arguments(acme):
+def test_a_looping_condition_refuses_huge_arguments():
     with pytest.raises(ConditionError, match="too large"):
         Condition("args.tags.all(a, !args.name.matches(a))").holds(
-            {"tags": ["a"] * 5000, "name": "b" * 10**5}, acme.actor("ben")
+            {"args": {"tags": ["a"] * 5000, "name": "b" * 10**5}}
         )
 
 

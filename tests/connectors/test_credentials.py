@@ -90,10 +90,14 @@ def test_client_credentials_are_fetched_once_and_renewed_after_a_401(acme, deplo
     assert (any(many_reads(acme)), tokens.issued) == (False, 2)
 
 
-def test_a_write_is_not_sent_again_after_a_401(acme, deploys, tokens):
+def test_a_write_goes_again_with_a_renewed_token_but_only_once(acme, deploys, tokens):
     use(acme, "client_credentials", tokens)
     deploys.on_write = lambda request: (401, {})
-    assert (acme.status(acme.ask(name="sandbox")), len(deploys.writes), tokens.issued) == ("failed", 1, 2)
+    assert (acme.status(acme.ask(name="sandbox")), len(deploys.writes), tokens.issued) == ("failed", 2, 3)
+    deploys.on_write = lambda request: (401, {}) if "access-3" in request.headers["Authorization"] else (200, {})
+    acme.decide("cho", asked := acme.ask())
+    run_worker()
+    assert (acme.status(asked), len(deploys.writes), tokens.issued) == ("succeeded", 4, 4)
 
 
 def test_someone_who_is_not_connected_gets_a_link_that_only_they_can_complete(acme, other, deploys):

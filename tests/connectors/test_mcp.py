@@ -158,7 +158,7 @@ def test_a_slow_or_dead_upstream_affects_only_its_own_tools_and_recovers(acme, u
     host = acme.host()
     assert (operation(host.call("slow_write", operation_key="1"))["status"], upstream.writes) == ("unknown", ["slow"])
     upstream.served.stop()
-    assert operation(host.call("slow_write", operation_key="2"))["status"] == "failed"
+    assert operation(acme.host("cho").call("slow_write", operation_key="2"))["status"] == "failed"
     assert "add" in host.tools()
     assert not host.call("get_service", name="a")["isError"]
     upstream.serve(upstream.served.port)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway import execution
+from gateway import leases
 from tests.support.host import FORMS, operation, text
 from tests.support.upstream import Upstream
 from tests.support.world import eventually
@@ -46,7 +46,7 @@ def test_a_refusal_in_a_later_round_does_not_prove_that_nothing_happened(acme):
 
 
 def test_open_questions_hold_no_credential_and_are_limited(acme, monkeypatch):
-    monkeypatch.setattr(execution, "MAX_OPEN_QUESTIONS", 1)
+    monkeypatch.setattr(leases, "MAX_OPEN_QUESTIONS", 1)
     host = acme.host(capabilities=FORMS)
     asked = host.call("ask", operation_key="first")
     ((key, question),) = asked["inputRequests"].items()
@@ -56,4 +56,4 @@ def test_open_questions_hold_no_credential_and_are_limited(acme, monkeypatch):
     answer = {"inputResponses": {key: {"action": "accept", "content": {}}}, "requestState": asked["requestState"]}
     done = host.rpc("tools/call", {"name": "ask", "arguments": {"operation_key": "first"}, **answer})
     assert "accept" in text(done)
-    eventually(lambda: not execution.asking)
+    eventually(lambda: not leases.asking)

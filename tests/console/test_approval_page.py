@@ -46,7 +46,7 @@ def test_a_runbook_cannot_run_script_or_load_images(acme):
 def test_the_page_says_when_the_object_has_changed(acme, deploys):
     asked = acme.ask()
     deploys.version = 9
-    assert "it is now at version 9" in words(acme, "cho", asked)
+    assert "has changed since version 7. This request is void" in words(acme, "cho", asked)
 
 
 def test_the_page_says_when_a_version_is_missing_or_cannot_be_enforced(acme):

@@ -26,7 +26,7 @@ CURATED = "|".join(kind.model._meta.model_name for kind in KINDS.values())
 ACCESS = {
     rf"admin:\w+_({CURATED})_(changelist|add|change|delete|history)": ADMIN,
     r"admin:(catalog_(tool|runbook|prompt)_preview|catalog_tool_try|connectors_connection_test)": ADMIN,
-    r"import_(source|preview|markdown)|bundle|bundle_download|upload|exposure|view_as|switch_writes": ADMIN,
+    r"import_(source|preview|markdown)|bundle|bundle_download|upload|exposure|view_as|switch_writes|held_tools": ADMIN,
     r"connect": {"ben"},
     r"inbox|inbox_socket": {"cho"},
     r"connect_callback|connect_host": MEMBERS,
@@ -40,6 +40,7 @@ ACCESS = {
     rf"api:({'|'.join(kind.section for kind in SECTIONS)})-(list|detail)": ADMIN,
     r"api:(settings|bundle|exposure|connections-test|history-list)": ADMIN,
     r"action:catalog_((tool|runbook|prompt):(publish|withdraw)|tool:(stop|start))": ADMIN,
+    r"action:(catalog_(tool|runbook|prompt)|tenants_member):delete_selected": ADMIN,
     r"action:(tenants_member:send_invitation|access_client:(block|allow|remove))": ADMIN,
     # Of their own hosts.
     r"action:access_authorization:revoke": MEMBERS,

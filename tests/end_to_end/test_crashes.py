@@ -50,7 +50,7 @@ def each_death_of_a_worker(world, ask):
 
 
 def test_a_worker_killed_at_any_step_never_duplicates_or_loses_an_approved_write(acme):
-    deaths = each_death_of_a_worker(acme, lambda key: acme.ask(operation_key=key))
+    deaths = each_death_of_a_worker(acme, lambda key: acme.ask(release=key))
     assert [(step, acme.status(asked), writes_of(acme, asked)) for step, asked in deaths] == [
         ("before a commit", "succeeded", 1),
         ("after a commit", "succeeded", 1),  # claimed
@@ -78,15 +78,15 @@ def test_an_atomic_python_tool_runs_exactly_once_wherever_the_worker_dies(acme):
     def ask(key):
         return operation(acme.host().call("add_note", incident_id="inc-acme-1", text=key, operation_key=key))["id"]
 
-    assert [acme.status(asked) for _, asked in each_death_of_a_worker(acme, ask)] == ["succeeded"] * 4
+    assert [acme.status(asked) for _, asked in each_death_of_a_worker(acme, ask)] == ["succeeded"] * 6
     with acme.scope():
-        assert sorted(Note.objects.values_list("text", flat=True)) == ["1", "2", "3", "4", "5"]
+        assert sorted(Note.objects.values_list("text", flat=True)) == ["1", "2", "3", "4", "5", "6", "7"]
 
 
 def test_a_web_process_killed_at_any_step_of_an_allowed_write_never_duplicates_it(acme):
     results = []
-    for step in range(1, 7):
-        call = {"name": "sandbox", "release": "v41", "operation_key": str(step)}
+    for step in range(1, 9):
+        call = {"name": "sandbox", "release": f"v{step}", "operation_key": str(step)}
         with Server("--no-worker", rigging=[f"die-at={step}"]) as server, pytest.raises(httpx2.TransportError):
             acme.host(origin=server.ready().url).call("rollback", **call)
         recover(acme)
@@ -94,16 +94,18 @@ def test_a_web_process_killed_at_any_step_of_an_allowed_write_never_duplicates_i
         assert len(acme.events("operation.finished", operation=retried["id"])) == 1
         results.append((retried["status"], retried["replayed"], writes_of(acme, retried["id"])))
     assert results == [("succeeded", False, 1)] * 2 + [
+        ("succeeded", True, 1),  # recorded, and a worker takes it over
+        ("succeeded", True, 1),
         ("unknown", True, 0),
         ("unknown", True, 1),
         ("unknown", True, 1),
         ("succeeded", True, 1),
     ]
-    assert len(acme.upstream.writes) == 5
+    assert len(acme.upstream.writes) == 7
 
 
 def test_a_web_process_killed_while_recording_a_decision_keeps_all_of_it_or_none(acme):
-    for step, expected in ((1, ("pending_approval", 0, 0)), (2, ("succeeded", 1, 1))):
+    for step, expected in ((2, ("pending_approval", 0, 0)), (3, ("succeeded", 1, 1))):
         asked = acme.ask()
         browser = acme.browser("cho")
         page = browser.get(acme.page(asked))

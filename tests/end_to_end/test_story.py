@@ -105,6 +105,8 @@ async def test_a_host_signs_in_a_colleague_approves_and_an_auditor_verifies(
         assert [n["text"] for n in (await read("get_incident", id="inc-acme-1"))["notes"]] == [note["text"]]
 
         request = {"service": "checkout", "release": "1.42.0", "operation_key": str(uuid4())}
+        assert "list_deployments" in (await host.call_tool("rollback", request)).content[0].text
+        request["object_version"] = str(before["version"])
         asked = await host.call_tool("rollback", request)
         rollback = asked.meta["signalbox/operation"]
         assert (asked.is_error, rollback["status"]) == (True, "pending_approval")

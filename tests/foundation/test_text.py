@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foundation import jsontext
-from foundation.text import scrub, visible
+from foundation.masking import scrub
+from foundation.text import visible
 
 
 @pytest.mark.parametrize("character", "\u202e\u2066\u200b\u00ad\u00a0\u3164\ufe0f\U000e0041\x00\x1b\n\u2028")

@@ -142,7 +142,7 @@ def test_a_brief_outage_of_the_reader_does_not_lose_an_approval(acme, deploys, a
 
 def test_the_version_can_be_an_etag_or_go_as_an_argument(acme, deploys):
     acme.accept_any_argument()
-    reader = {"tool": "get_service", "arguments": {"name": "{{ name }}"}}
+    reader = {"tool": "get_service", "arguments": {"name": "{{ name }}"}, "from": "request"}
     acme.edit("tool", "rollback", version=reader | {"pointer": "/version", "send_as": "expected"})
     acme.ask(name="sandbox", expected=999)
     acme.edit("tool", "rollback", version=reader | {"send_as": "If-Match"})
@@ -159,9 +159,8 @@ def test_a_deployment_in_the_meantime_voids_a_rollback_in_the_example_app(acme):
     with acme.scope():
         samples.create("acme")
     releases = ("1.42.0", "1.41.2")
-    asked = [
-        operation(acme.host().call("undo", service="checkout", release=r, operation_key=r))["id"] for r in releases
-    ]
+    call = {"service": "checkout", "object_version": "3"}
+    asked = [operation(acme.host().call("undo", **call, release=r, operation_key=r))["id"] for r in releases]
     for one in asked:
         acme.decide("cho", one)
     run_worker()

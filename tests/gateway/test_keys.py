@@ -1,6 +1,6 @@
 import pytest
-from django.db import connection
 
+from tests.support.database import everything_stored
 from tests.support.host import operation, text
 from tests.support.world import run_worker
 
@@ -78,19 +78,10 @@ def test_a_sensitive_argument_reaches_the_service_and_is_stored_nowhere_in_the_c
     asked = acme.ask(host, ticket_pin="pin-7305")
     host.call("rollback", name="a", ticketPin="pin-7305")
 
-    def whole_database():
-        with connection.cursor() as cursor:
-            return str(
-                [
-                    cursor.execute(f'SELECT * FROM "{t}"') and cursor.fetchall()
-                    for t in connection.introspection.table_names()
-                ]
-            )
-
     for secret in ("pin-7305", "upstream-secret-123", host.token):
-        assert secret not in whole_database() + acme.browser("cho").get(acme.page(asked)).text
+        assert secret not in everything_stored() + acme.browser("cho").get(acme.page(asked)).text
     acme.decide("cho", asked)
     run_worker()
     assert deploys.writes[0].json["ticket_pin"] == "pin-7305"
-    assert "pin-7305" not in whole_database() + str(host.status(asked))
+    assert "pin-7305" not in everything_stored() + str(host.status(asked))
     assert acme.operation(asked).arguments is None

@@ -20,7 +20,7 @@ from tests.support.world import World
 ENDINGS = {"succeeded", "failed", "unknown", "stale"}
 MAY_FOLLOW = {
     "pending_approval": {"running", "denied", "expired", "cancelled"} | ENDINGS,
-    "running": ENDINGS,
+    "running": ENDINGS | {"cancelled", "expired"},
     "unknown": {"succeeded", "failed"},
 }
 APPROVERS = st.sampled_from(["cho", "eve"])
@@ -94,6 +94,12 @@ class Lifecycle(RuleBasedStateMachine):
             wait_for(execution.attend(self.id))
 
     @rule()
+    def both_approve_and_a_worker_runs(self):
+        self.approve("cho")
+        self.approve("eve")
+        self.worker_runs()
+
+    @rule()
     def worker_claims_and_stalls(self):
         with self.world.scope():
             self.paused = claims.claim(self.id) or self.paused
@@ -102,7 +108,7 @@ class Lifecycle(RuleBasedStateMachine):
     def stalled_worker_wakes(self):
         if self.paused:
             with self.world.scope():
-                wait_for(execution.Run(self.paused).resume())
+                wait_for(execution.Run(self.paused).run())
             self.paused = None
 
     @rule(happened=st.booleans())

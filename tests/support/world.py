@@ -58,7 +58,8 @@ tools:
     target: "service/{{ name }}"
     effect: "Roll {{ name }} back to {{ release }}"
     runbook: "runbook://checkout"
-    version: {tool: get_service, arguments: {name: "{{ name }}"}, pointer: /version, send_as: If-Match}
+    # So that tests of other things need not read first.
+    version: {tool: get_service, arguments: {name: "{{ name }}"}, from: request, pointer: /version, send_as: If-Match}
     rules:
       - {when: 'args.name == "sandbox"', then: allow}
       - {then: approve, approvers: sre, quorum: 1, expires: 1h}

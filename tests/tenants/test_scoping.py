@@ -7,6 +7,7 @@ from catalog.models import Runbook, Tool, Toolset
 from connectors.models import Connection
 from foundation.scope import ScopeError, all_tenants
 from tenants.actors import tenants_of
+from tenants.curation import Edit, storing
 from tenants.models import Group
 from tenants.scoping import TenantModel
 
@@ -41,7 +42,7 @@ def test_a_queryset_takes_the_scope_in_which_it_runs(acme, other):
 
 
 def test_another_tenants_row_does_not_exist(acme, theirs):
-    with acme.scope():
+    with acme.scope(), storing(Edit("tests", [])):
         assert not Connection.objects.filter(pk=theirs.pk).exists()
         assert Connection.objects.filter(pk=theirs.pk).update(url="http://elsewhere") == 0
 
@@ -77,7 +78,7 @@ def test_a_foreign_key_cannot_point_into_another_tenant(acme, theirs):
 def test_a_many_to_many_link_cannot_point_into_another_tenant(acme, other):
     with other.scope():
         their_tool = Tool.objects.first()
-    with acme.scope(), pytest.raises(ScopeError), transaction.atomic():
+    with acme.scope(), storing(Edit("tests", [])), pytest.raises(ScopeError), transaction.atomic():
         Toolset.objects.get().tools.add(their_tool.pk)
 
 

@@ -9,7 +9,7 @@ from jsonpointer import JsonPointerException, resolve_pointer
 from yarl import URL
 
 from catalog import yamltext
-from connectors.credentials import credential_for
+from connectors.credentials import Credential, credential_for
 from connectors.http.mapping import PLACEHOLDER
 from connectors.models import Connection
 from foundation import outbound
@@ -76,9 +76,10 @@ def fetch(url: str, connection: Connection, member_id: int | None) -> bytes:
         except ValueError:
             raise Refused("Write a full http:// or https:// URL.") from None
         needs_one = is_own and (member_id or not connection.is_per_user)
-        headers = (await credential_for(connection, member_id)).headers if needs_one else {}
+        credential = await credential_for(connection, member_id) if needs_one else Credential()
         limits: JSON = {"timeout": 30, "max_bytes": yamltext.MAX_BYTES + 1}
-        return await outbound.request("GET", str(target), headers=headers, reach=connection.tenant.reach, **limits)
+        address, reach = credential.added_to(str(target)), connection.tenant.reach
+        return await outbound.request("GET", address, headers=credential.headers, reach=reach, **limits)
 
     try:
         response = wait_for(get())

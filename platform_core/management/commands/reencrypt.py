@@ -2,7 +2,7 @@ from typing import Any
 
 from allauth.mfa.models import Authenticator
 from django.apps import apps
-from django.db import transaction
+from django.db import models, transaction
 
 from foundation.fields import EncryptedField
 from foundation.keys import storage_cipher
@@ -21,7 +21,8 @@ class Command(SignalboxCommand):
                 for key in list(model._base_manager.values_list("pk", flat=True)) if names else ():
                     # Row by row and locked, so that it is safe while Signalbox runs.
                     with transaction.atomic():
-                        row = model._base_manager.filter(pk=key)
+                        # A bare queryset: the values stay the same, so this is no edit.
+                        row: Any = models.QuerySet(model).filter(pk=key)
                         count += sum(row.update(**values) for values in row.select_for_update().values(*names))
         for key in list(Authenticator.objects.values_list("pk", flat=True)):
             with transaction.atomic():

@@ -6,17 +6,20 @@ from typing import Any
 
 from catalog import yamltext
 from catalog.differences import changed_lines
-from catalog.imports import importing, plans, upstream
+from catalog.editing import editing
+from catalog.imports import importing, pins, plans
 from catalog.imports.offers import Offer
 from catalog.imports.openapi import description, operations
 from catalog.imports.plans import Step
 from catalog.kinds import CONNECTIONS, TOOLSETS
 from catalog.kinds.base import OPERATOR
 from connectors.models import Connection
+from foundation.jsontext import digest
 from foundation.loops import wind_down
 from foundation.problems import Refused
 from foundation.text import visible
 from foundation.threads import wait_for
+from gateway import drift, sources
 from platform_core.management.base import SignalboxCommand, find_user, in_tenant, reading
 from tenants.actors import Actor, actor_for
 
@@ -37,8 +40,9 @@ class Command(SignalboxCommand):
             "--user", default="", metavar="EMAIL", help="whose account to list with, if each has their own"
         )
         parser.add_argument("--dry-run", action="store_true", help="show what would change")
+        parser.add_argument("--check", action="store_true", help="as --dry-run, and exit with 1 if the source differs")
 
-    def handle(self, *, tenant: str, connection: str, openapi: str, user: str, **options: Any) -> None:
+    def handle(self, *, tenant: str, connection: str, openapi: str, user: str, check: bool, **options: Any) -> None:
         with in_tenant(tenant):
             row = CONNECTIONS.find(connection)
             if row is None:
@@ -47,14 +51,49 @@ class Command(SignalboxCommand):
                 offers = self._offers(row, openapi, actor_for(find_user(user).pk) if user else None)
             finally:
                 wait_for(wind_down())
-            self._import(row, plans.plan(row, offers), **options)
+            if check:
+                self._check(row, offers, options["only"])
+                return
+            compares = row.type == "mcp" and not options["dry_run"]
+            if compares:
+                drift.compare(row, offers)
+            self._import(row, _named(plans.plan(row, offers), options["only"]), **options)
+            if compares:
+                self._settle_holds(row, options["only"], accept=options["accept"])
+
+    def _check(self, connection: Connection, offers: list[Offer], only: list[str]) -> None:
+        steps = _named(plans.plan(connection, offers), only)
+        self._report(steps)
+        with editing(OPERATOR, dry_run=True):
+            pins.compare(connection, offers if connection.type == "mcp" else [])
+            is_held = self._settle_holds(connection, only, accept=False)
+        # A skipped step that has a key is an imported tool that can no longer follow its source.
+        if is_held or any(
+            s.action in ("new", "changed", "gone") or s.kept or (s.key and not s.can_apply) for s in steps
+        ):
+            raise Refused(f"{connection.name} differs from what is pinned.")
+
+    def _settle_holds(self, connection: Connection, only: list[str], *, accept: bool) -> bool:
+        """It also covers tools that were not imported. True if any is still held."""
+        is_held = False
+        for pin in pins.held().filter(connection=connection):
+            names = [tool.name for tool in pins.tools_of(pin)]
+            if only and set(only).isdisjoint(names):
+                continue
+            if accept:
+                with editing(OPERATOR) as editor:
+                    pins.accept(editor, pins.held().get(pk=pin.pk), digest(pin.offered))
+            is_held |= not accept
+            state = "released: its change is accepted" if accept else "held: no host can call it until --accept"
+            self.stdout.write(f"tool {', '.join(names)} is {state}")
+        return is_held
 
     def _offers(self, connection: Connection, openapi: str, actor: Actor | None) -> list[Offer]:
         if bool(openapi) == (connection.type == "mcp"):
             raise Refused("An http connection needs --openapi, and an mcp connection does not take it.")
         self.say(f"Reading {openapi or connection.name}...")
         if not openapi:
-            return upstream.offers_of(connection, actor)
+            return wait_for(sources.offers_of(connection, actor))
         if openapi.startswith(("http://", "https://")):
             found = description.Description(description.fetch(openapi, connection, actor.member_id if actor else None))
         else:
@@ -73,9 +112,6 @@ class Command(SignalboxCommand):
         dry_run: bool,
         **_: Any,
     ) -> None:
-        if unknown := set(only) - {step.key for step in steps}:
-            raise Refused(f"The source offers nothing named {', '.join(sorted(unknown))}. --dry-run lists the names.")
-        steps = [step for step in steps if not only or step.key in only]
         if connection.type == "mcp" and not accept:
             held = {"action": "held", "reason": "the server changed it; read the diff, then run this with --accept"}
             steps = [replace(step, **held) if step.action == "changed" else step for step in steps]  # type: ignore[arg-type]
@@ -104,3 +140,9 @@ class Command(SignalboxCommand):
         self.say(
             ", ".join(f"{count} {action}" for action, count in Counter(s.action for s in steps).items()) or "Nothing."
         )
+
+
+def _named(steps: list[Step], only: list[str]) -> list[Step]:
+    if unknown := set(only) - {step.key for step in steps}:
+        raise Refused(f"The source offers nothing named {', '.join(sorted(unknown))}. --dry-run lists the names.")
+    return [step for step in steps if not only or step.key in only]

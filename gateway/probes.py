@@ -4,14 +4,15 @@ import time
 from dataclasses import dataclass
 
 from audit import log
-from catalog.imports import upstream
-from connectors.base import Invocation, Outcome
+from connectors.base import Invocation
 from connectors.http.connector import HttpConnector
 from connectors.http.mapping import HttpMapping
 from connectors.models import Connection
 from foundation.problems import Refused
 from foundation.threads import wait_for
 from foundation.tracing import continue_trace
+from gateway import sources
+from gateway.invoking import invoke
 from tenants.actors import Actor
 
 TESTED = "connection.tested"
@@ -34,7 +35,7 @@ def probe(connection: Connection, actor: Actor) -> Probe:
 
 def _list(connection: Connection, actor: Actor) -> Probe:
     try:
-        tools = sum(offer.kind == "tool" for offer in upstream.offers_of(connection, actor))
+        tools = sum(offer.kind == "tool" for offer in wait_for(sources.offers_of(connection, actor)))
     except Refused as refusal:
         return Probe(False, str(refusal))
     return Probe(True, f"It answered, and offers {tools} tool{'s' * (tools != 1)}.")
@@ -42,8 +43,8 @@ def _list(connection: Connection, actor: Actor) -> Probe:
 
 def _get(connection: Connection, actor: Actor) -> Probe:
     connector = HttpConnector(connection, HttpMapping(method="GET", path="/"))
-    reply = wait_for(connector.call(Invocation(actor, {}, continue_trace())))
-    if reply.outcome == Outcome.SUCCEEDED:
+    reply = wait_for(invoke(connector.call, Invocation(actor, {}, continue_trace()))).reply
+    if reply.is_good:
         return Probe(True, "It answered.")
     if reply.status and reply.is_healthy and reply.status != 403:
         # Few APIs serve anything at their base URL.

@@ -1,0 +1,98 @@
+"""Holding a tool whose schema or hints its MCP server has changed, until an admin accepts the change."""
+
+from collections.abc import Iterable
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from audit import log
+from catalog.editing import Editor, Outdated, editing
+from catalog.imports.offers import Offer
+from catalog.imports.plans import is_less_safe, merge
+from catalog.kinds import TOOLS
+from catalog.kinds.base import Author
+from catalog.models import ImportedItem, Pin, Tool
+from connectors.models import Connection
+from foundation.jsontext import JSON, digest, same
+
+_WATCHED = ("input_schema", "annotations")
+
+
+def watched(document: JSON) -> JSON:
+    """A changed description holds nothing: hosts go on getting the pinned one, and the tool does what it did."""
+    return {key: document[key] for key in _WATCHED if key in document}
+
+
+def held() -> QuerySet[Pin]:
+    return Pin.objects.filter(held_at__isnull=False).select_related("connection").order_by("held_at", "source")
+
+
+def tools_of(pin: Pin) -> QuerySet[Tool]:
+    return TOOLS.rows().filter(connection=pin.connection_id, mcp=pin.source)
+
+
+def compare(connection: Connection, offers: Iterable[Offer]) -> list[Pin]:
+    """Hold what the server has changed. Returns the pins that were not held before."""
+    now = {offer.source: watched(offer.document) for offer in offers if offer.kind == "tool" and not offer.skipped}
+    if not _outdated(connection, now):
+        return []
+    newly = []
+    with editing(Author(log.SYSTEM, "drift")) as editor:
+        for pin in _outdated(connection, now):
+            if not tools_of(pin).exists():
+                pin.delete()
+                continue
+            if pin.held_at or not same(pin.accepted, now[pin.source]):
+                pin.offered = now[pin.source]
+            if pin.offered is not None and not pin.held_at:
+                pin.held_at = timezone.now()
+                newly.append(pin)
+                changed = [key for key in _WATCHED if not same(pin.accepted.get(key), pin.offered.get(key))]
+                for tool in tools_of(pin):
+                    editor.note("tool.held", tool.name, connection=connection.name, changed=changed)
+            pin.save()
+    return newly
+
+
+def _outdated(connection: Connection, now: dict[str, JSON]) -> list[Pin]:
+    """The pins to make or to change, and those that no tool uses any more."""
+    hints = dict(Tool.objects.filter(connection=connection).values_list("mcp", "annotations"))
+    pins = {pin.source: pin for pin in Pin.objects.filter(connection=connection)}
+    now = {source: offered for source, offered in now.items() if source in hints}
+    unused = [pin for source, pin in pins.items() if source not in hints]
+    moved = [
+        pin for s, pin in pins.items() if s in now and not same(pin.offered if pin.held_at else pin.accepted, now[s])
+    ]
+    missing = now.keys() - pins.keys()
+    records = ImportedItem.objects.filter(connection=connection, kind="tool") if missing else ()
+    imported = {record.document.get("mcp"): watched(record.document) for record in records}
+    first = [
+        Pin(connection=connection, source=s, accepted=imported.get(s) or _at_first_sight(now[s], hints[s]))
+        for s in missing
+    ]
+    return [*unused, *moved, *first]
+
+
+def _at_first_sight(offered: JSON, own_hints: JSON) -> JSON:
+    """An admin may have written a narrower schema, so the server's is taken as it is. Hints must not have got worse."""
+    own = {"annotations": own_hints}
+    return offered | own if own_hints and is_less_safe(own, offered) else offered
+
+
+def accept(editor: Editor, pin: Pin, shown: str) -> None:
+    """Take the change into each tool, where an admin has not edited the same value. `shown` is its digest."""
+    if pin.held_at is None or digest(pin.offered) != shown:
+        raise Outdated(f"The change to {pin.source} is not the one that you saw. Look again.")
+    for row in tools_of(pin):
+        editor.put(TOOLS, as_accepted(TOOLS.document(row), pin))
+        editor.note("tool.released", row.name, connection=pin.connection.name)
+    records = ImportedItem.objects.filter(connection=pin.connection_id, kind="tool", source=pin.source)
+    for record in records:
+        records.update(document={k: v for k, v in record.document.items() if k not in _WATCHED} | pin.offered)
+    pin.accepted, pin.offered, pin.held_at = pin.offered, None, None
+    pin.save()
+
+
+def as_accepted(document: JSON, pin: Pin) -> JSON:
+    merged = merge(document, pin.accepted, pin.offered)[0]
+    return merged | {"kind": "write"} if is_less_safe(pin.accepted, pin.offered) else merged
