@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test conformance lint bench faults screenshots lock
+.PHONY: demo install test conformance real lint bench faults screenshots lock
 
 demo: .venv/.runtime
 	@SIGNALBOX_HOME="$${SIGNALBOX_HOME:-.signalbox}" $(BIN)/signalbox demo $(if $(PORT),--port $(PORT))
@@ -13,6 +13,10 @@ test: install $(if $(shell command -v npm),tests/node/node_modules)
 
 conformance: install tests/node/node_modules
 	$(BIN)/pytest --quiet --capture=no tests/conformance/suite.py
+
+# Against Gitea, Kubernetes, Alertmanager and nginx, which it starts on loopback. The last two must be installed.
+real: install $(if $(and $(shell command -v gitea),$(shell command -v kube-apiserver),$(shell command -v etcd)),,.real/.installed)
+	PATH="$$PATH:$(CURDIR)/.real/bin:/usr/sbin" $(BIN)/pytest tests/real $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -41,6 +45,11 @@ lock: install
 # The TypeScript client, the conformance suite and an OpenID provider. Without npm, the tests that use them are skipped.
 tests/node/node_modules: tests/node/package-lock.json
 	cd tests/node && npm ci --silent --no-audit --no-fund
+	@touch $@
+
+.real/.installed:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or put gitea, kube-apiserver and etcd on PATH." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.real" --channel conda-forge gitea kubernetes-server etcd
 	@touch $@
 
 $(BIN)/python:
