@@ -21,7 +21,7 @@ _LOOP = re.compile(r"([^(]+?)(?:\.filter\(.*\))?\.(?:all|exists|exists_one|filte
 _FRACTION = r"\d*\.\d+(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+"
 _TOKEN = re.compile(
     rf"""[rR]"[^"]*"|[rR]'[^']*'|"{{3}}.*?"{{3}}|'{{3}}.*?'{{3}}|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-    rf"|{_FRACTION}|\w+|&&|\|\||[<>=!]=|\S",
+    rf"|`[^`]*`|{_FRACTION}|\w+|&&|\|\||[<>=!]=|\S",
     re.DOTALL,
 )
 _ARITHMETIC = frozenset("+-*/%")
@@ -84,11 +84,11 @@ class _Rewriter:
         texts = [operand.text for operand in operands]
         has_number = any(operand.is_number or self._is_number(operand.text, scope) for operand in operands)
         # CEL has a remainder only for whole numbers.
-        if has_number and sum(map(bool, texts)) > 1 and "%" not in operators:
-            texts = [text and f"double({text})" for text in texts]
-        return _Operand(
-            "".join(f"{text} {sign} " for text, sign in zip(texts, operators, strict=False)) + texts[-1], has_number
-        )
+        is_widened = has_number and sum(map(bool, texts)) > 1 and "%" not in operators
+        *firsts, last = (f"double({text})" if text and is_widened else text for text in texts)
+        text = "".join(f"{text} {sign} " for text, sign in zip(firsts, operators, strict=True)) + last
+        # As dyn, the result still compares with an integer.
+        return _Operand(f"dyn({text})" if is_widened else text, has_number)
 
     def _is_number(self, text: str, scope: dict[str, list[Any]]) -> bool:
         declared = [schema.get("type", []) for schema in self._schemas(text, scope)]

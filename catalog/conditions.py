@@ -42,14 +42,22 @@ class ConditionError(Exception):
     pass
 
 
-def check_condition(source: str, properties: JSON) -> None:
+def check_condition(source: str, schema: JSON) -> None:
     """Raise ValueError unless it is a boolean expression over the tool's own arguments, with the right types."""
     _check_cost(source)
+    properties = schema.get("properties", {})
     for name in _ARGUMENT.findall(_STRING.sub('""', source)):
         if name not in properties:
             raise ValueError(f"the tool has no argument {name!r}; it has {', '.join(properties) or 'none'}")
-    declared = {f"args.{name}": _type_of(schema) for name, schema in properties.items() if name.isidentifier()}
-    _check_types(source, {"args": _MAP, **declared, **_ACTOR})
+    declared = {f"args.{name}": _type_of(part) for name, part in properties.items() if name.isidentifier()}
+    variables = {"args": _MAP, **declared, **_ACTOR}
+    _compiled(_runtime, source, disable_check=True)
+    try:
+        _check_types(with_doubles(source, schema), variables)
+    except ValueError:
+        # Where it can, the message counts characters in the condition as it was written.
+        _check_types(source, variables)
+        raise
 
 
 def check_success(source: str) -> None:
@@ -68,15 +76,19 @@ def _check_cost(source: str) -> None:
 
 
 def _check_types(source: str, variables: JSON) -> None:
+    _compiled(_runtime, source)
+    # The checker takes has(args.x) for the value of x once `args.x` is declared.
+    typed = _compiled(cel.NewEnv(variables=variables), _PRESENCE.sub("true", source))
+    if typed.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+        raise ValueError(f"a condition must be true or false, but this one gives {typed.return_type().name().lower()}")
+
+
+def _compiled(environment: Any, source: str, **options: bool) -> Any:
     try:
-        _runtime.compile(source)
-        # The checker takes has(args.x) for the value of x once `args.x` is declared.
-        typed = cel.NewEnv(variables=variables).compile(_PRESENCE.sub("true", source))
+        return environment.compile(source, **options)
     except RuntimeError as error:
         first_line = str(error).splitlines()[0]
         raise ValueError(re.sub(r"^.*<input>:\d+:(\d+): ", r"at character \1: ", first_line)) from None
-    if typed.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
-        raise ValueError(f"a condition must be true or false, but this one gives {typed.return_type().name().lower()}")
 
 
 def _check_patterns(source: str, *, looping: bool) -> None:

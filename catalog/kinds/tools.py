@@ -83,7 +83,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
         properties = input_schema_of(row).get("properties", {})
         _check_arguments(spec, properties)
         _check_protocol(row, spec, properties)
-        _check_rules(row, spec, properties)
+        _check_rules(row, spec)
         if row.kind == Tool.Kind.READ:
             _check_read(spec)
         else:
@@ -161,13 +161,13 @@ def _check_protocol(row: Tool, spec: ToolSpec, properties: JSON) -> None:
             raise Invalid.at("type", message="the result must be `type: object`")
 
 
-def _check_rules(row: Tool, spec: ToolSpec, properties: JSON) -> None:
+def _check_rules(row: Tool, spec: ToolSpec) -> None:
     for index, rule in enumerate(spec.rules):
         if rule.waits and row.kind == Tool.Kind.READ:
             raise Invalid.at("rules", index, "then", message="a read can be allowed or denied; only a write can wait")
         if rule.when:
             with place("rules", index, "when"):
-                check_condition(rule.when, properties)
+                check_condition(rule.when, input_schema_of(row))
         elif index < len(spec.rules) - 1:
             raise Invalid.at("rules", index + 1, message="this rule is never reached: the one before it has no `when`")
 

@@ -170,3 +170,18 @@ async def test_a_damaged_chain_fails_only_its_own_tenant(tenant):
     damaged, healthy = await asyncio.gather(record(tenant), record(new_slug()), return_exceptions=True)
     await wind_down()
     assert (isinstance(damaged, DatabaseError), healthy) == (True, None)
+
+
+@pytest.mark.anyio
+async def test_an_event_is_durable_whatever_the_database_is_set_to(tenant):
+    def setting_after_an_append():
+        with transaction.atomic(), connection.cursor() as cursor:
+            if connection.vendor == "sqlite":
+                return cursor.execute("PRAGMA fullfsync").fetchone() == (1,)
+            cursor.execute("SET LOCAL synchronous_commit = off")
+            log.record(log.Entry("test.happened", "tests"))
+            cursor.execute("SHOW synchronous_commit")
+            return cursor.fetchone() == ("on",)
+
+    with tenant_scope(tenant):
+        assert await in_database(setting_after_an_append)

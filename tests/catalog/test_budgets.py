@@ -101,18 +101,26 @@ PROPERTIES = {"name": {"type": "string"}, "amount": {"type": "number"}, "tags": 
     ],
 )
 def test_a_condition_reads_arguments_and_actor(acme, source, holds):
-    check_condition(source, PROPERTIES)
+    check_condition(source, {"properties": PROPERTIES})
     policy = Policy([{"when": source, "then": "deny"}], {"properties": PROPERTIES}, write=False)
     verdict = policy.decide({"amount": 100.5, "tags": ["prod"]}, acme.actor("ben"))
     assert (verdict.number == 1, verdict.error) == (holds, "")
 
 
 @pytest.mark.parametrize(
-    "source", ["args.name", "args.name > 1", "actor.name == 'a'", "args.name ==", "[args.name].map(a, a + a) == []"]
+    "source",
+    [
+        "args.name",
+        "args.name > 1",
+        "actor.name == 'a'",
+        "args.name ==",
+        "(args.amount - 1 > 0",
+        "[args.name].map(a, a + a) == []",
+    ],
 )
 def test_a_condition_is_type_checked(source):
     with pytest.raises(ValueError, match=r"character|condition"):
-        check_condition(source, PROPERTIES)
+        check_condition(source, {"properties": PROPERTIES})
 
 
 def test_a_looping_condition_refuses_huge_arguments():
@@ -132,9 +140,9 @@ def test_a_looping_condition_refuses_huge_arguments():
     ],
 )
 def test_a_pattern_in_a_condition_is_a_small_valid_literal(source):
-    check_condition(r'args.name.matches("^v\\d+$") || args.name.matches(r"\d")', PROPERTIES)
+    check_condition(r'args.name.matches("^v\\d+$") || args.name.matches(r"\d")', {"properties": PROPERTIES})
     with pytest.raises(ValueError, match="pattern"):
-        check_condition(source, PROPERTIES)
+        check_condition(source, {"properties": PROPERTIES})
 
 
 def test_the_walk_for_unevaluated_properties_draws_on_the_budget():

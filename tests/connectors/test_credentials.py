@@ -218,3 +218,15 @@ def test_keys_rotate_without_losing_a_secret_or_the_audit_key(acme, deploys, tmp
         "upstream-secret-123",
         public_key,
     )
+
+
+@pytest.mark.parametrize("own", [{"access_token": "the-persons", "token_type": "user"}, {}])
+def test_a_bots_token_is_never_taken_for_the_persons(acme, deploys, tokens, own):
+    tokens.answer = lambda request: (
+        200,
+        {"access_token": "the-bots", "token_type": "bot", "authed_user": {"id": "U1", **own}},
+    )
+    use(acme, "user_oauth", tokens)
+    connect(acme, "ben")
+    acme.host().call("get_service", name="a")
+    assert bearers(deploys) == ["the-persons"] * bool(own)

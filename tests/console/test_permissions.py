@@ -8,7 +8,7 @@ import re
 import pytest
 from django.contrib import admin
 from django.test import Client
-from django.urls import URLResolver, get_resolver, reverse
+from django.urls import URLResolver, get_resolver, resolve, reverse
 from websockets.exceptions import InvalidStatus
 
 from catalog import uploads
@@ -16,6 +16,7 @@ from catalog.kinds import SECTIONS
 from catalog.kinds.base import Author
 from catalog.models import ImportPreview, Upload
 from console.routing import websockets
+from tenants.models import Tenant
 from tests.support.sockets import socket_of
 from tests.support.world import KINDS, run_worker
 
@@ -60,7 +61,15 @@ def routes(patterns, prefix=""):
 
 
 ROUTES = dict(routes(get_resolver("console.urls").url_patterns))
-ACTIONS = [(model._meta, name) for model, owner in admin.site._registry.items() for name in owner.actions or ()]
+# With those that Django adds by itself.
+ACTIONS = [
+    (model._meta, name)
+    for model, owner in admin.site._registry.items()
+    if owner.actions is not None
+    for name in (*owner.actions, *(dict(admin.site.actions) if "delete" in owner.views else ()))
+]
+# These change no curated row, so they leave an event but need no new revision.
+NOT_CURATING = r"send_invitation|revoke|remove|api:(audit-verify|connections-test)"
 
 
 def who_may(name):
@@ -88,6 +97,20 @@ def url_for(world, name, asked):
     parameters = [*ROUTES[name], *(["tenant"] if name.startswith("api:") else [])]
     query = {"api:exposure": f"?member={world.email('ben')}", "api:history-list": "?kind=tool&key=rollback"}
     return reverse(name, kwargs={parameter: values[parameter]() for parameter in parameters}) + query.get(name, "")
+
+
+def marks(world):
+    """How many events there are, the revision, and all that is curated."""
+    with world.scope():
+        documents = [[kind.document(row) for row in kind.rows()] for kind in KINDS.values()]
+    return len(world.events()), Tenant.objects.get(slug=world.slug).revision, documents
+
+
+def is_accounted_for(name, before, after):
+    """Whether anything changed. If so, it must have left an event and, if it is curated, a new revision."""
+    has_event, has_moved, is_edited = (one != other for one, other in zip(before, after, strict=True))
+    assert has_moved == is_edited == (has_event and not re.fullmatch(NOT_CURATING, name)), name
+    return has_event
 
 
 @pytest.fixture
@@ -139,6 +162,9 @@ def test_each_action_works_for_its_roles_and_for_nobody_else(acme, other, model,
     expected, url = who_may(f"action:{label}:{action}"), reverse(f"admin:{label}_changelist")
     acme.put("toolset", {"name": "spare"})
     acme.browser("ana").post("/admin/access/client/add/", {"name": "App", "redirect_uris": "https://a.example/cb"})
+    if action == "delete_selected":
+        acme.put("runbook", {"uri": "runbook://spare", "text": "Spare"})
+        acme.put("member", {"email": acme.email("zed")})
     if action in ("start", "allow"):
         with acme.scope():
             blocked = (
@@ -153,16 +179,64 @@ def test_each_action_works_for_its_roles_and_for_nobody_else(acme, other, model,
             acme.token(name)
         with acme.scope():
             rows = model.model.objects.filter(**{"home": acme.slug} if label == "access_client" else {})
-            picked = list(rows.values_list("pk", flat=True))
-        before = len(acme.events())
+            picked = list(rows.order_by("pk").values_list("pk", flat=True))
+        before = marks(acme)
         toolset = "spare" if action == "publish" else ""
-        response = client.post(url, {"action": action, "index": 0, "_selected_action": picked, "toolset": toolset})
+        picked = picked[-1:] if action == "delete_selected" else picked
+        form = {"action": action, "_selected_action": picked, "toolset": toolset}
+        response = client.post(url, form | ({"post": "yes"} if action == "delete_selected" else {"index": 0}))
         assert response.status_code in (302, 403)
-        return len(acme.events()) > before
+        return is_accounted_for(action, before, marks(acme))
 
     strangers = [Client(SERVER_NAME="127.0.0.1"), other.browser("ana"), *map(acme.browser, MEMBERS - expected)]
     assert not any(map(changes_anything, strangers))
     assert all(changes_anything(acme.browser(name)) for name in expected)
+
+
+def changing_requests(world):
+    """For each API route that takes more than GET, a request of each method that really changes something."""
+    items = {
+        "groups": ({"name": "spare"}, None),
+        "members": ({"email": world.email("zed")}, {"roles": ["auditor"]}),
+        "service_accounts": ({"name": "spare", "owner": world.email("cho")}, {"roles": ["auditor"]}),
+        "identity_providers": (
+            {"name": "spare", "issuer": "https://a.example", "client_id": "a"},
+            {"scopes": "openid"},
+        ),
+        "connections": ({"name": "spare", "url": world.upstream.url}, {"timeout": "1s"}),
+        "webhooks": ({"name": "spare", "url": "https://a.example"}, {"url": "https://b.example"}),
+        "runbooks": ({"uri": "runbook://spare", "text": "a"}, {"text": "b"}),
+        "tools": ({"name": "spare", "python": "toolbox.whoami"}, {"title": "b"}),
+        "prompts": ({"name": "spare", "template": "a"}, {"template": "b"}),
+        "toolsets": ({"name": "spare"}, {"search": True}),
+    }
+    for section, (document, change) in items.items():
+        path = f"{section}/{next(iter(document.values()))}/"
+        yield f"api:{section}-list", "post", f"{section}/", document
+        # A group has nothing but its name.
+        yield from [
+            (f"api:{section}-detail", "patch", path, change),
+            (f"api:{section}-detail", "put", path, document),
+        ] * bool(change)
+        yield f"api:{section}-detail", "delete", path, {}
+    yield "api:settings", "patch", "settings/", {"writes_stopped": True}
+    yield "api:bundle", "post", "bundle/", {"format": 1, "tenant": {"slug": world.slug, "name": "Renamed"}}
+    yield "api:history-list", "post", "history/", {"kind": "tool", "key": "spare", "number": 1}
+    yield "api:connections-test", "post", "connections/deploys/test/", {}
+    yield "api:audit-verify", "post", "audit/verify/", {}
+
+
+def test_each_api_method_that_changes_something_leaves_an_event_and_moves_the_revision(acme, asked):
+    api, tried = acme.api("ana"), {("api:groups-detail", "put"), ("api:groups-detail", "patch")}
+    for route, method, path, body in changing_requests(acme):
+        before = marks(acme)
+        response = getattr(api, method)(f"/api/v1/t/{acme.slug}/{path}", body, content_type="application/json")
+        assert response.status_code < 300, (path, response.text)
+        assert is_accounted_for(route, before, marks(acme)), route
+        tried.add((route, method))
+    for route in (route for route in ROUTES if route.startswith("api:")):
+        methods = resolve(url_for(acme, route, asked).partition("?")[0]).func.actions.keys() - {"get", "head"}
+        assert {(route, method) for method in methods} <= tried
 
 
 @pytest.mark.parametrize("route", [name for name, _ in routes(websockets)])

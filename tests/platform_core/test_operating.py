@@ -137,3 +137,16 @@ def test_nginx_accepts_the_example(tmp_path):
     command = [require("nginx", "/usr/sbin/nginx"), "-t", "-e", "stderr", "-p", tmp_path, "-c", tmp_path / "nginx.conf"]
     checked = subprocess.run(command, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stderr
+
+
+@pytest.mark.parametrize(
+    "password", ["hunter/two22", "1234/two22", "hunter?two22", "hunter#two22", "a@hunter/two22", "[hunter]two22"]
+)
+@pytest.mark.parametrize(
+    ("name", "scheme"), [("EMAIL_URL", "smtp+tls"), ("DATABASE_URL", "postgres"), ("REDIS_URL", "redis")]
+)
+def test_a_url_with_an_unescaped_password_is_refused_without_quoting_it(name, scheme, password):
+    said = signalbox(
+        "export", "--tenant", "none", check=False, **{name: f"{scheme}://me:{password}@127.0.0.1:1/0"}
+    ).stderr
+    assert (f"{name} must be" in said, "hunter" in said, "two22" in said) == (True, False, False)

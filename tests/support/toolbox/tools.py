@@ -64,3 +64,8 @@ def half_done(name: str) -> None:
 @tool(kind="read")
 def chart() -> list[str | Image]:
     return ["Errors per minute", Image(b"\x89PNG")]
+
+
+@tool(timeout="500ms")
+def quick() -> None:
+    """Done at once."""
