@@ -105,6 +105,9 @@ class Reply:
     reported_error: bool = False
     # The content is not all that the service said.
     partial: bool = False
+    # For a read that writes take their version from: what its caller is to pass on, and whether the data shows that.
+    version: str = ""
+    shows_version: bool = False
 
     @classmethod
     def not_sent(cls, name: str, why: str | outbound.NotSent) -> "Reply":

@@ -12,7 +12,8 @@ _PARAMETER = re.compile(r"(?<=[?&])([^&=]+)=([^&]+)")
 _SECRET_NAME = re.compile(
     r"(?i)key$|token|secret|passw|pwd|sig(nature)?$|credential|auth(orization)?$|^code$|jwt|^pat$"
 )
-_SHORTEST = 6
+# Too short for a key, or a count such as max_tokens=100000.
+_PLAIN_VALUE = re.compile(r".{0,5}|\d{6,7}")
 # Long, with capitals, small letters and digits. Names, and ids in hex, are not like that.
 _RANDOM = re.compile(r"(?=.*[A-Z])(?=.*[a-z])(?=.*\d)[\w%=:+-]{24,}")
 
@@ -53,7 +54,9 @@ def take_parameter(url: str, wanted: str = "") -> tuple[str, str, str] | None:
 
 
 def _is_credential(name: str, value: str) -> bool:
-    return value == HIDDEN or bool((len(value) >= _SHORTEST and _SECRET_NAME.search(name)) or _RANDOM.fullmatch(value))
+    return value == HIDDEN or bool(
+        (_SECRET_NAME.search(name) and not _PLAIN_VALUE.fullmatch(value)) or _RANDOM.fullmatch(value)
+    )
 
 
 def _each_credential(url: str, scope: str, replace: Callable[[str, str], str]) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from catalog.tools import CompiledTool
-from catalog.versioning import Version, Versioning
+from catalog.versioning import Version, Versioning, as_one
 from connectors.base import Invocation, Progress, Reply
 from foundation.jsontext import JSON
 from foundation.masking import scrub
@@ -30,6 +30,9 @@ async def invoke(send: Send, invocation: Invocation, tool: CompiledTool | None =
     reply = await send(invocation)
     # Before masking, or a change to a secret would not be a change.
     versions = {versioning: found for versioning in tool.supplies if (found := versioning.version_in(reply))}
+    if versions:
+        reply.version = as_one(versions.values())
+        reply.shows_version = all(how.pointer and str(found.own) == reply.version for how, found in versions.items())
     return Result(masked(reply, tool, invocation.arguments), versions)
 
 

@@ -109,8 +109,11 @@ def _checked(operation: Operation, changes: JSON) -> JSON:
 
 
 def _ending(status: str, detail: str, reply: Reply | None) -> JSON:
-    # The text has the digits that storing the data would round.
-    result = reply and {"content": reply.content, "data": reply.data if inexact_place(reply.data) is None else None}
+    result = None
+    if reply:
+        # The text has the digits that storing the data would round.
+        data = reply.data if inexact_place(reply.data) is None else None
+        result = {"content": reply.content, "data": data, "version": reply.version}
     # Whoever reconciles an unknown outcome needs the arguments to read the object, and a repeat is recognised by them.
     erased = dict.fromkeys(("answers", "lease", "due_at", *["arguments"] * (status != Status.UNKNOWN)))
     outcome = {"status": status, "reported_error": status == Status.UNKNOWN and bool(reply and reply.reported_error)}

@@ -190,15 +190,15 @@ async def _read(call: Call, tool: CompiledTool, verdict: Verdict) -> JSON | Ques
         await log.record_async(_entry(call, tool, "denied", detail=verdict.refusal, **facts))
         return error_result(verdict.refusal)
     try:
-        result = await invoke(tool.connector.call, call.invocation(call.arguments, tool.relays), tool)
+        reply = (await invoke(tool.connector.call, call.invocation(call.arguments, tool.relays), tool)).reply
     except (asyncio.CancelledError, Exception) as error:
         await log.record_async(_entry(call, tool, "failed" if isinstance(error, Exception) else "cancelled", **facts))
         raise
-    reply = as_promised(result.reply, tool.output_validator) if tool.output_validator else result.reply
+    reply = as_promised(reply, tool.output_validator) if tool.output_validator else reply
     outcome = reply.outcome if reply.is_good or reply.outcome == Outcome.ASKING else Outcome.FAILED
     await log.record_async(_entry(call, tool, outcome.value, detail=reply.reason, service_ok=reply.is_healthy, **facts))
     if outcome == Outcome.ASKING:
         return Questions(reply.questions)
     if reply.questions and "url" in call.ask_modes and reply.questions.keys().isdisjoint(call.answers):
         return Questions(reply.questions)
-    return read_result(reply, result.versions)
+    return read_result(reply)

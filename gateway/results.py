@@ -5,7 +5,6 @@ from typing import Any
 from approvals.models import Approval
 from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_STATUS
 from catalog.schemas import Validator
-from catalog.versioning import Version, Versioning, as_one
 from connectors.base import Outcome, Reply, text_block
 from foundation.jsontext import JSON, canonical
 from gateway.models import Operation, Status
@@ -51,19 +50,21 @@ def as_promised(reply: Reply, output: Validator) -> Reply:
     return reply
 
 
-def read_result(reply: Reply, versions: dict[Versioning, Version]) -> JSON:
+def read_result(reply: Reply) -> JSON:
     if not reply.is_good:
         return {"content": [text_block(reply.reason), *_fit(reply.content)[0]], "isError": True}
     result = _success(reply.content, reply.data)
     if reply.outcome == Outcome.ACCEPTED:
         result["content"].append(text_block(reply.reason))
-    if versions:
-        version = as_one(versions.values())
+    return _with_version(result, reply.version, is_shown=reply.shows_version)
+
+
+def _with_version(result: JSON, version: str, *, is_shown: bool) -> JSON:
+    if version:
         result["content"].append(text_block(f"To change this object, give {OBJECT_VERSION}: {canonical(version)}"))
         result["_meta"] = {VERSION_KEY: version}
         # Some hosts show a model only the structured content, so a version that is not in it yet must go there.
-        is_there = all(how.pointer and str(found.own) == version for how, found in versions.items())
-        if "structuredContent" in result and not is_there:
+        if "structuredContent" in result and not is_shown:
             result["structuredContent"] = {OBJECT_VERSION: version} | result["structuredContent"]
     return result
 
@@ -74,6 +75,7 @@ def operation_result(standing: Standing) -> JSON:
     words = text_block(describe(standing))
     if operation.status == Status.SUCCEEDED:
         result = _success(stored.get("content", []), stored.get("data"))
+        result = _with_version(result, stored.get("version", ""), is_shown=False)
         result["content"].append(words)
     else:
         # No structuredContent: some hosts would show it instead of the text, and so hide the status and the link.
@@ -81,7 +83,7 @@ def operation_result(standing: Standing) -> JSON:
             "content": [words, *_fit(stored.get("content", []))[0]],
             "isError": operation.status != Status.ACCEPTED,
         }
-    return result | {"_meta": operation_meta(standing)}
+    return result | {"_meta": result.get("_meta", {}) | operation_meta(standing)}
 
 
 def operation_meta(standing: Standing) -> JSON:

@@ -137,3 +137,8 @@ def test_a_name_that_could_not_be_sent_is_refused(acme, send_as, http, advice):
     http = acme.document("tool", "rollback")["http"] | http
     with pytest.raises(Invalid, match=advice):
         acme.edit("tool", "rollback", http=http, version=READER | {"pointer": "/version", "send_as": send_as})
+
+
+def test_a_long_running_read_gives_the_version_too(acme, worker):
+    acme.edit("tool", "get_service", long_running=True)
+    assert version_of(read(acme.host())) == "7"
