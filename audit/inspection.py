@@ -93,9 +93,8 @@ class Inspection:
         """Raises NotVerified unless the whole chain held."""
         arrived = (self.walk.seq, self.walk.hash) == (self.seq, self.hash)
         if problem := self.problem or (self.walk.end() if arrived else "it does not end at its recorded head"):
-            raise signatures.NotVerified(
-                f"The stored chain is broken after event {self.walk.seq}: {problem}. No checkpoint was signed."
-            )
+            where = f" after event {self.walk.seq}" if self.walk.seq else ""
+            raise signatures.NotVerified(f"The stored chain is broken{where}: {problem}. No checkpoint was signed.")
         place = {"tenant": self.tenant, "seq": self.seq, "hash": self.hash, "at": chain.timestamp(timezone.now())}
         return signatures.sign("checkpoint", place, keys.private_key())
 

@@ -1,12 +1,16 @@
 """Arithmetic on `number` arguments in a condition.
 
 JSON spells 599 and 599.0 as it likes, and CEL divides the first as an integer and will not mix either with the other.
-So wherever a `number` takes part in a sum or a product, every operand is made a double.
+So a calculation in which a `number` takes part is handed to `calculate`, which works in decimal. So is a division,
+unless all its operands are declared to be integers.
 """
 
+import math
+import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal, localcontext
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,6 +28,9 @@ _TOKEN = re.compile(
     rf"|`[^`]*`|{_FRACTION}|\w+|&&|\|\||[<>=!]=|\S",
     re.DOTALL,
 )
+_WHOLE = r"(\d+|0x[0-9a-fA-F]+)[uU]?"
+_GIVES_INTEGER = re.compile(r"u?int|size|.*\.(size|get[A-Z]\w+)", re.DOTALL)
+_PRODUCTS = {"*": operator.mul, "/": operator.truediv, "%": operator.mod}
 _ARITHMETIC = frozenset("+-*/%")
 _SEPARATORS = frozenset(("&&", "||", "==", "!=", "<=", ">=", "<", ">", "?", ":", ",", "in"))
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
@@ -34,7 +41,25 @@ def steps_of(path: str) -> list[str | None]:
     return [step[step.lastindex] if step.lastindex else None for step in _STEP.finditer(path)]
 
 
-def with_doubles(source: str, schema: JSON) -> str:
+def calculate(operators: str, operands: list[Any]) -> int | float:
+    """Raises for a value that is not a number, and for a division by zero. CEL makes that the condition's error."""
+    if any(type(operand) not in (int, float) for operand in operands):
+        raise TypeError("an operand is not a number")
+    first, *rest = (Decimal(repr(operand)) for operand in operands)
+    with localcontext(prec=100):
+        terms = [first]
+        for sign, value in zip(operators, rest, strict=True):
+            if sign in "+-":
+                terms.append(value if sign == "+" else -value)
+            else:
+                terms[-1] = _PRODUCTS[sign](terms[-1], value)
+        total = sum(terms, Decimal())
+    if not math.isfinite(rounded := float(total)):
+        raise OverflowError("the result is too large")
+    return int(total) if abs(total) < 2**63 and total == int(total) else rounded
+
+
+def with_exact_arithmetic(source: str, schema: JSON) -> str:
     """The condition as it is to be evaluated, for arguments of this schema."""
     if _ARITHMETIC.isdisjoint(source) and "type" not in source:
         return source
@@ -44,7 +69,9 @@ def with_doubles(source: str, schema: JSON) -> str:
 @dataclass
 class _Operand:
     text: str = ""
+    # Whether it is known to be a `number`, and whether it is known to be an `integer`. It may be neither.
     is_number: bool = False
+    is_integer: bool = False
 
 
 class _Rewriter:
@@ -54,6 +81,7 @@ class _Rewriter:
     def until(self, closing: str, scope: dict[str, list[Any]]) -> _Operand:
         """Everything up to the closing bracket. `scope` has the schemas of `args` and of loops' variables."""
         whole, operands, operators = _Operand(), [_Operand()], []
+        values: list[_Operand] = []
         while True:
             token = self._tokens.pop() if self._tokens else closing
             if token in _CLOSING:
@@ -65,10 +93,15 @@ class _Rewriter:
                 operands[-1] = _Operand(operands[-1].text + token)
             else:
                 part = self._calculation(operands, operators, scope)
+                whole.text += part.text
                 # What comes before a question mark only chooses the value.
-                whole = _Operand(whole.text + part.text, token != "?" and (whole.is_number or part.is_number))
+                values += [part] * (token != "?")
                 if token == closing:
+                    whole.is_number = any(value.is_number for value in values)
+                    whole.is_integer = all(value.is_integer for value in values)
                     return whole
+                # A comparison gives a boolean, so its left side says nothing about the whole.
+                values = values if token in "?:" else values[:-1]
                 whole.text += f" {token} "
                 operands, operators = [_Operand()], []
 
@@ -77,23 +110,33 @@ class _Rewriter:
             scope = scope | {self._tokens[-1]: self._schemas(f"{loop[1]}[0]", scope)}
         inner = self.until(_CLOSING[opening], scope)
         text = f"double({inner.text})" if operand.text == "type" and inner.is_number else inner.text
-        operand.is_number = opening == "(" and (operand.text == "double" or (not operand.text and inner.is_number))
+        is_call, is_group = opening == "(", opening == "(" and not operand.text
+        operand.is_number = inner.is_number if is_group else is_call and operand.text == "double"
+        operand.is_integer = inner.is_integer if is_group else is_call and bool(_GIVES_INTEGER.fullmatch(operand.text))
         operand.text += opening + text + _CLOSING[opening]
 
     def _calculation(self, operands: list[_Operand], operators: list[str], scope: dict[str, list[Any]]) -> _Operand:
-        texts = [operand.text for operand in operands]
-        has_number = any(operand.is_number or self._is_number(operand.text, scope) for operand in operands)
-        # CEL has a remainder only for whole numbers.
-        is_widened = has_number and sum(map(bool, texts)) > 1 and "%" not in operators
-        *firsts, last = (f"double({text})" if text and is_widened else text for text in texts)
-        text = "".join(f"{text} {sign} " for text, sign in zip(firsts, operators, strict=True)) + last
-        # As dyn, the result still compares with an integer.
-        return _Operand(f"dyn({text})" if is_widened else text, has_number)
+        texts, signs, negation = [], "", ""
+        for operand, sign in zip(operands, [*operators, ""], strict=True):
+            if operand.text or sign != "-":
+                texts.append(negation + operand.text)
+                signs, negation = signs + sign, ""
+            else:
+                negation += sign
+        typed = [self._typed(operand, scope) for operand in operands if operand.text]
+        has_number, is_integer = any(one.is_number for one in typed), all(one.is_integer for one in typed)
+        if signs and (has_number or ("/" in signs and not is_integer)):
+            return _Operand(f'calculate("{signs}", [{", ".join(texts)}])', is_number=True)
+        text = "".join(f"{text} {sign} " for text, sign in zip(texts, signs, strict=False)) + texts[-1]
+        return _Operand(text, has_number, is_integer)
 
-    def _is_number(self, text: str, scope: dict[str, list[Any]]) -> bool:
+    def _typed(self, operand: _Operand, scope: dict[str, list[Any]]) -> _Operand:
+        text = operand.text
         declared = [schema.get("type", []) for schema in self._schemas(text, scope)]
         types = {name for names in declared for name in (names if isinstance(names, list) else [names])}
-        return bool(re.fullmatch(_FRACTION, text)) or ("number" in types and "string" not in types)
+        is_number = bool(re.fullmatch(_FRACTION, text)) or ("number" in types and "string" not in types)
+        is_integer = bool(re.fullmatch(_WHOLE, text)) or ("integer" in types and "number" not in types)
+        return _Operand(text, operand.is_number or is_number, operand.is_integer or is_integer)
 
     def _schemas(self, text: str, scope: dict[str, list[Any]]) -> list[JSON]:
         path = _PATH.fullmatch(text)

@@ -7,7 +7,7 @@ from typing import Any
 import re2
 from cel_expr_python import cel
 
-from catalog.arithmetic import STEPS, steps_of, with_doubles
+from catalog.arithmetic import STEPS, calculate, steps_of, with_exact_arithmetic
 from catalog.schemas import compile_pattern
 from foundation.jsontext import JSON, canonical, in_one_spelling
 
@@ -28,7 +28,9 @@ _TYPES = {
     "object": _MAP,
 }
 _REPLY = {"status": cel.Type.INT, "body": cel.Type.DYN}
-_runtime = cel.NewEnv(variables={"args": _MAP, "actor": _MAP, **_REPLY})
+_CALCULATE = cel.Overload("calculate", cel.Type.DYN, [cel.Type.STRING, cel.Type.List(cel.Type.DYN)], impl=calculate)
+_FUNCTIONS = [cel.FunctionDecl("calculate", [_CALCULATE])]
+_runtime = cel.NewEnv(variables={"args": _MAP, "actor": _MAP, **_REPLY}, functions=_FUNCTIONS)
 
 _LOOP = re.compile(r"\.\s*(all|exists|exists_one|filter|map)\s*\(")
 _STRING = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
@@ -53,7 +55,7 @@ def check_condition(source: str, schema: JSON) -> None:
     variables = {"args": _MAP, **declared, **_ACTOR}
     _compiled(_runtime, source, disable_check=True)
     try:
-        _check_types(with_doubles(source, schema), variables)
+        _check_types(with_exact_arithmetic(source, schema), variables)
     except ValueError:
         # Where it can, the message counts characters in the condition as it was written.
         _check_types(source, variables)
@@ -78,7 +80,7 @@ def _check_cost(source: str) -> None:
 def _check_types(source: str, variables: JSON) -> None:
     _compiled(_runtime, source)
     # The checker takes has(args.x) for the value of x once `args.x` is declared.
-    typed = _compiled(cel.NewEnv(variables=variables), _PRESENCE.sub("true", source))
+    typed = _compiled(cel.NewEnv(variables=variables, functions=_FUNCTIONS), _PRESENCE.sub("true", source))
     if typed.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
         raise ValueError(f"a condition must be true or false, but this one gives {typed.return_type().name().lower()}")
 
@@ -112,7 +114,7 @@ class Condition:
     def __init__(self, source: str, schema: JSON | None = None) -> None:
         """`schema` is that of `args`."""
         try:
-            self._expression = _runtime.compile(with_doubles(source, schema or {}))
+            self._expression = _runtime.compile(with_exact_arithmetic(source, schema or {}))
         except RuntimeError:
             self._expression = None
         self._loops = len(_LOOP.findall(source))
@@ -135,8 +137,9 @@ class Condition:
             raise ConditionError("it ran over its budget") from None
         # CEL returns its errors as values.
         if result.type() != cel.Type.BOOL:
-            missing = str(result.value()).startswith("NOT_FOUND")
-            raise ConditionError("it reads a value that was not given" if missing else "a value has the wrong type")
+            if str(result.value()).startswith("NOT_FOUND"):
+                raise ConditionError("it reads a value that was not given")
+            raise ConditionError("a value has the wrong type, or a calculation has no result")
         return bool(result.value())
 
 

@@ -65,11 +65,20 @@ def python_function(row: Tool) -> PythonTool:
 def input_schema_of(row: Tool) -> JSON:
     """What a caller may send. The argument that carries the object's version is ours to set, so it is left out."""
     schema: JSON = python_function(row).input_schema() if row.python else dict(row.input_schema or _NO_ARGUMENTS)
-    ours = (row.version_check or {}).get("send_as")
+    ours = _argument_for_version(row)
     if ours in schema.get("properties", {}):
         schema["properties"] = {name: part for name, part in schema["properties"].items() if name != ours}
         schema["required"] = [name for name in schema.get("required", ()) if name != ours]
     return schema
+
+
+def _argument_for_version(row: Tool) -> str | None:
+    """A pointer to a field of the body overwrites the argument that would go there."""
+    send_as = (row.version_check or {}).get("send_as")
+    if not send_as or len(steps := steps_in(send_as)) > 1:
+        return None
+    is_in_body = row.http and send_as.startswith("/")
+    return HttpMapping.model_validate(row.http).argument_for_field(steps[0]) if is_in_body else steps[0]
 
 
 class CompiledTool:
@@ -141,7 +150,9 @@ class CompiledTool:
 
     @cached_property
     def result_places(self) -> list[list[str]]:
-        return [steps_in(place) for place in self.row.sensitive if place.startswith("/")]
+        """A write often answers with the object, so it also masks what the read of that object masks."""
+        rows = filter(None, (self.row, self.row.version_reader))
+        return [steps_in(place) for row in rows for place in row.sensitive if place.startswith("/")]
 
     @cached_property
     def _version_place(self) -> list[str]:

@@ -1,8 +1,9 @@
 """How a write's `version` finds an object's version in what its read tool returns."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from jsonpointer import JsonPointer, JsonPointerException, resolve_pointer
@@ -61,19 +62,22 @@ class Versioning:
         places = tuple(map(tuple, secret_places)) if check.get("pointer") else ()
         return cls(check.get("pointer"), check.get("select"), check.get("send_as"), places)
 
-    def version_in(self, reply: Reply) -> Version | None:
-        if reply.outcome != Outcome.SUCCEEDED:
-            return None
-        document = reply.document
+    def _version(self, reply: Reply, document: Any, digest_of: Callable[[str | None], str | None]) -> Version | None:
         own = self._at_pointer(document) if self.pointer else _usable(reply.etag)
         if own is None and (self.pointer or self.send_as):
             return None
         bound = own
         if self.selection or own is None:
-            bound = _digest_of(self._covered(reply, document))
+            bound = digest_of(self.selection)
         elif self.secret_places and self._at_pointer(mask_places(document, self.secret_places)) != own:
             bound = _digest_of(own)
         return None if bound is None else Version(bound, own, digest([self.pointer, self.selection, bound])[:16])
+
+    @property
+    def source(self) -> str:
+        """Where the version should be, for an admin who has to find the mistake."""
+        own = f"a value at {self.pointer}" if self.pointer else "an ETag" if self.send_as else ""
+        return " and ".join(filter(None, (own, self.selection and f"a part {self.selection}"))) or "a whole reply"
 
     def _at_pointer(self, document: Any) -> str | int | None:
         try:
@@ -81,15 +85,25 @@ class Versioning:
         except (JsonPointerException, TypeError):
             return None
 
-    def _covered(self, reply: Reply, document: Any) -> Any:
-        if reply.partial:
-            return None
-        if not self.selection:
-            return reply.content if document is None else document
-        try:
-            return None if document is None else select(self.selection, document)[1]
-        except Refused:
-            return None
+
+def versions_in(reply: Reply, versionings: Collection[Versioning]) -> dict[Versioning, Version]:
+    """The version that each of these finds. Each part of the reply is digested once."""
+    if not versionings or reply.outcome != Outcome.SUCCEEDED:
+        return {}
+    document = reply.document
+    digest_of = cache(lambda selection: _digest_of(_covered(reply, document, selection)))
+    return {how: found for how in versionings if (found := how._version(reply, document, digest_of))}
+
+
+def _covered(reply: Reply, document: Any, selection: str | None) -> Any:
+    if reply.partial:
+        return None
+    if not selection:
+        return reply.content if document is None else document
+    try:
+        return None if document is None else select(selection, document)[1]
+    except Refused:
+        return None
 
 
 def _usable(version: Any) -> str | int | None:

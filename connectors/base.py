@@ -7,11 +7,12 @@ from typing import Any, Protocol
 
 from foundation import jsontext, outbound
 from foundation.jsontext import JSON
-from foundation.masking import Steps, mask_places, scrub, secrets_at
+from foundation.masking import Steps, mask_places, names_a_place, scrub, secrets_at
 from tenants.actors import Actor
 
 # How long a call waits for a thread or a process of ours. This time is not the service's.
 LONGEST_QUEUE = 600
+_NOT_JSON = "[The text is withheld: it seems to hold a sensitive field, and only JSON can be masked.]"
 
 
 class Outcome(StrEnum):
@@ -160,13 +161,21 @@ class Reply:
             return replace(
                 self, content=[text_block("[The response is withheld: it cannot be read whole and masked.]")]
             )
-        secrets, content = secrets_at(self.data, places), []
-        for block in self.content:
-            document = parsed(block.get("text", ""))
-            secrets += secrets_at(document, places)
-            masked = mask_places(document, places)
-            content.append(block if masked == document else block | {"text": jsontext.write(masked)})
-        return replace(self, content=content, data=mask_places(self.data, places)).without(secrets)
+        secrets = secrets_at(self.data, places)
+
+        def masked(part: JSON) -> JSON:
+            if "resource" in part:
+                return part | {"resource": masked(part["resource"])}
+            if (document := parsed(text := part.get("text", ""))) is None:
+                return part | {"text": _NOT_JSON} if names_a_place(text, places) else part
+            secrets.extend(secrets_at(document, places))
+            hidden = mask_places(document, places)
+            return part if hidden == document else part | {"text": jsontext.write(hidden)}
+
+        content = list(map(masked, self.content))
+        # MCP servers also give a text result as {"result": text}.
+        data = None if any(part.get("text") == _NOT_JSON for part in content) else mask_places(self.data, places)
+        return replace(self, content=content, data=data).without(secrets)
 
 
 def parsed(text: str) -> Any:

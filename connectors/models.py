@@ -44,7 +44,12 @@ class HoldsUrls(models.Model):
     def hide_credentials(self, *urls: str, scope: str = "") -> list[str]:
         """Keep the credentials of these URLs and no others, and return the URLs without them."""
         hidden = [urlsecrets.hide(url, self.url_secrets or {}, scope=scope) for url in urls]
-        self.url_secrets = {label: value for _, found in hidden for label, value in found.items()} or None
+        kept = {label: value for _, found in hidden for label, value in found.items()}
+        if (self.url_secrets or {}).keys() - kept.keys():
+            for url in urls:
+                # This raises if the edit would drop a credential that the URL still stands in for.
+                self.whole_url(url, scope=scope)
+        self.url_secrets = kept or None
         return [url for url, _ in hidden]
 
     def whole_url(self, url: str, *, scope: str = "") -> str:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -105,8 +104,11 @@ def normalized(value: Any, below: float = 2**53) -> Any:
 
 
 def in_one_spelling(value: Any) -> Any:
-    """With every whole number written out, so that 1e21 and its 22 digits are one value."""
-    return normalized(value, math.inf)
+    """With whole numbers written out, so that 1e21 and its 22 digits are one value.
+
+    Larger ones than 1e30 stay as they are, or a request full of 1e308 would grow fifty times.
+    """
+    return normalized(value, 1e30)
 
 
 def with_value_at(document: Any, steps: Sequence[str], value: Any) -> Any:

@@ -2,11 +2,13 @@
 
 import html
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
 from foundation.jsontext import canonical
 
@@ -52,6 +54,12 @@ def secrets_at(value: Any, places: Collection[Steps]) -> list[str]:
     return [value if isinstance(value, str) else canonical(value).strip('"')]
 
 
+def names_a_place(text: str, places: Collection[Steps]) -> bool:
+    """Whether a text that is not JSON has a field named like one of these places, as YAML, XML or a form would."""
+    names = {next((step for step in reversed(steps) if step != EVERY and not step.isdecimal()), "") for steps in places}
+    return any(re.search(rf"""(?<!\w){re.escape(name)}["'\\]{{0,2}} ?[:=>]""", text) for name in names)
+
+
 def _below(places: Collection[Steps], key: str) -> list[Steps]:
     return [steps[1:] for steps in places if steps[0] in (key, EVERY)]
 
@@ -65,9 +73,12 @@ class _Scrubber:
     def __init__(self, secrets: Collection[str]) -> None:
         usable = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
         self._numbers = usable
-        self._may_be_escaped = not all(map(_NEVER_ESCAPED.fullmatch, usable))
-        spellings = {spelling for secret in usable for spelling in self._spellings(secret)}
-        self._needles = [needle for needle in spellings if len(needle) >= _SHORTEST_SECRET]
+        texts = usable | {decoded for secret in usable if (decoded := _decoded(secret))}
+        self._may_be_escaped = not all(map(_NEVER_ESCAPED.fullmatch, texts))
+        spellings = {spelling for text in texts for spelling in self._spellings(text)}
+        needles = [_encodable(needle) for needle in spellings if len(needle) >= _SHORTEST_SECRET]
+        # One pass over a text, however many secrets there are.
+        self._finder = AhoCorasick(needles, MatchKind.LeftmostLongest, False, Implementation.NoncontiguousNFA)
 
     def _spellings(self, secret: str) -> Iterator[str]:
         yield b64encode(secret.encode(errors="replace")).decode()
@@ -102,13 +113,21 @@ class _Scrubber:
         return "".join([*pieces, text[done:]])
 
     def _find(self, text: str) -> list[tuple[int, int]]:
-        spans = []
-        for needle in self._needles:
-            start = text.find(needle)
-            while start >= 0:
-                spans.append((start, start + len(needle)))
-                start = text.find(needle, start + len(needle))
-        return spans
+        return [(start, end) for _, start, end in self._finder.find_matches_as_indexes(_encodable(text))]
+
+
+def _decoded(secret: str) -> str:
+    """Kubernetes keeps a Secret's values in Base64, and also as they were typed, in an annotation."""
+    try:
+        text = b64decode(secret, validate=True).decode().strip()
+    except ValueError:
+        return ""
+    return text if len(text) >= 2 * _SHORTEST_SECRET else ""
+
+
+def _encodable(text: str) -> str:
+    """Of the same length, without the lone surrogates that the finder cannot take."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 class _Layer(NamedTuple):

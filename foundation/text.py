@@ -22,5 +22,10 @@ def visible(text: str, *, keep: str = "") -> str:
     return _NOT_PLAIN.sub(spell, text)
 
 
+def sentence(text: str) -> str:
+    """With a full stop at its end, so that another sentence can follow."""
+    return text if not text or text.rstrip().endswith((".", "!", "?")) else f"{text.rstrip()}."
+
+
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"

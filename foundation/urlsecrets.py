@@ -10,12 +10,17 @@ HIDDEN = "***"
 _URL = re.compile(r"(?P<origin>[a-zA-Z]+://[^/?]*|)(?P<path>[^?]*)(?P<query>.*)", re.DOTALL)
 _PARAMETER = re.compile(r"(?<=[?&])([^&=]+)=([^&]+)")
 _SECRET_NAME = re.compile(
-    r"(?i)key$|token|secret|passw|pwd|sig(nature)?$|credential|auth(orization)?$|^code$|jwt|^pat$"
+    r"(?i)(^|api|access|app|auth|private|subscription)[-_]?key$|token|secret|passw|pwd|sig(nature)?$|credential"
+    r"|auth(orization)?$|^code$|jwt|^pat$"
 )
+# These often name something plain, as in projectKey=OPS, so the value must look like a key too.
+_AMBIGUOUS_NAME = re.compile(r"(?i)key$|^app_?id$")
+_KEY_LIKE = re.compile(r"(?=.*\d).{16,}")
 # Too short for a key, or a count such as max_tokens=100000.
 _PLAIN_VALUE = re.compile(r".{0,5}|\d{6,7}")
-# Long, with capitals, small letters and digits. Names, and ids in hex, are not like that.
-_RANDOM = re.compile(r"(?=.*[A-Z])(?=.*[a-z])(?=.*\d)[\w%=:+-]{24,}")
+# A JSON Web Token, or a long mix of capitals, small letters and digits. Names are not like that.
+_RANDOM = re.compile(r"eyJ[\w-]+(\.[\w-]*){2,4}|(?=.*[A-Z])(?=.*[a-z])(?=.*\d)[\w%=:+-]{24,}")
+_HEX = re.compile(r"[0-9a-f]{32,}")
 
 
 def hide(url: str, known: Mapping[str, str], *, scope: str = "") -> tuple[str, dict[str, str]]:
@@ -55,7 +60,10 @@ def take_parameter(url: str, wanted: str = "") -> tuple[str, str, str] | None:
 
 def _is_credential(name: str, value: str) -> bool:
     return value == HIDDEN or bool(
-        (_SECRET_NAME.search(name) and not _PLAIN_VALUE.fullmatch(value)) or _RANDOM.fullmatch(value)
+        (_SECRET_NAME.search(name) and not _PLAIN_VALUE.fullmatch(value))
+        or (_AMBIGUOUS_NAME.search(name) and _KEY_LIKE.fullmatch(value))
+        or (not name and _HEX.fullmatch(value))
+        or _RANDOM.fullmatch(value)
     )
 
 

@@ -19,6 +19,7 @@ from foundation.text import visible
 from gateway import claims, inspecting, lifecycle
 from gateway.models import Operation, Status
 from gateway.questions import CONFIRMATION, usable_answers
+from gateway.results import who_reconciles
 from tenants.actors import Actor
 from tenants.models import Member, Role
 
@@ -139,8 +140,10 @@ def doubt_open_operations(*, by: str) -> int:
 
 
 def why_not_reconcile(operation: Operation, actor: Actor) -> str | None:
-    if operation.status != Status.UNKNOWN or not actor.has_role(Role.ADMIN, Role.APPROVER):
-        return "Only an unknown outcome can be reconciled, by an admin or an approver."
+    if operation.status != Status.UNKNOWN:
+        return "Only an unknown outcome can be reconciled."
+    if not actor.has_role(Role.ADMIN, Role.APPROVER):
+        return f"{who_reconciles(operation).capitalize()} must check the service and record the outcome."
     owned = Member.objects.filter(user_id=operation.actor_id, owner_id=actor.user_id)
     if (
         actor.user_id in (operation.actor_id, operation.approval and operation.approval.requester_owner_id)

@@ -1,7 +1,8 @@
 """What an approval is bound to, and the check that all of it still holds."""
 
 import hmac
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 
 from django.utils import timezone
 
@@ -29,6 +30,7 @@ class Clearance:
     actor: Actor
     catalog: Catalog
     tool: CompiledTool
+    checked_at: float = field(default_factory=time.perf_counter)
 
 
 def arguments_mac(key: str, arguments: JSON) -> str:

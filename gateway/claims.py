@@ -64,7 +64,9 @@ def _may_go_on(operation: Operation) -> bool:
     if operation.questions and not operation.lease:
         lifecycle.finish(operation, Status.EXPIRED, "Its question was not answered in time.")
     elif operation.sent_at and not _may_resend(operation):
-        detail = operation.detail or "The process that sent it stopped before it recorded an answer."
+        # With the lease still held, any detail is that of an earlier attempt.
+        crash = "The process that sent it stopped before it recorded an answer."
+        detail = crash if operation.lease else operation.detail or crash
         lifecycle.finish(operation, Status.UNKNOWN, detail)
     elif operation.attempts >= MAX_ATTEMPTS:
         lifecycle.finish(operation, Status.FAILED, operation.detail or f"It was interrupted {MAX_ATTEMPTS} times.")

@@ -104,7 +104,6 @@ class _Attempt:
     def __init__(self, operation: Operation, lease: Lease, clearance: Clearance, state: ObjectState | None) -> None:
         self.operation, self.clearance = operation, clearance
         self._lease, self._state = lease, state
-        self._began = time.monotonic()
         # After a send that may have worked, a new version proves nothing: the change may be our own.
         self._checks_version = operation.object_version is not None and operation.sent_at is None
         self._version = operation.object_version if operation.sent_version is None else operation.sent_version
@@ -136,7 +135,7 @@ class _Attempt:
         except ReaderDown:
             raise
         except Refused as refusal:
-            raise Lapsed(Status.STALE, str(refusal)) from None
+            raise Lapsed(Status.FAILED, str(refusal)) from None
 
     def _invocation(self) -> Invocation:
         operation, tool = self.operation, self.clearance.tool
@@ -168,7 +167,7 @@ class _Attempt:
             if self._state and time.monotonic() - self._state.read_at > _FRESH_SECONDS:
                 await self._read_object(at_once=True)
             # An allowed call's rights hold for as long as the revision does, which the commit checks.
-            if self.operation.approval or time.monotonic() - self._began > _FRESH_SECONDS:
+            if self.operation.approval or time.perf_counter() - self.clearance.checked_at > _FRESH_SECONDS:
                 self.clearance = await _authorize(self.operation)
             while not await self._commit_intent():
                 self.clearance = await _authorize(self.operation)

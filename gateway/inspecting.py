@@ -25,6 +25,8 @@ class Evidence(NamedTuple):
     state: str = ""
     problem: str = ""
     has_changed: bool = False
+    # The part of the object that `has_changed` is about, if that is not all of it.
+    part: str | None = None
 
 
 def end_if_void(operation: Operation) -> bool:
@@ -65,4 +67,4 @@ def evidence_for(operation: Operation, viewer: Actor) -> Evidence:
     except (Refused, TimeoutError) as failure:
         return evidence._replace(problem=str(failure) or f"It could not be read within {_SECONDS} s.")
     has_changed = operation.object_version is not None and not state.version.matches(operation.object_version)
-    return evidence._replace(state=state.text, has_changed=has_changed)
+    return evidence._replace(state=state.text, has_changed=has_changed, part=tool.row.version_check.get("select"))

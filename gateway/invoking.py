@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from catalog.tools import CompiledTool
-from catalog.versioning import Version, Versioning, as_one
+from catalog.versioning import Version, Versioning, as_one, versions_in
 from connectors.base import Invocation, Progress, Reply
 from foundation.jsontext import JSON
 from foundation.masking import scrub
@@ -29,7 +29,7 @@ async def invoke(send: Send, invocation: Invocation, tool: CompiledTool | None =
     invocation.wants_etag = any(not versioning.pointer for versioning in tool.supplies)
     reply = await send(invocation)
     # Before masking, or a change to a secret would not be a change.
-    versions = {versioning: found for versioning in tool.supplies if (found := versioning.version_in(reply))}
+    versions = versions_in(reply, tool.supplies)
     if versions:
         reply.version = as_one(versions.values())
         reply.shows_version = all(how.pointer and str(found.own) == reply.version for how, found in versions.items())

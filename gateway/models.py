@@ -80,7 +80,7 @@ class Operation(TenantModel):
     # Committed before a write leaves. From then on, it may have had its effect.
     sent_at = models.DateTimeField("sent", null=True)
     # The service's own version, as it was sent. A resend must be the same request.
-    sent_version = JSONTextField(null=True)
+    sent_version = EncryptedField(null=True)
     # The tenant's revision when a waiting operation was last found to be still valid.
     revision = models.BigIntegerField()
 

@@ -129,6 +129,7 @@ def _draft_approval(
         "version_from": state
         and ("caller" if tool.takes_version and call.arguments.get(OBJECT_VERSION) else "request"),
         "version_sent_as": tool.send_version_as,
+        "version_covers": tool.versioning and tool.versioning.selection,
         "runbook": runbook and {"uri": runbook.uri, "title": runbook.title, "version": runbook.version},
         "expires_at": timestamp(expires_at),
     }

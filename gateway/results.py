@@ -7,6 +7,7 @@ from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_STATUS
 from catalog.schemas import Validator
 from connectors.base import Outcome, Reply, text_block
 from foundation.jsontext import JSON, canonical
+from foundation.text import sentence
 from gateway.models import Operation, Status
 from gateway.standing import Standing
 from tenants.models import EVERYONE
@@ -24,15 +25,15 @@ _ADVICE: dict[str, str] = {
     Status.CANCELLED: "It did not run.",
     Status.DENIED: "It did not run. Tell the user, and do not try to get the same effect another way.",
     Status.UNKNOWN: (
-        f"It may or may not have taken effect. Do not repeat it with a new {OPERATION_KEY}. Tell the user: an admin or "
-        "approver must check the service and record the outcome."
+        f"It may or may not have taken effect. Do not repeat it with a new {OPERATION_KEY}. Tell the user: {{who}} "
+        "must check the service and record the outcome."
     ),
     Status.ACCEPTED: "Signalbox does not follow it further. Read the object to see how it ends, and do not repeat it.",
 }
 _AFTER_AN_ERROR = (
     "An error does not show that nothing was done, so it may or may not have taken effect. Do not repeat the same "
     f"call. If the service's words show a mistake in the arguments, correct them and call with a new "
-    f"{OPERATION_KEY}. Otherwise tell the user: an admin or approver must check the service and record the outcome."
+    f"{OPERATION_KEY}. Otherwise tell the user: {{who}} must check the service and record the outcome."
 )
 
 
@@ -113,10 +114,18 @@ def describe(standing: Standing) -> str:
     else:
         is_error = operation.status == Status.UNKNOWN and operation.reported_error
         advice = _AFTER_AN_ERROR if is_error else _ADVICE.get(operation.status, "")
-        parts += [operation.detail, advice if operation.is_write else ""]
+        parts += [
+            sentence(operation.detail),
+            advice.format(who=who_reconciles(operation)) if operation.is_write else "",
+        ]
     if not standing.may_see_result:
         parts.append("You may no longer use this tool, so its result is withheld.")
     return " ".join(filter(None, parts))
+
+
+def who_reconciles(operation: Operation) -> str:
+    """Approvers see only what was theirs to decide."""
+    return "an admin or approver" if operation.approval and operation.approval.quorum else "an admin"
 
 
 def what_it_waits_for(operation: Operation) -> str:

@@ -14,7 +14,7 @@ from foundation.threads import in_database
 from gateway import claims, lifecycle
 from gateway.leases import ANSWER_WITHIN
 from gateway.lifecycle import Overtaken
-from gateway.models import Operation
+from gateway.models import Operation, Status
 
 _LONGEST_PAUSE = 30
 # For an operation that has no approval to keep. Its caller can simply ask again.
@@ -59,11 +59,22 @@ async def _settle(operation: Operation, reply: Reply, is_resend: bool, may_resen
     ):
         await in_database(wait_for_answers, operation, reply)
     elif reply.outcome == Outcome.FAILED and (seconds := _pause_before_retry(operation, reply)) is not None:
-        await in_database(_postpone, operation, reply.reason, seconds)
-        return None if operation.approval else seconds
+        return await _retry_later(operation, reply, seconds)
     else:
         await lifecycle.finish_leased(operation, reply.outcome.value, reply)
     return None
+
+
+async def _retry_later(operation: Operation, reply: Reply, seconds: float) -> float | None:
+    if (
+        operation.approval
+        and (reply.retry_after or 0) > (operation.approval.expires_at - timezone.now()).total_seconds()
+    ):
+        reason = f"{reply.reason} It asks for a wait of {seconds:.0f} s, which is longer than the approval lasts."
+        await lifecycle.finish_leased(operation, Status.EXPIRED, replace(reply, reason=reason))
+        return None
+    await in_database(_postpone, operation, reply.reason, seconds)
+    return None if operation.approval else seconds
 
 
 def _pause_before_retry(operation: Operation, reply: Reply) -> float | None:

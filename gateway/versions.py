@@ -57,7 +57,8 @@ async def read_object(clearance: Clearance, arguments: JSON, traceparent: str, *
             f"The object could not be read with {reader.name}. {reply.reason}".strip()
         )
     if tool.versioning not in result.versions:
-        raise Refused(f"{reader.name} did not give the object's version where this tool expects it.")
+        expected = tool.versioning.source
+        raise Refused(f"{reader.name} did not give the object's version: this tool expects {expected}. Tell an admin.")
     # Only secrets that the reader was sent: otherwise a caller could hide any word from the approver.
     sent = jsontext.canonical(lookup)
     secrets = [secret for secret in tool.secrets_in(arguments) if jsontext.canonical(secret)[1:-1] in sent]

@@ -1,7 +1,7 @@
 """Seals, and the sealing of the history that is already there.
 
 History is sealed as it is found, and only once: while the signing key is still under the general cipher. So someone who
-makes this migration look unapplied cannot have it seal a history of their own.
+makes this migration look unapplied needs a copy of the key from before it, or must put another key in its place.
 """
 
 import secrets

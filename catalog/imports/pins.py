@@ -33,7 +33,7 @@ def tools_of(pin: Pin) -> QuerySet[Tool]:
 
 def compare(connection: Connection, offers: Iterable[Offer]) -> list[Pin]:
     """Hold what the server has changed. Returns the pins that were not held before."""
-    now = {offer.source: watched(offer.document) for offer in offers if offer.kind == "tool" and not offer.skipped}
+    now = {offer.source: watched(offer.document) for offer in offers if offer.kind == "tool"}
     if not _outdated(connection, now):
         return []
     newly = []

@@ -22,8 +22,7 @@ def _words(item: JSON, title: Any = None) -> JSON:
 
 
 def _tool(item: JSON) -> Offer:
-    if item.get("execution", {}).get("taskSupport") == "required":
-        return Offer("tool", item["name"], skipped="it can only be called as a task")
+    needs_task = item.get("execution", {}).get("taskSupport") == "required"
     hints = item.get("annotations", {})
     document = {
         "name": short_name(item["name"]),
@@ -32,7 +31,7 @@ def _tool(item: JSON) -> Offer:
         "input_schema": item["inputSchema"],
         "annotations": {name: hints[name] for name in _HINTS if name in hints},
     }
-    return Offer("tool", item["name"], without_blanks(document))
+    return Offer("tool", item["name"], without_blanks(document), skipped="it can only be called as a task" * needs_task)
 
 
 def _runbook(item: JSON, uri: str) -> Offer:

@@ -136,7 +136,8 @@ class ConnectionKind(Kind[Connection, ConnectionSpec]):
         audience, had_auth = row.audience, bool(row.auth)
         self.assign(row, spec)
         url, token_url = spec.url.rstrip("/") if spec.type == "http" else spec.url, (row.auth or {}).get("token_url")
-        row.url, token_url = row.hide_credentials(url, token_url or "")
+        with place("url"):
+            row.url, token_url = row.hide_credentials(url, token_url or "")
         row.auth = row.auth | {"token_url": token_url} if token_url else row.auth
         with place("auth"):
             store_secret(row, spec.auth or SecretSpec(), by, keep=had_auth and audience == row.audience)
@@ -169,7 +170,10 @@ def _check_address(row: Connection, spec: ConnectionSpec) -> None:
     if spec.relay and spec.type != "mcp":
         raise Invalid.at("relay", message="only an MCP server has anything to relay")
     if spec.type == "http" and "?" in spec.url:
-        raise Invalid.at("url", message="a connection's URL cannot have a query")
+        raise Invalid.at(
+            "url",
+            message="an HTTP connection's URL can have no query but one key; put other parameters in a tool's path",
+        )
     if row.pk and row.type != spec.type and any(items.exists() for items in (row.tools, row.runbooks, row.prompts)):
         raise Invalid.at("type", message="the type cannot change while anything uses this connection")
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from catalog.kinds.content import check_template
 from catalog.models import OBJECT_VERSION, ImportedItem, Tool
 from catalog.specs import Line, Name, Spec, place, shaped
-from catalog.tools import python_function
+from catalog.tools import input_schema_of, python_function
 from catalog.versioning import IF_MATCH, steps_in
 from connectors.http.mapping import HttpMapping
 from connectors.http.selection import check_expression
@@ -19,6 +19,10 @@ POINTER = r"(/([^~/]|~[01])*)+"
 _SEND_AS = shaped(
     rf"{POINTER}|\w[\w.-]{{0,63}}", f"write {IF_MATCH}, an argument's name, or a JSON Pointer into the body"
 )
+
+
+# Each call of the read works all of them out.
+_MOST_SELECTIONS = 4
 
 
 class VersionSpec(Spec):
@@ -43,9 +47,23 @@ def check_version(row: Tool, spec: VersionSpec, http: HttpMapping | None, proper
         if isinstance(value, str):
             with place("arguments", name):
                 check_template(value, properties)
+    if missing := [name for name in input_schema_of(reader).get("required", ()) if name not in spec.arguments]:
+        raise Invalid.at("arguments", message=f"{reader} needs {' and '.join(missing)}")
+    selections = {tool.version_check.get("select") for tool in reader.reads_version_for.exclude(pk=row.pk)}
+    if len((selections | {spec.select}) - {None}) > _MOST_SELECTIONS:
+        message = f"the writes that use {reader} can select {_MOST_SELECTIONS} different parts at most; copy that tool"
+        raise Invalid.at("select", message=message)
     if spec.send_as:
         with place("send_as"):
             _check_http(row, spec.send_as, http) if http else _check_argument(row, spec.send_as)
+            _check_room(steps_in(spec.send_as), http, properties)
+
+
+def _check_room(steps: list[str], http: HttpMapping | None, properties: JSON) -> None:
+    argument = http.argument_for_field(steps[0]) if http else steps[0]
+    schema = properties.get(argument or "")
+    if steps[1:] and isinstance(schema, dict) and schema.get("type") in ("string", "integer", "number", "boolean"):
+        raise ValueError(f"{argument} is of type {schema['type']}, so the version cannot go inside it")
 
 
 def _check_argument(row: Tool, send_as: str) -> None:

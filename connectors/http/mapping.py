@@ -50,7 +50,8 @@ class BodyValue(NamedTuple):
         try:
             return with_value_at(body, self.steps, self.value)
         except ValueError:
-            raise Refused(f"These arguments leave no place for the version at /{'/'.join(self.steps)}.") from None
+            place = "/".join(self.steps)
+            raise Refused(f"These arguments leave no place for the version at /{place}. Nothing was done.") from None
 
 
 class Parameter(BaseModel):
@@ -136,6 +137,13 @@ class HttpMapping(BaseModel):
     @cached_property
     def encoding(self) -> str:
         return self.body or ("none" if self.method in ("GET", "DELETE") else "json")
+
+    def argument_for_field(self, field: str) -> str | None:
+        """The argument that goes into this field of the body."""
+        for argument, parameter in self.parameters.items():
+            if parameter.place == "body" and (parameter.name or argument) == field:
+                return argument
+        return None if field in self.parameters or field in self.placeholders else field
 
     def build(self, arguments: JSON, extra: BodyValue | None = None) -> Request:
         path = PLACEHOLDER.sub(lambda match: self._segment(match[1], arguments.get(match[1])), self.path)

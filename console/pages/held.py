@@ -55,4 +55,4 @@ def _accept(request: ConsoleRequest) -> str:
         if pin is None:
             raise Refused("That tool is no longer held.")
         pins.accept(editor, pin, request.POST.get("shown", ""))
-    return f"The change to {pin.source} is accepted, and it can be called again."
+    return f"{pin.source} is accepted as its server now describes it, and can be called again."

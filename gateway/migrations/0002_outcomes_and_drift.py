@@ -41,7 +41,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="operation",
             name="sent_version",
-            field=foundation.fields.JSONTextField(null=True),
+            field=foundation.fields.EncryptedField(null=True),
         ),
         migrations.AlterField(
             model_name="operation",

@@ -6,6 +6,7 @@ import pytest
 
 from catalog.conditions import check_condition
 from catalog.rules import Policy
+from foundation.jsontext import canonical, in_one_spelling
 from tests.support.host import http, text
 
 NUMBER, INTEGER = {"type": "number"}, {"type": "integer"}
@@ -41,12 +42,34 @@ LONG = "12345678901234567.89"
         ('args.name + "-1 / 2" in ["a-1 / 2"]', {"name": "a"}, True),
         ("args.order.count == 1", {"amount": 10**20 + 1, "order": {"count": 1, "price": 10**20 + 1}}, True),
         ("args.amount > 1000", {"amount": 10**20}, True),
+        ("args.amount * 100 == 1999", {"amount": 19.99}, True),
+        ("args.amount - args.maybe > 0", {"amount": 2**53 + 1, "maybe": 2**53}, True),
+        (
+            "string(args.amount * 2) == '2000000' && (args.amount + args.maybe) % 2 == 0",
+            {"amount": 1e6, "maybe": 2},
+            True,
+        ),
+        ("args.amount / 100 + args.n % 2 > 5", {"amount": 599, "n": 2}, True),
+        ("args.order.undeclared / 100 > 5", {"order": {"undeclared": 599.0}}, True),
+        ("(args.n > 0 ? args.amount : args.n < 0 ? 1 : 2) / 100 > 5", {"amount": 599, "n": 1}, True),
+        ("args.lines.filter(line, true)[0].price / 100 > 5", {"lines": [{"price": 599}]}, True),
+        ("size(args.name) / 2 == 1 && 2 - -args.amount * 2 == 5", {"name": "abc", "amount": 1.5}, True),
     ],
 )
 def test_a_rule_sees_the_schemas_type(condition, arguments, holds):
     check_condition(condition, SCHEMA)
     verdict = Policy([{"when": condition, "then": "deny"}], SCHEMA, write=False).decide(arguments, None)
     assert (verdict.error, verdict.number == 1) == ("", holds)
+
+
+@pytest.mark.parametrize("divisor", [0, "NaN", None, True, 1e-308])
+def test_a_rule_denies_a_calculation_that_has_no_result(divisor):
+    policy = Policy([{"when": "args.amount / args.order.parts < 100", "then": "allow"}], SCHEMA, write=True)
+    assert "no result" in policy.decide({"amount": -5000, "order": {"parts": divisor}}, None).error
+
+
+def test_a_huge_number_is_not_written_out():
+    assert canonical(in_one_spelling([1e308, 1e21])) == f"[1e+308,{10**21}]"
 
 
 def test_a_rule_denies_a_number_that_it_would_have_to_round():

@@ -13,6 +13,8 @@ from audit.receipts import issue_receipt
 from catalog import bundles
 from catalog.kinds.base import OPERATOR
 from foundation.masking import MASK, scrub
+from foundation.problems import Refused
+from foundation.urlsecrets import hide
 from tests.support.database import everything_stored
 from tests.support.host import text
 from tests.support.world import run_worker
@@ -62,6 +64,41 @@ def test_the_objects_state_is_masked_on_the_page_encrypted_at_rest_and_a_digest_
     assert len(receipt["shown"]["object_state_digest"]) == 64
 
 
+def test_a_secret_in_base64_is_also_masked_as_it_was_typed(acme, deploys):
+    applied = json.dumps({"stringData": {"password": "hunter2-prod"}})
+    deploys.on_read = lambda request: (200, {"version": 7, "data": {"password": "aHVudGVyMi1wcm9k"}, "last": applied})
+    acme.edit("tool", "get_service", sensitive=["/data"])
+    assert "hunter2" not in str(acme.host().call("get_service", name="a"))
+
+
+@pytest.mark.parametrize("body", ["data:\n  password: pw-8086", "<data>pw-8086</data>", "{'data': 'pw-8086'}"])
+def test_a_reply_that_is_not_json_is_withheld_if_it_has_a_sensitive_field(acme, deploys, body):
+    acme.edit("tool", "get_service", sensitive=["/data"])
+    deploys.on_read = lambda request: (200, (body if "secret" in request.path else "no data here").encode())
+    assert "withheld" in text(acme.host().call("get_service", name="secret"))
+    assert "no data here" in text(acme.host().call("get_service", name="other"))
+
+
+def test_a_write_masks_what_its_read_masks_and_keeps_the_version_that_it_sent_encrypted(acme, deploys):
+    deploys.on_read = deploys.on_write = lambda request: (200, {"version": "pw-8086"})
+    acme.edit("tool", "get_service", sensitive=["/version"])
+    result = acme.host().call("rollback", name="sandbox", release="v1", operation_key="k")
+    assert (result["structuredContent"], "pw-8086" in everything_stored()) == ({"version": MASK}, False)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("/issues?projectKey=PLATFORM&sort_key=created", None),
+        (f"https://a.example/s/{'3f9a' * 8}/mcp", "https://a.example/s/***/mcp"),
+        (f"https://a.example/mcp?appid={'3f9a' * 8}", "https://a.example/mcp?appid=***"),
+        ("https://a.example/eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.abc", "https://a.example/***"),
+    ],
+)
+def test_what_is_taken_for_a_key_in_a_url(url, shown):
+    assert hide(url, {})[0] == (shown or url)
+
+
 def exported(world):
     with world.scope():
         return bundles.export(by=OPERATOR)
@@ -104,6 +141,11 @@ def test_a_hidden_key_does_not_follow_its_url_to_another_server(acme, other, hid
     acme.edit("connection", "deploys", url=acme.upstream.url + path, auth=None)
     if not path:
         acme.edit("tool", "get_service", http={"method": "GET", "path": f"/services/{{name}}?token={KEY}"})
-    acme.edit("connection", "deploys", url=other.upstream.url + ("/***" if path else ""))
-    assert "enter the whole URL again" in text(acme.host().call("get_service", name="a"))
+    if path:
+        with pytest.raises(Refused, match="enter the whole URL again"):
+            acme.edit("connection", "deploys", url=f"{other.upstream.url}/***")
+        assert not acme.host().call("get_service", name="a")["isError"]
+    else:
+        acme.edit("connection", "deploys", url=other.upstream.url)
+        assert "enter the whole URL again" in text(acme.host().call("get_service", name="a"))
     assert other.upstream.received == []

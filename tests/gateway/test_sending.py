@@ -213,3 +213,23 @@ def test_reported_errors_are_listed_apart_from_lost_replies(acme, deploys):
     for cause, expected in (("lost_reply", lost), ("reported_error", reported)):
         found = acme.api("dee").get(f"/api/v1/t/{acme.slug}/operations/?cause={cause}").json()["results"]
         assert [row["id"] for row in found] == [expected]
+
+
+def test_a_wait_that_would_outlast_the_approval_ends_it_at_once(acme, deploys):
+    deploys.on_write = lambda request: (429, {}, {"Retry-After": "7200"})
+    asked = approved(acme)
+    run_worker()
+    assert (acme.status(asked), "longer than the approval" in acme.operation(asked).detail) == ("expired", True)
+
+
+def test_an_identical_call_that_was_slow_to_start_is_not_sent_once_the_first_is_unknown(acme, deploys, monkeypatch):
+    monkeypatch.setattr(execution, "_FRESH_SECONDS", 0)
+    deploys.on_write = lambda request: (500, {})
+
+    def lose_the_first(request):
+        deploys.on_read = None
+        acme.ask(name="sandbox")
+        return deploys.read(request)
+
+    deploys.on_read = lose_the_first
+    assert (acme.status(acme.ask(name="sandbox")), len(deploys.writes)) == ("stale", 1)

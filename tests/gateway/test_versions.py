@@ -142,3 +142,33 @@ def test_a_name_that_could_not_be_sent_is_refused(acme, send_as, http, advice):
 def test_a_long_running_read_gives_the_version_too(acme, worker):
     acme.edit("tool", "get_service", long_running=True)
     assert version_of(read(acme.host())) == "7"
+
+
+def test_an_argument_that_the_version_would_overwrite_is_not_offered(acme):
+    acme.edit("tool", "rollback", sensitive=[])
+    bind(acme, pointer="/version", send_as="/ticket_pin")
+    assert "ticket_pin" not in listed(acme.host())["properties"]
+
+
+@pytest.mark.parametrize(
+    ("version", "advice"), [({"arguments": {"nme": "x"}}, "needs name"), ({"send_as": "/release/x"}, "inside it")]
+)
+def test_a_version_that_could_never_work_is_refused(acme, version, advice):
+    with pytest.raises(Invalid, match=advice):
+        bind(acme, pointer="/version", **version)
+
+
+def test_one_read_serves_a_bounded_number_of_selections(acme):
+    document = acme.document("tool", "rollback")
+    for part in "abcd":
+        acme.put("tool", document | {"name": part, "version": READER | {"select": part}})
+    with pytest.raises(Invalid, match="4 different parts"):
+        bind(acme, select="e")
+
+
+def test_a_reader_that_is_refused_fails_the_write_and_does_not_call_it_stale(acme, deploys):
+    asked = acme.ask(object_version="7")
+    acme.decide("cho", asked)
+    deploys.on_read = lambda request: (401, {})
+    run_worker()
+    assert (acme.status(asked), deploys.writes) == ("failed", [])
