@@ -1,5 +1,6 @@
 """The `signalbox` command."""
 
+import gc
 import os
 import sys
 
@@ -7,6 +8,8 @@ from platform_core import home
 
 
 def main() -> None:
+    # Starting up makes many objects that all stay. Looking for garbage among them would take a third of the time.
+    gc.disable()
     command = sys.argv[1] if len(sys.argv) > 1 else ""
     if command == "demo":
         from platform_core.demo import use_own_folder
@@ -26,6 +29,9 @@ def main() -> None:
             django.setup()
         except (ImportError, ValueError) as error:
             sys.exit(f"Signalbox could not start; check SIGNALBOX_APPS and its other settings: {error}")
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
         execute_from_command_line(["signalbox", *sys.argv[1:]])
     except DatabaseError as error:
         sys.exit(f"The database cannot be used: {error}")

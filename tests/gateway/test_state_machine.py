@@ -99,8 +99,10 @@ class Lifecycle(RuleBasedStateMachine):
         self.approve("eve")
         self.worker_runs()
 
-    @rule()
-    def worker_claims_and_stalls(self):
+    @rule(approved=st.booleans())
+    def worker_claims_and_stalls(self, approved):
+        for name in ("cho", "eve") if approved else ():
+            self.approve(name)
         with self.world.scope():
             self.paused = claims.claim(self.id) or self.paused
 
