@@ -10,10 +10,10 @@ from access.endpoints import METADATA_PATH, Endpoint
 from access.models import AccessToken
 from access.tokens import checksum, client_id_of
 from audit import log
-from foundation import sql
-from foundation.batching import Batcher
+from foundation.concurrency.batching import Batcher
+from foundation.concurrency.threads import wait_for
+from foundation.db import sql
 from foundation.scope import tenant_scope
-from foundation.threads import wait_for
 from tenants.actors import Actor, Principal, load_actor, remembered_actor
 from tenants.clients import is_admitted
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from foundation import origin
+from foundation.net import origin
 
 MCP_SCOPE = "mcp"
 API_SCOPE = "api"

@@ -5,8 +5,8 @@ from django.urls import reverse
 
 from connectors.models import Webhook
 from foundation.fields import EncryptedField, JSONTextField
-from foundation.jsontext import JSON, digest
-from foundation.origin import absolute
+from foundation.net.origin import absolute
+from foundation.text.jsontext import JSON, digest
 from tenants.models import User
 from tenants.scoping import TenantModel
 

@@ -6,14 +6,15 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from approvals import outbox, quorum
+from approvals import quorum
 from approvals.models import Approval, Decision
+from approvals.notifications import outbox
 from audit import log
-from catalog.rules import Rule
-from catalog.tools import MAX_REASON_LENGTH
-from foundation.jsontext import JSON, digest
+from catalog.compiled.tools import MAX_REASON_LENGTH
+from catalog.policy.rules import Rule
 from foundation.problems import Refused
-from foundation.text import visible
+from foundation.text.display import visible
+from foundation.text.jsontext import JSON, digest
 from tenants.actors import Actor
 
 

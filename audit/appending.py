@@ -16,9 +16,9 @@ from django.utils import timezone
 
 from audit import chain, keys
 from audit.seals import End
-from foundation import sql
-from foundation.jsontext import JSON
-from foundation.threads import in_thread
+from foundation.concurrency.threads import in_thread
+from foundation.db import sql
+from foundation.text.jsontext import JSON
 
 _COLUMNS = (*chain.HEADER, "data", "hash", "seal")
 _NAMES = ", ".join(_COLUMNS)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from foundation.jsontext import JSON, canonical, digest, text_digest
+from foundation.text.jsontext import JSON, canonical, digest, text_digest
 
 FORMAT = 1
 GENESIS = "0" * 64

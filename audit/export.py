@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from django.db.models import QuerySet
 
 from audit import chain, log
-from audit.inspection import Inspection
 from audit.models import Event
 from audit.signatures import NotVerified
-from foundation.jsontext import JSON, canonical
-from foundation.paging import newest_first
+from audit.verification import Verification
+from foundation.db.paging import newest_first
 from foundation.scope import current_tenant, tenant_scope
+from foundation.text.jsontext import JSON, canonical
 
 _PAGE = 1000
 _COLUMNS = ("seq", "at", "action", "actor", "client", "subject", "target", "operation", "outcome", "data", "hash")
@@ -25,15 +25,15 @@ _FORMULA_AFTER_SEMICOLON = re.compile(r';(?=[\s"]*[=+\-@])')
 def export(*, by: str) -> Iterator[str]:
     """The whole chain as JSON Lines, ending in a signed checkpoint."""
     log.record(log.Entry("audit.exported", actor=by, data={"format": "jsonl"}))
-    return _chain(Inspection.begin())
+    return _chain(Verification.begin())
 
 
-def _chain(inspection: Inspection) -> Iterator[str]:
+def _chain(verification: Verification) -> Iterator[str]:
     # The events are evidence, so they are all written out, even those of a broken chain.
-    while not inspection.is_done:
-        yield "".join(link.line + "\n" for link in inspection.next_page())
+    while not verification.is_done:
+        yield "".join(link.line + "\n" for link in verification.next_page())
     try:
-        checkpoint = inspection.checkpoint()
+        checkpoint = verification.checkpoint()
     except NotVerified as finding:
         yield canonical({"type": chain.BROKEN, "detail": str(finding)}) + "\n"
         raise

@@ -7,8 +7,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from audit.models import SigningKey
 from audit.seals import Sealer
+from foundation.concurrency.threads import in_database
 from foundation.problems import Refused
-from foundation.threads import in_database
 
 
 def _stored() -> SigningKey:

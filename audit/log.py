@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from audit import appending, chain, keys
 from audit.models import Head
-from foundation import sql
-from foundation.batching import Batcher
-from foundation.jsontext import JSON
+from foundation.concurrency.batching import Batcher
+from foundation.db import sql
 from foundation.scope import current_tenant
-from foundation.text import shorten, visible
+from foundation.text.display import shorten, visible
+from foundation.text.jsontext import JSON
 
 SYSTEM = chain.SYSTEM
 

@@ -4,8 +4,8 @@ from django.db import models
 
 from audit import chain
 from foundation.fields import EncryptedField, JSONTextField
-from foundation.jsontext import JSON
 from foundation.scope import InScope
+from foundation.text.jsontext import JSON
 
 M = TypeVar("M", bound=models.Model)
 

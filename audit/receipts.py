@@ -6,10 +6,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.utils import timezone
 
 from audit import chain, keys, log, signatures
-from audit.inspection import Inspection
 from audit.models import Event
-from foundation.jsontext import JSON
+from audit.verification import Verification
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON
 
 _ENDINGS = ("operation.finished", "operation.reconciled")
 _DECISIONS = ("approval.decided", "operation.confirmed")
@@ -47,17 +47,17 @@ def _events_of(operation: str) -> list[JSON]:
     )
     if not places:
         raise Refused(f"There is no operation {operation} in this tenant.")
-    inspection, last = Inspection.begin(), places[-1][0]
-    inspection.skip_to(*places[0])
+    verification, last = Verification.begin(), places[-1][0]
+    verification.skip_to(*places[0])
     events: list[JSON] = []
-    while not (inspection.problem or inspection.is_done or (inspection.sealed >= last and _is_whole(events))):
-        for link in inspection.next_page():
-            if link.event["operation"] == operation and link.event["action"] in _STORY and not inspection.problem:
+    while not (verification.problem or verification.is_done or (verification.sealed >= last and _is_whole(events))):
+        for link in verification.next_page():
+            if link.event["operation"] == operation and link.event["action"] in _STORY and not verification.problem:
                 events.append(json.loads(link.line))
                 last = max(last, link.event["seq"])
-    needed = last if _is_whole(events) else max(last, inspection.seq)
-    if inspection.problem or inspection.sealed < needed:
-        problem = inspection.problem or "it does not end at its recorded head"
+    needed = last if _is_whole(events) else max(last, verification.seq)
+    if verification.problem or verification.sealed < needed:
+        problem = verification.problem or "it does not end at its recorded head"
         raise signatures.NotVerified(f"The stored chain is broken: {problem}. No receipt was signed.")
     if any(event["data"] is None for event in events):
         raise Refused("This operation's events are past the retention period, and their data was purged.")

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from audit import chain
-from foundation.jsontext import JSON
+from foundation.text.jsontext import JSON
 
 
 class End(NamedTuple):

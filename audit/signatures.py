@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from audit import chain
-from foundation.jsontext import JSON, canonical
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON, canonical
 
 
 class NotVerified(Refused):

@@ -156,7 +156,7 @@ def audited_calls(site: Site, tenant: str) -> set[tuple[str, str]]:
     return {(tenant, e["target"].removeprefix("service/")) for e in events if e.get("action") == "tool.called"}
 
 
-def judge(site: Site, hosts: Hosts, arrived: Counter[str]) -> list[str]:
+def evaluate(site: Site, hosts: Hosts, arrived: Counter[str]) -> list[str]:
     expected = {"succeeded": (1,), "unknown": (0, 1)}
     audited = set().union(*(audited_calls(site, tenant) for tenant in TENANTS))
     findings: dict[str, list[Any]] = {
@@ -194,7 +194,7 @@ def main(stack: ExitStack) -> None:
         asyncio.run(afterwards.held_write(tenant))
     is_back = set(afterwards.writes.values()) == {"succeeded"} and set(afterwards.replies) == {200}
     report("Service came back unaided", str(is_back))
-    failures = judge(site, hosts, Counter(json.loads(rig.get(upstream.port, "/writes")[1])))
+    failures = evaluate(site, hosts, Counter(json.loads(rig.get(upstream.port, "/writes")[1])))
     if failures or not is_back:
         logs = "".join(service.output[-3000:] for service in (*webs, *workers))
         sys.exit(f"{logs}\nFailed: {', '.join(failures) or 'service did not come back'}.")

@@ -19,10 +19,10 @@ from access import tokens
 from access.endpoints import Endpoint
 from access.models import Authorization, Client
 from audit import log
-from catalog import bundles
-from catalog.kinds.base import OPERATOR
+from catalog.editing import bundles
+from catalog.editing.kinds.base import OPERATOR
 from foundation.scope import tenant_scope
-from gateway import statistics
+from gateway.jobs import statistics
 from tenants.actors import actors
 from tenants.models import User
 

@@ -2,7 +2,7 @@ from functools import cached_property
 
 from django.db import models
 
-from catalog.templating import Template
+from catalog.formats.templating import Template
 from connectors.models import Connection, HoldsUrls
 from foundation.fields import EncryptedField, JSONTextField
 from tenants.models import Group, Named, Versioned

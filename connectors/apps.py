@@ -10,7 +10,7 @@ class ConnectorsConfig(AppConfig):
     name = "connectors"
 
     def ready(self) -> None:
-        from connectors import grants
+        from connectors.auth import grants
 
         pre_delete.connect(grants.note_deletion_by_edit, "connectors.UpstreamGrant")
         # Importing an app's `tools` registers its Python tools.

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Protocol
 
-from foundation import jsontext, outbound
-from foundation.jsontext import JSON
-from foundation.masking import Steps, mask_places, names_a_place, scrub, secrets_at
+from foundation.net import outbound
+from foundation.text import jsontext
+from foundation.text.jsontext import JSON
+from foundation.text.masking import Steps, mask_places, names_a_place, scrub, secrets_at
 from tenants.actors import Actor
 
 # How long a call waits for a thread or a process of ours. This time is not the service's.

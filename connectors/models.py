@@ -3,11 +3,11 @@ import os
 from django.db import models
 from yarl import URL
 
-from foundation import urlsecrets
-from foundation.durations import parse_duration
 from foundation.fields import EncryptedField, JSONTextField
-from foundation.jsontext import digest
 from foundation.problems import Refused
+from foundation.text import urlsecrets
+from foundation.text.durations import parse_duration
+from foundation.text.jsontext import digest
 from tenants.models import Member, Named
 from tenants.scoping import TenantModel
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gateway import statistics
-from gateway.statistics import HOUR, MINUTE, Counts
+from gateway.jobs import statistics
+from gateway.jobs.statistics import HOUR, MINUTE, Counts
 
 
 class Span(NamedTuple):

@@ -3,8 +3,8 @@ from contextlib import suppress
 
 from django.http import HttpResponse, StreamingHttpResponse
 
+from foundation.concurrency.threads import in_database
 from foundation.problems import Refused
-from foundation.threads import in_database
 
 
 def download(chunks: Iterator[str], filename: str, content_type: str) -> StreamingHttpResponse:

@@ -14,12 +14,13 @@ from django.template.loader import render_to_string
 from access.people import sessions
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest
-from foundation import origin
+from foundation.concurrency.threads import in_database
+from foundation.net import origin
 from foundation.scope import tenant_scope
-from foundation.threads import in_database
-from gateway import actions, streams
 from gateway.changes import feed
-from gateway.limits import Throttled
+from gateway.limits import streams
+from gateway.limits.permits import Throttled
+from gateway.operations import actions
 from tenants.actors import Actor, actor_for
 from tenants.models import Role
 

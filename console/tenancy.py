@@ -12,7 +12,7 @@ from django.middleware.csrf import rotate_token
 from django.shortcuts import render
 
 from access.people import sessions
-from catalog.kinds.base import Author
+from catalog.editing.kinds.base import Author
 from console.pages.errors import form_expired
 from console.templatetags.tenant_forms import OPENED_IN
 from foundation.scope import tenant_scope

@@ -47,13 +47,14 @@ class StatusPage(BaseHTTPRequestHandler):
 
 
 def make_a_day_of_traffic() -> None:
-    from catalog import bundles
-    from catalog.kinds.base import OPERATOR
-    from foundation.loops import wind_down
+    from catalog.editing import bundles
+    from catalog.editing.kinds.base import OPERATOR
+    from foundation.concurrency.loops import wind_down
+    from foundation.concurrency.threads import wait_for
     from foundation.scope import tenant_scope
-    from foundation.threads import wait_for
-    from gateway import pipeline, statistics
-    from gateway.calls import Call
+    from gateway.calls import pipeline
+    from gateway.calls.call import Call
+    from gateway.jobs import statistics
     from platform_core.demo.history import set_up
     from tenants.actors import Principal, actors
 

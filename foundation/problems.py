@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-Place = tuple[str | int, ...]
+FieldPath = tuple[str | int, ...]
 
 
 class Refused(Exception):
@@ -11,7 +11,7 @@ class Refused(Exception):
 
 @dataclass(frozen=True)
 class Problem:
-    place: Place
+    place: FieldPath
     message: str
     line: int | None = None
 

@@ -6,7 +6,7 @@ from tenants.signals import host_revoked
 
 
 def _withdraw(user_id: int, client_id: str, by: str, **_: Any) -> None:
-    from gateway.actions import withdraw_requests
+    from gateway.operations.actions import withdraw_requests
 
     withdraw_requests(user_id, client_id, by=by)
 

@@ -17,8 +17,8 @@ from django.db import Error as DatabaseError
 from django.db.models import Count, Max
 
 from approvals.models import Approval
+from foundation.concurrency.threads import in_database
 from foundation.scope import all_tenants
-from foundation.threads import in_database
 from gateway.models import Operation
 from tenants.models import Tenant
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from approvals.models import Approval
 from connectors.models import Connection
 from foundation.fields import EncryptedField, JSONTextField
-from foundation.origin import absolute
+from foundation.net.origin import absolute
 from tenants.models import Member, User
 from tenants.scoping import TenantModel
 
@@ -31,7 +31,7 @@ class Status(models.TextChoices):
 
 
 class Operation(TenantModel):
-    """One write, or one call of a long-running read. Its status changes only through `gateway.lifecycle`."""
+    """One write, or one call of a long-running read. `gateway.operations.transitions` has its changes of state."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     actor = models.ForeignKey(User, models.PROTECT, related_name="+")
@@ -114,7 +114,7 @@ class Operation(TenantModel):
         return absolute(reverse("operation", args=[self.tenant_id, self.pk]))
 
 
-class Tally(TenantModel):
+class MetricBucket(TenantModel):
     """The calls of one minute or one hour, counted from the audit log."""
 
     seconds = models.PositiveIntegerField()
@@ -131,7 +131,7 @@ class Tally(TenantModel):
         return f"{self.calls} calls from {self.start}"
 
 
-class TallyMark(TenantModel):
+class MetricCursor(TenantModel):
     """The last audit event that is counted."""
 
     seq = models.BigIntegerField(default=0)

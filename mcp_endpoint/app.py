@@ -13,9 +13,11 @@ from mcp_types.jsonrpc import HEADER_MISMATCH, INTERNAL_ERROR, INVALID_REQUEST
 
 from access import bearers
 from access.endpoints import Endpoint
-from foundation import metrics, origin, stopping
-from foundation.jsontext import JSON
-from foundation.threads import in_database
+from foundation import metrics
+from foundation.concurrency import stopping
+from foundation.concurrency.threads import in_database
+from foundation.net import origin
+from foundation.text.jsontext import JSON
 from mcp_endpoint import envelope, server_requests
 from mcp_endpoint.dispatch import dispatch, unavailable
 from mcp_endpoint.exchange import MAX_BODY_BYTES, Disconnected, Exchange
@@ -62,7 +64,7 @@ async def _serve(exchange: Exchange) -> None:
             return await exchange.respond(405, allow="POST")
         parsed = await _read_body(exchange)
         if envelope.is_batch(parsed, exchange.headers):
-            responses = await exchange.attend(_batch(exchange, parsed, authenticate), recheck=authenticate)
+            responses = await exchange.run_watched(_batch(exchange, parsed, authenticate), recheck=authenticate)
             return await exchange.respond(200 if responses else 202, responses)
         message = envelope.checked(parsed)
         request_id = envelope.id_of(message)
@@ -161,7 +163,7 @@ async def _answer(exchange: Exchange, request: Request, authenticate: Callable[[
             raise _stopping()
         await authenticate()
 
-    response = await exchange.attend(dispatch(_attached(request, exchange, authenticate)), recheck=recheck)
+    response = await exchange.run_watched(dispatch(_attached(request, exchange, authenticate)), recheck=recheck)
     if request.method == "initialize":
         exchange.response_headers[envelope.SESSION_HEADER] = envelope.new_session(request)
     return await exchange.respond(200, response)

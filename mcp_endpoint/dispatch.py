@@ -13,12 +13,12 @@ from pydantic import ValidationError
 
 from access.bearers import Rejected
 from foundation import metrics, tracing
-from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.scope import tenant_scope
-from foundation.text import shorten
-from gateway import pipeline
-from gateway.limits import Throttled
+from foundation.text.display import shorten
+from foundation.text.jsontext import JSON
+from gateway.calls import pipeline
+from gateway.limits.permits import Throttled
 from mcp_endpoint import server_requests
 from mcp_endpoint.methods import content, server, subscriptions, tasks, tools
 from mcp_endpoint.protocol import SERVER_INFO, STANDING_STREAM, THROTTLED, Request, RpcError

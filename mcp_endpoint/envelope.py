@@ -6,8 +6,8 @@ from mcp.shared import inbound
 from mcp_types import PROTOCOL_VERSION_META_KEY
 from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 
-from foundation import jsontext
-from foundation.jsontext import JSON
+from foundation.text import jsontext
+from foundation.text.jsontext import JSON
 from mcp_endpoint import sealing, sessions
 from mcp_endpoint.methods.server import agreed_version
 from mcp_endpoint.protocol import LEGACY_VERSIONS, STANDING_STREAM, Request, RpcError

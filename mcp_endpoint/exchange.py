@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, TypeVar
 
-from foundation.jsontext import JSON
+from foundation.text.jsontext import JSON
 from mcp_endpoint.protocol import encode
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Exchange:
             watch.ahead.append(chunk)
             self._loop.call_soon_threadsafe(watch.wake)
 
-    async def attend(self, work: Coroutine[Any, Any, T], recheck: Callable[[], Awaitable[object]]) -> T:
+    async def run_watched(self, work: Coroutine[Any, Any, T], recheck: Callable[[], Awaitable[object]]) -> T:
         """Await the work while relaying what it sends ahead. It is cancelled if the client goes or `recheck` raises."""
         watch = self._watch = _Watch(self._receive, self._stream, recheck)
         timer = self._loop.call_later(_UNWATCHED_SECONDS, watch.wake)

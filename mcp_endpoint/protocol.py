@@ -8,10 +8,10 @@ from typing import Any, cast
 from mcp_types.jsonrpc import INVALID_REQUEST, MISSING_REQUIRED_CLIENT_CAPABILITY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from foundation import jsontext
-from foundation.jsontext import JSON
+from foundation.text import jsontext
+from foundation.text.jsontext import JSON
 from foundation.tracing import continue_trace
-from gateway.calls import Call
+from gateway.calls.call import Call
 from tenants.actors import Principal, load_actor
 
 LEGACY_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")

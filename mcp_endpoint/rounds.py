@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 from mcp_types.jsonrpc import INVALID_PARAMS
 
 from audit import log
-from foundation.jsontext import JSON, normalized
 from foundation.problems import Refused
-from gateway.calls import Call, Questions
-from gateway.questions import usable_answers
+from foundation.text.jsontext import JSON, normalized
+from gateway.calls.call import Call, Questions
+from gateway.calls.questions import usable_answers
 from mcp_endpoint import sealing
 from mcp_endpoint.protocol import Request, RpcError
 

@@ -9,7 +9,7 @@ from typing import Any
 from mcp.server.request_state import AESGCMRequestStateCodec, InvalidRequestState
 
 from foundation import keys
-from foundation.jsontext import JSON, canonical, digest
+from foundation.text.jsontext import JSON, canonical, digest
 from tenants.actors import Principal
 
 

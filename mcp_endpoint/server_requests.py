@@ -11,10 +11,10 @@ from uuid import UUID
 from django.utils import timezone
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
 
-from foundation.jsontext import JSON
+from foundation.concurrency.threads import in_database
 from foundation.scope import all_tenants, tenant_scope
-from foundation.threads import in_database
-from gateway import streams
+from foundation.text.jsontext import JSON
+from gateway.limits import streams
 from mcp_endpoint.models import ServerRequest
 from mcp_endpoint.protocol import Request, RpcError
 from mcp_endpoint.sealing import fingerprint

@@ -12,8 +12,8 @@ from mcp_types.jsonrpc import INVALID_REQUEST
 
 from access import bearers
 from access.endpoints import Endpoint
-from foundation.jsontext import JSON
-from foundation.threads import in_database
+from foundation.concurrency.threads import in_database
+from foundation.text.jsontext import JSON
 from mcp_endpoint import envelope, server_requests
 from mcp_endpoint.dispatch import dispatch, unavailable
 from mcp_endpoint.exchange import MAX_BODY_BYTES, RECHECK_SECONDS

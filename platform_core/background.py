@@ -11,13 +11,14 @@ from django.utils import timezone
 
 from access import tokens
 from access.oauth import registration
-from catalog import uploads
+from catalog.editing import uploads
 from catalog.imports import importing
-from foundation import stopping, tracing
-from foundation.loops import wind_down
-from foundation.threads import in_background, wait_for
-from gateway import retention, statistics
-from gateway.worker import Chore, Worker
+from foundation import tracing
+from foundation.concurrency import stopping
+from foundation.concurrency.loops import wind_down
+from foundation.concurrency.threads import in_background, wait_for
+from gateway.jobs import retention, statistics
+from gateway.jobs.worker import PeriodicJob, Worker
 from mcp_endpoint import server_requests, sessions
 
 
@@ -27,19 +28,19 @@ def _clear_expired_cache() -> None:
         cursor.execute("DELETE FROM signalbox_cache WHERE expires < %s", [now])
 
 
-CHORES = (
-    Chore(tokens.clear_expired),
-    Chore(registration.clear_unused_clients),
-    Chore(server_requests.clear_expired),
-    Chore(sessions.clear_expired),
-    Chore(importing.clear_old_previews),
-    Chore(uploads.clear_expired),
-    Chore(SessionStore.clear_expired),
-    Chore(_clear_expired_cache),
-    Chore(retention.clear_expired_tasks),
-    Chore(statistics.clear_old),
-    Chore(statistics.count_everywhere, every_seconds=5),
-    Chore(retention.purge_everywhere, every_seconds=3600),
+PERIODIC_JOBS = (
+    PeriodicJob(tokens.clear_expired),
+    PeriodicJob(registration.clear_unused_clients),
+    PeriodicJob(server_requests.clear_expired),
+    PeriodicJob(sessions.clear_expired),
+    PeriodicJob(importing.clear_old_previews),
+    PeriodicJob(uploads.clear_expired),
+    PeriodicJob(SessionStore.clear_expired),
+    PeriodicJob(_clear_expired_cache),
+    PeriodicJob(retention.clear_expired_tasks),
+    PeriodicJob(statistics.clear_old),
+    PeriodicJob(statistics.count_everywhere, every_seconds=5),
+    PeriodicJob(retention.purge_everywhere, every_seconds=3600),
 )
 
 
@@ -47,7 +48,7 @@ CHORES = (
 def background_work(*, with_worker: bool) -> Iterator[None]:
     """On the way out, let the writes that this process has begun finish."""
     spans = tracing.export_spans() if settings.OTEL_EXPORTER_OTLP_ENDPOINT else None
-    worker = Worker(CHORES)
+    worker = Worker(PERIODIC_JOBS)
     running = in_background(worker.run()) if with_worker else None
 
     async def drain() -> None:

@@ -14,10 +14,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from foundation import sql
-from foundation.batching import Batcher
+from foundation.concurrency.batching import Batcher
+from foundation.concurrency.threads import in_database
+from foundation.db import sql
 from foundation.scope import all_tenants
-from foundation.threads import in_database
 from gateway.models import Operation, Status
 
 

@@ -17,8 +17,8 @@ from typing import Any
 import django
 from django.conf import settings
 
-from foundation import stopping
-from foundation.loops import wind_down
+from foundation.concurrency import stopping
+from foundation.concurrency.loops import wind_down
 from foundation.problems import Refused
 from platform_core import home
 

@@ -12,7 +12,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from audit import keys
-from foundation.origin import LOOPBACK_HOSTS, is_loopback
+from foundation.net.origin import LOOPBACK_HOSTS, is_loopback
 from foundation.problems import Refused
 from platform_core import home
 

@@ -4,9 +4,9 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Any
 
-from foundation.batching import Batcher
+from foundation.concurrency.batching import Batcher
+from foundation.concurrency.threads import in_database
 from foundation.scope import all_tenants
-from foundation.threads import in_database
 from tenants.models import EVERYONE, Member, Role, Tenant, User
 
 _MOST_REMEMBERED = 20_000

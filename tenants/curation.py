@@ -29,7 +29,7 @@ _edit: ContextVar[Edit | None] = ContextVar("edit", default=None)
 
 @contextmanager
 def storing(edit: Edit) -> Iterator[None]:
-    """For `catalog.editing` alone, around the statements that it accounts for."""
+    """For `catalog.editing.editor` alone, around the statements that it accounts for."""
     token = _edit.set(edit)
     try:
         yield
@@ -45,7 +45,7 @@ def require_editor(model: Any, fields: Iterable[str] | None = None) -> None:
     """A curated model has `uncurated_fields`, which names those that may change freely."""
     free = getattr(model, "uncurated_fields", None)
     if free is not None and _edit.get() is None and not (fields and set(fields) <= set(free)):
-        raise OutsideEditor(f"Change a {model._meta.verbose_name} with `catalog.editing.editing`.")
+        raise OutsideEditor(f"Change a {model._meta.verbose_name} with `catalog.editing.editor.editing`.")
 
 
 class GuardedQuerySet(models.QuerySet[M]):

@@ -5,7 +5,7 @@ from django.contrib.auth.hashers import make_password
 from django.db import models
 
 from foundation.fields import JSONTextField
-from foundation.outbound import Reach
+from foundation.net.outbound import EgressPolicy
 from tenants.clients import is_admitted
 from tenants.curation import GuardedQuerySet
 from tenants.scoping import TenantModel
@@ -87,12 +87,12 @@ class Tenant(models.Model):
         return {*self.stopped_tools, *[ALL_WRITES] * self.writes_stopped}
 
     @property
-    def reach(self) -> Reach:
-        return Reach(self.slug, tuple(self.private_networks))
+    def egress(self) -> EgressPolicy:
+        return EgressPolicy(self.slug, tuple(self.private_networks))
 
 
 class Versioned(TenantModel):
-    """Something that admins curate. `catalog.editing` numbers its versions and keeps each one."""
+    """Something that admins curate. `catalog.editing.editor` numbers its versions and keeps each one."""
 
     version = models.PositiveIntegerField(default=0, editable=False)
 

@@ -28,8 +28,8 @@ def django_db_setup(django_test_environment, django_db_blocker):
     from django.db import connection
     from django.test.utils import setup_databases
 
-    from foundation.loops import wind_down
-    from foundation.threads import wait_for
+    from foundation.concurrency.loops import wind_down
+    from foundation.concurrency.threads import wait_for
 
     AUTHORITY.configure_trust(connector._SSL_CONTEXT_VERIFIED)
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher", *settings.PASSWORD_HASHERS]
@@ -50,7 +50,7 @@ def origin(django_db_setup):
     import uvicorn
     from django.conf import settings
 
-    from foundation.loops import wind_down
+    from foundation.concurrency.loops import wind_down
     from platform_core.asgi import application
 
     listener = socket.create_server(("127.0.0.1", 0), backlog=512)

@@ -1,7 +1,7 @@
 import re
 
-from catalog import bundles
-from catalog.kinds.base import OPERATOR
+from catalog.editing import bundles
+from catalog.editing.kinds.base import OPERATOR
 from tests.support.processes import ROOT
 from tests.support.world import new_slug
 

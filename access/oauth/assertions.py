@@ -12,7 +12,7 @@ from django.urls import reverse
 from access.models import Client
 from access.oauth import documents
 from access.tokens import checksum
-from foundation.origin import absolute
+from foundation.net.origin import absolute
 from foundation.problems import Refused
 
 ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"

@@ -7,7 +7,7 @@ from typing import Any
 from access.models import Client
 from access.oauth import redirects
 from foundation.problems import Refused
-from foundation.text import shorten, visible
+from foundation.text.display import shorten, visible
 
 NONE = "none"
 PRIVATE_KEY_JWT = "private_key_jwt"

@@ -9,7 +9,7 @@ from access.endpoints import MCP_SCOPE, Endpoint
 from access.oauth import assertions
 from access.oauth.client_metadata import NONE, PRIVATE_KEY_JWT, SECRET_METHODS
 from access.oauth.token_views import GRANT_TYPES, oauth_error
-from foundation import origin
+from foundation.net import origin
 from tenants.models import Tenant
 
 

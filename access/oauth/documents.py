@@ -14,14 +14,15 @@ from access.oauth import redirects
 from access.oauth.client_metadata import NONE, PRIVATE_KEY_JWT, BadMetadata, ClientMetadata
 from access.oauth.known_hosts import KNOWN_DOCUMENTS
 from access.tokens import checksum
-from foundation import jsontext, outbound
+from foundation.concurrency.threads import wait_for
+from foundation.net import outbound
 from foundation.problems import Refused
-from foundation.threads import wait_for
+from foundation.text import jsontext
 
 logger = logging.getLogger(__name__)
 
 # Anyone can name a document, so it is fetched with no tenant's grants: from public addresses only.
-REACH = outbound.Reach()
+EGRESS = outbound.EgressPolicy()
 TIMEOUT = 5
 _MAX_BYTES = 32 * 1024
 _RETRY_AFTER = timedelta(seconds=60)
@@ -48,7 +49,7 @@ def fetch_json(url: str) -> tuple[Any, timedelta]:
                 "GET",
                 url,
                 headers={"Accept": "application/json"},
-                reach=REACH,
+                egress=EGRESS,
                 timeout=TIMEOUT,
                 max_bytes=_MAX_BYTES,
             )

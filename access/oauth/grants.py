@@ -9,8 +9,8 @@ from access import tokens
 from access.endpoints import MCP_SCOPE, Endpoint
 from access.models import Authorization, Client, RefreshToken
 from audit.log import SYSTEM
-from foundation.jsontext import JSON
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON
 from tenants.actors import find_actor
 
 # Hosts refresh from several processes at once. Within this time of a rotation, the old token still gets a pair.

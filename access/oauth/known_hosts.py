@@ -1,6 +1,6 @@
 """What well-known hosts publish, for when their sites refuse requests from a data centre. A live copy always wins."""
 
-from foundation.jsontext import JSON
+from foundation.text.jsontext import JSON
 
 _LOOPBACK = ["http://localhost/callback", "http://127.0.0.1/callback"]
 

@@ -8,7 +8,7 @@ from access import tokens
 from access.endpoints import Endpoint
 from access.models import Authorization, Client
 from access.oauth.validator import CODE_LIFETIME
-from catalog.snapshots import Exposure, catalog_for
+from catalog.compiled.snapshots import Exposure, catalog_for
 from foundation.scope import tenant_scope
 from tenants.actors import Actor, actor_for, join
 from tenants.models import Tenant, User

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
-from foundation.origin import LOOPBACK_HOSTS
+from foundation.net.origin import LOOPBACK_HOSTS
 
 # MCP allows only HTTPS and loopback. Some builds of Cursor register nothing but this one, and PKCE protects it.
 _EXCEPTIONS = ("cursor://anysphere.cursor-mcp/oauth/callback",)

@@ -12,8 +12,8 @@ from access.models import Client
 from access.oauth.client_metadata import NONE, SECRET_METHODS, BadMetadata, ClientMetadata
 from access.oauth.token_views import oauth_error
 from access.tokens import new_token
-from foundation import jsontext
 from foundation.scope import all_tenants
+from foundation.text import jsontext
 from tenants.clients import SELF_REGISTERED
 
 _MAX_BYTES = 32 * 1024

@@ -12,9 +12,9 @@ from access.endpoints import MCP_SCOPE, Endpoint
 from access.models import AccessToken, Authorization, Client, Grant, RefreshToken
 from access.oauth import assertions, documents, grants
 from access.oauth.client_metadata import NONE, PRIVATE_KEY_JWT, SECRET_METHODS
-from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.scope import all_tenants, tenant_scope
+from foundation.text.jsontext import JSON
 
 CODE_LIFETIME = timedelta(minutes=2)
 

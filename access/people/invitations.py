@@ -10,9 +10,9 @@ from django.urls import reverse
 
 from access import throttle
 from audit import log
-from foundation.origin import absolute
+from foundation.concurrency.threads import release_connection
+from foundation.net.origin import absolute
 from foundation.problems import Refused
-from foundation.threads import release_connection
 from tenants.models import Member
 
 logger = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from access.models import SigninLink
 from access.people.events import record_for
 from access.people.sessions import BY_OPERATOR
 from access.tokens import checksum
-from foundation.origin import absolute
+from foundation.net.origin import absolute
 from tenants.models import User
 
 LIFETIME = timedelta(minutes=15)

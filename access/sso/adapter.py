@@ -14,8 +14,8 @@ from access.people import sessions
 from access.sso import members
 from access.sso.transport import guarded_session
 from connectors.models import IdentityProvider
-from foundation.jsontext import JSON
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON
 
 
 class ProviderAdapter(DefaultSocialAccountAdapter):
@@ -33,7 +33,7 @@ class ProviderAdapter(DefaultSocialAccountAdapter):
         return [SocialApp(**names, client_id=provider.client_id, secret=provider.reveal(), settings=options)]
 
     def get_requests_session(self) -> Any:
-        return guarded_session(self.request.identity_provider.tenant.reach)
+        return guarded_session(self.request.identity_provider.tenant.egress)
 
     def on_authentication_error(
         self, request: Any, provider: Any, error: Any = None, exception: Any = None, extra_context: Any = None

@@ -3,12 +3,12 @@
 from typing import Any
 
 from access.models import ExternalIdentity
-from catalog.editing import editing
-from catalog.kinds import MEMBERS
-from catalog.kinds.base import Author
+from catalog.editing.editor import editing
+from catalog.editing.kinds import MEMBERS
+from catalog.editing.kinds.base import Author
 from connectors.models import IdentityProvider
-from foundation.jsontext import JSON
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON
 from tenants.models import Member
 
 _SECOND_FACTORS = ("mfa", "otp", "hwk")

@@ -5,18 +5,18 @@ from typing import Any
 import requests
 from requests.adapters import BaseAdapter
 
-from foundation import outbound
-from foundation.origin import is_loopback
-from foundation.threads import wait_for
+from foundation.concurrency.threads import wait_for
+from foundation.net import outbound
+from foundation.net.origin import is_loopback
 
 _TIMEOUT = 10
 _MAX_BYTES = 256 * 1024
 
 
 class _Guarded(BaseAdapter):
-    def __init__(self, reach: outbound.Reach) -> None:
+    def __init__(self, egress: outbound.EgressPolicy) -> None:
         super().__init__()
-        self._reach = reach
+        self._egress = egress
 
     def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:
         url, body = str(request.url), request.body
@@ -27,7 +27,7 @@ class _Guarded(BaseAdapter):
             url,
             headers={name: str(value) for name, value in request.headers.items() if name != "Accept-Encoding"},
             body=body.encode() if isinstance(body, str) else None,
-            reach=self._reach,
+            egress=self._egress,
             timeout=_TIMEOUT,
             max_bytes=_MAX_BYTES,
         )
@@ -50,10 +50,10 @@ class _Guarded(BaseAdapter):
         """There is no connection to close."""
 
 
-def guarded_session(reach: outbound.Reach) -> requests.Session:
+def guarded_session(egress: outbound.EgressPolicy) -> requests.Session:
     session = requests.Session()
     # Otherwise the server's .netrc would supply credentials for whatever host an admin names.
     session.trust_env = False
     for scheme in ("https://", "http://"):
-        session.mount(scheme, _Guarded(reach))
+        session.mount(scheme, _Guarded(egress))
     return session

@@ -5,9 +5,9 @@ It is kept twice: masked for the page, and as it was, because decisions were mad
 
 from django.db import migrations
 
-from catalog.versioning import steps_in
+from catalog.compiled.versioning import steps_in
 from connectors.base import Outcome, Reply, text_block
-from foundation.masking import MASK
+from foundation.text.masking import MASK
 
 
 def encrypt_state(apps, schema_editor):

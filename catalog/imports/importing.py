@@ -8,17 +8,17 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from catalog.editing import Editor, editing
+from catalog.editing.editor import Editor, editing
+from catalog.editing.kinds import TOOLSETS
+from catalog.editing.kinds.base import Author
 from catalog.imports import pins
 from catalog.imports.plans import KINDS, Step
-from catalog.kinds import TOOLSETS
-from catalog.kinds.base import Author
 from catalog.models import ImportedItem, ImportPreview
 from connectors.models import Connection
-from foundation.jsontext import JSON, digest, same
 from foundation.problems import Refused
 from foundation.scope import all_tenants
-from foundation.text import visible
+from foundation.text.display import visible
+from foundation.text.jsontext import JSON, digest, same
 
 _SECONDS_AT_A_TIME = 1.0
 

@@ -8,13 +8,13 @@ from urllib.parse import quote
 
 from markdown_it import MarkdownIt
 
-from catalog import yamltext
-from catalog.bundles import FORMAT
+from catalog.editing.bundles import FORMAT
+from catalog.editing.kinds import RUNBOOKS
+from catalog.formats import yamltext
 from catalog.imports.offers import prose
-from catalog.kinds import RUNBOOKS
-from foundation.jsontext import JSON
 from foundation.problems import Refused
 from foundation.scope import current_tenant
+from foundation.text.jsontext import JSON
 
 SUFFIXES = (".md", ".markdown")
 MAX_FILES = 200

@@ -5,8 +5,8 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 
-from foundation.jsontext import JSON
-from foundation.text import shorten, visible
+from foundation.text.display import shorten, visible
+from foundation.text.jsontext import JSON
 
 # The longest name that every common host accepts, once it has added its own prefix.
 MAX_NAME = 40

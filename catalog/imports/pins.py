@@ -6,14 +6,14 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from audit import log
-from catalog.editing import Editor, Outdated, editing
+from catalog.editing.editor import Editor, Outdated, editing
+from catalog.editing.kinds import TOOLS
+from catalog.editing.kinds.base import Author
 from catalog.imports.offers import Offer
 from catalog.imports.plans import is_less_safe, merge
-from catalog.kinds import TOOLS
-from catalog.kinds.base import Author
 from catalog.models import ImportedItem, Pin, Tool
 from connectors.models import Connection
-from foundation.jsontext import JSON, digest, same
+from foundation.text.jsontext import JSON, digest, same
 
 _WATCHED = ("input_schema", "annotations")
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from catalog.editing.kinds import PROMPTS, RUNBOOKS, TOOLS
+from catalog.editing.kinds.base import Kind
 from catalog.imports.offers import Offer, short_name
-from catalog.kinds import PROMPTS, RUNBOOKS, TOOLS
-from catalog.kinds.base import Kind
 from catalog.models import BUILT_IN_TOOLS, ImportedItem
 from connectors.models import Connection
-from foundation.jsontext import JSON, same
 from foundation.problems import Invalid
-from foundation.text import shorten, visible
+from foundation.text.display import shorten, visible
+from foundation.text.jsontext import JSON, same
 
 KINDS: dict[str, Kind[Any, Any]] = {kind.name: kind for kind in (TOOLS, RUNBOOKS, PROMPTS)}
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from catalog.imports.offers import Offer, prose, short_name, without_blanks
-from foundation.jsontext import JSON
+from foundation.text.jsontext import JSON
 
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 

@@ -6,7 +6,7 @@ No item gets a new version: each still does what it did, so requests that are wa
 from django.db import migrations
 from yarl import URL
 
-from foundation import urlsecrets
+from foundation.text import urlsecrets
 
 
 def _hidden(url, found, scope=""):

@@ -6,13 +6,13 @@ from functools import cached_property
 
 from multidict import CIMultiDict
 
+from connectors.auth.credentials import Credential, with_credential
 from connectors.base import Invocation, Outcome, Reply
-from connectors.credentials import Credential, with_credential
 from connectors.http.mapping import BodyValue, HttpMapping, Request
 from connectors.http.replies import Reading, SuccessTest
 from connectors.models import Connection, HoldsUrls
-from foundation import outbound
-from foundation.jsontext import JSON
+from foundation.net import outbound
+from foundation.text.jsontext import JSON
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class HttpConnector:
         return self.connection.honours_idempotency_key
 
     @cached_property
-    def _reach(self) -> outbound.Reach:
-        return self.connection.tenant.reach
+    def _egress(self) -> outbound.EgressPolicy:
+        return self.connection.tenant.egress
 
     @cached_property
     def _whole_mapping(self) -> HttpMapping:
@@ -71,7 +71,7 @@ class HttpConnector:
                 url,
                 headers=headers,
                 body=request.body,
-                reach=self._reach,
+                egress=self._egress,
                 timeout=connection.seconds,
                 repeatable=not invocation.is_write,
             )

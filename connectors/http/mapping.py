@@ -12,8 +12,8 @@ from urllib3 import encode_multipart_formdata
 
 from connectors.http import styles
 from connectors.http.selection import check_expression
-from foundation.jsontext import JSON, with_value_at
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON, with_value_at
 
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 # Headers that carry a credential, frame the request, redirect it inside the service, or are ours to set.

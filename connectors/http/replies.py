@@ -11,10 +11,10 @@ from django.utils.http import parse_http_date_safe
 
 from connectors.base import Outcome, Reply, parsed, text_block
 from connectors.http.selection import select
-from foundation import jsontext
-from foundation.jsontext import JSON
-from foundation.outbound import MAX_RESPONSE_BYTES, Response
+from foundation.net.outbound import MAX_RESPONSE_BYTES, Response
 from foundation.problems import Refused
+from foundation.text import jsontext
+from foundation.text.jsontext import JSON
 
 # Python knows codecs, such as punycode, that are not character sets and take quadratic time.
 _CHARSETS = re.compile(r"utf-16([lb]e)?|iso-8859-([1-9]|1[3-6])|windows-125[0-8]|shift_jis|euc-(jp|kr)|gbk|big5")

@@ -8,9 +8,9 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 
-from foundation import jsontext
-from foundation.outbound import MAX_RESPONSE_BYTES
+from foundation.net.outbound import MAX_RESPONSE_BYTES
 from foundation.problems import Refused
+from foundation.text import jsontext
 
 _FUNCTIONS = (
     "contains",

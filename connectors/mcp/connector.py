@@ -9,13 +9,13 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 from mcp_types.jsonrpc import METHOD_NOT_FOUND
 
+from connectors.auth.credentials import Credential, with_credential
 from connectors.base import Invocation, Outcome, Reply, text_block
-from connectors.credentials import Credential, with_credential
 from connectors.mcp.digits import exactly
 from connectors.mcp.session import Session, as_json
 from connectors.models import Connection
-from foundation import jsontext
-from foundation.jsontext import JSON
+from foundation.text import jsontext
+from foundation.text.jsontext import JSON
 
 _MAX_PAGES = 500
 _MAX_ITEMS = 10_000

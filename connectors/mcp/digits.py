@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from connectors.base import parsed
-from foundation.jsontext import JSON
+from foundation.text.jsontext import JSON
 
 
 def exactly(data: Any, content: list[JSON], answer: list[bytes]) -> Any:

@@ -28,15 +28,16 @@ from mcp_types.jsonrpc import (
     URL_ELICITATION_REQUIRED,
 )
 
+from connectors.auth.credentials import Credential
 from connectors.base import LONGEST_QUEUE, Invocation, Outcome, Progress, Reply, text_block
-from connectors.credentials import Credential
 from connectors.http.replies import refusal
 from connectors.mcp.transport import GuardedTransport
 from connectors.models import Connection
-from foundation import jsontext, outbound
-from foundation.jsontext import JSON, digest
-from foundation.loops import PerLoop
-from foundation.masking import scrub
+from foundation.concurrency.loops import PerLoop
+from foundation.net import outbound
+from foundation.text import jsontext
+from foundation.text.jsontext import JSON, digest
+from foundation.text.masking import scrub
 
 _MAX_PROCESSES = 8
 _GOODBYE_SECONDS = 3
@@ -57,7 +58,7 @@ class Session:
         self._headers = headers | invocation.headers | credential.headers
         self._connection, self._credential, self._invocation = connection, credential, invocation
         self._url = credential.added_to(connection.whole_url(connection.url))
-        self.transport = GuardedTransport(connection.tenant.reach, repeatable=not invocation.is_write)
+        self.transport = GuardedTransport(connection.tenant.egress, repeatable=not invocation.is_write)
         self._deadline = anyio.CancelScope()
         self._asked: Counter[str] = Counter()
         self._has_begun = False

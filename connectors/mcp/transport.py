@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 import httpx2
 from aiohttp import ClientResponse
 
-from foundation import outbound
+from foundation.net import outbound
 
 MAX_STREAM_BYTES = 16 * 1024 * 1024
 # No Location and no cookies, so there is nothing for the client to follow or keep.
@@ -33,8 +33,8 @@ class _Body(httpx2.AsyncByteStream):
 
 
 class GuardedTransport(httpx2.AsyncBaseTransport):
-    def __init__(self, reach: outbound.Reach, *, repeatable: bool) -> None:
-        self._reach, self._repeatable = reach, repeatable
+    def __init__(self, egress: outbound.EgressPolicy, *, repeatable: bool) -> None:
+        self._egress, self._repeatable = egress, repeatable
         # What became of the latest JSON-RPC request, which the client's exceptions do not tell apart.
         self.status: int | None = None
         self.fault: outbound.OutboundError | None = None
@@ -62,7 +62,7 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
             str(request.url),
             headers=headers,
             body=body or None,
-            reach=self._reach,
+            egress=self._egress,
             attempt=attempt,
             repeatable=self._repeatable,
         )

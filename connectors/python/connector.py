@@ -19,8 +19,8 @@ from connectors.base import LONGEST_QUEUE, Invocation, Outcome, Reply, text_bloc
 from connectors.python.content import Content
 from connectors.python.context import Context, InputNeeded, Stale, ToolError
 from connectors.python.registry import PythonTool
-from foundation.jsontext import JSON
-from foundation.threads import FairThreads, in_thread
+from foundation.concurrency.threads import FairThreads, in_thread
+from foundation.text.jsontext import JSON
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from base64 import b64encode
 from dataclasses import dataclass
 
-from foundation.jsontext import JSON
+from foundation.text.jsontext import JSON
 
 
 class Content(ABC):

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from connectors.base import Invocation, Progress
-from foundation.jsontext import JSON
+from foundation.text.jsontext import JSON
 
 Form = TypeVar("Form", bound=BaseModel)
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from connectors.python.context import Context
-from foundation.durations import parse_duration
-from foundation.jsontext import JSON
+from foundation.text.durations import parse_duration
+from foundation.text.jsontext import JSON
 
 F = TypeVar("F", bound=Callable[..., Any])
 

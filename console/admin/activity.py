@@ -8,8 +8,8 @@ from approvals.models import Approval
 from console.admin.logs import LogAdmin
 from console.filters import ApprovalFilter, OperationFilter
 from console.tenancy import actor_of
-from gateway import actions
 from gateway.models import Operation
+from gateway.operations import actions
 from tenants.models import Role
 
 

@@ -7,7 +7,7 @@ from django.shortcuts import redirect
 from audit import keys
 from audit.export import export, export_csv
 from audit.models import Event
-from catalog.differences import changed_lines
+from catalog.editing.differences import changed_lines
 from console.admin.logs import LogAdmin
 from console.downloads import attachment, download
 from console.filters import EventFilter

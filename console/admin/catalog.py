@@ -4,12 +4,12 @@ from django.contrib import admin
 from django.db.models import Count, OuterRef, Subquery
 from django.http import HttpRequest
 
+from catalog.compiled.prompts import CompiledPrompt
 from catalog.models import Prompt, Runbook, Toolset
-from catalog.prompts import CompiledPrompt
 from console.admin.content import ContentAdmin, sample_arguments
 from console.admin.documents import DocumentAdmin
 from console.forms.catalog import PromptForm, RunbookForm, ToolsetForm
-from foundation.jsontext import JSON
+from foundation.text.jsontext import JSON
 from tenants.models import EVERYONE
 
 _HELD = ("tool", "runbook", "prompt")

@@ -7,7 +7,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 
-from catalog import kinds
+from catalog.editing import kinds
 from connectors.models import Connection
 from console.admin.documents import DocumentAdmin
 from console.forms.documents import DocumentForm
@@ -16,8 +16,8 @@ from console.pages.connect import callback_url
 from console.pages.held import with_health
 from console.templatetags.signalbox import badge
 from console.tenancy import actor_of
-from gateway import statistics
-from gateway.probes import probe
+from gateway.jobs import statistics
+from gateway.upstream.probes import probe
 
 _CREDENTIALS = {
     "": "None",

@@ -9,14 +9,15 @@ from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.shortcuts import render
 
-from catalog import publishing, yamltext
+from catalog.editing import publishing
+from catalog.formats import yamltext
 from catalog.models import Toolset
 from console.admin.base import M
 from console.admin.documents import DocumentAdmin
 from console.forms.fields import names_of
 from console.tenancy import author_of
-from foundation.jsontext import JSON
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON
 
 
 class ToolsetActionForm(ActionForm):
@@ -85,7 +86,7 @@ class ContentAdmin(DocumentAdmin[M]):
         context: JSON = {"form": form}
         if form.is_valid():
             try:
-                context |= self.preview(request, form.rehearsed)
+                context |= self.preview(request, form.previewed)
             except Refused as refusal:
                 context["refusal"] = refusal
         return render(request, f"console/preview/{self.kind.name}.html", context)

@@ -17,13 +17,13 @@ from access import clients, tokens
 from access.endpoints import Endpoint
 from access.models import Authorization, Client
 from access.people.sessions import has_second_factor
-from catalog.editing import editing
-from catalog.kinds import SERVICE_ACCOUNTS, TENANT
-from catalog.snapshots import catalog_for
+from catalog.compiled.snapshots import catalog_for
+from catalog.editing.editor import editing
+from catalog.editing.kinds import SERVICE_ACCOUNTS, TENANT
 from console.admin.base import ConsoleAdmin
 from console.pages.base import show
 from console.tenancy import actor_of, author_of
-from foundation.origin import absolute
+from foundation.net.origin import absolute
 from foundation.problems import Refused
 from foundation.scope import current_tenant
 from tenants.models import Role, Tenant

@@ -1,4 +1,4 @@
-"""The admin views of a curated item: list, edit, delete, history. `catalog.editing` does all the storing."""
+"""The admin views of a curated item: list, edit, delete, history. `catalog.editing.editor` does all the storing."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,10 +8,10 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from catalog import history
-from catalog.differences import changed_lines
-from catalog.editing import editing
-from catalog.kinds.base import Kind
+from catalog.editing import history
+from catalog.editing.differences import changed_lines
+from catalog.editing.editor import editing
+from catalog.editing.kinds.base import Kind
 from console.admin.base import ConsoleAdmin, M
 from console.forms.documents import DocumentForm
 from console.pages.base import show

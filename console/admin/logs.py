@@ -9,7 +9,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from console.admin.base import ConsoleAdmin, M
 from console.filters import Filter
 from console.pages.base import show
-from foundation.paging import newest_first
+from foundation.db.paging import newest_first
 
 
 class LogAdmin(ConsoleAdmin[M]):

@@ -8,7 +8,7 @@ from django.db.models import Count
 from django.http import HttpRequest
 
 from access.people.invitations import invite
-from catalog import kinds
+from catalog.editing import kinds
 from console.admin.documents import DocumentAdmin
 from console.forms.documents import DocumentForm
 from console.forms.fields import choices, names_of

@@ -10,15 +10,15 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from approvals.models import Notification
-from catalog import kinds
+from catalog.editing import kinds
 from connectors.models import IdentityProvider, Webhook
 from console.admin.base import ConsoleAdmin
 from console.admin.documents import DocumentAdmin
 from console.forms.documents import DocumentForm
 from console.forms.fields import YamlField, secret_field
-from foundation.jsontext import JSON
-from foundation.origin import absolute
+from foundation.net.origin import absolute
 from foundation.scope import current_tenant
+from foundation.text.jsontext import JSON
 from tenants.models import Role, Tenant
 
 

@@ -7,21 +7,22 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 
-from catalog import compatibility, publishing
+from catalog.compiled import compatibility
+from catalog.compiled.snapshots import catalog_for
+from catalog.compiled.tools import CompiledTool
+from catalog.editing import publishing
 from catalog.imports import pins
 from catalog.models import Tool
-from catalog.snapshots import catalog_for
-from catalog.tools import CompiledTool
 from console.admin.content import ContentAdmin, Published, sample_arguments
 from console.forms.arguments import ArgumentsForm
 from console.forms.catalog import ToolForm
 from console.pages.base import show
 from console.templatetags.signalbox import badge
 from console.tenancy import actor_of, author_of
-from foundation.jsontext import JSON
 from foundation.problems import Refused
-from gateway import trials
-from gateway.results import META_KEY
+from foundation.text.jsontext import JSON
+from gateway.calls import previews
+from gateway.calls.results import META_KEY
 from tenants.actors import find_actor
 
 
@@ -89,7 +90,7 @@ class ToolAdmin(ContentAdmin[Tool]):
             caller = find_actor(user__email=email) if email.isprintable() else None
             if caller is None:
                 raise Refused(f"{email} is not an active member.")
-            context["rehearsal"] = trials.rehearse(tool, sample_arguments(request), caller)
+            context["dry_run"] = previews.dry_run(tool, sample_arguments(request), caller)
         except Refused as refusal:
             context["refusal"] = refusal
         return context
@@ -103,7 +104,7 @@ class ToolAdmin(ContentAdmin[Tool]):
         form, result = ArgumentsForm(tool, request.POST if request.method == "POST" else None), None
         if form.is_valid():
             try:
-                result = trials.try_out(tool.name, form.arguments(), actor)
+                result = previews.try_out(tool.name, form.arguments(), actor)
             except Refused as refusal:
                 form.add_error(None, str(refusal))
         if operation := result and result.get("_meta", {}).get(META_KEY):

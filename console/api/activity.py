@@ -10,8 +10,8 @@ from approvals.models import Approval, Decision
 from console.api import description
 from console.api.base import FilteredViewSet
 from console.filters import ApprovalFilter, OperationFilter
-from gateway import actions
 from gateway.models import Operation
+from gateway.operations import actions
 from tenants.models import Role
 
 

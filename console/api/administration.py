@@ -10,15 +10,15 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from catalog import bundles, history
-from catalog.explaining import explain
-from catalog.kinds import CONNECTIONS, SECTIONS, TENANT
+from catalog.compiled.explanations import explain
+from catalog.compiled.snapshots import catalog_for
+from catalog.editing import bundles, history
+from catalog.editing.kinds import CONNECTIONS, SECTIONS, TENANT
 from catalog.models import Version
-from catalog.snapshots import catalog_for
 from console.api import description
 from console.api.base import TenantViewSet
 from console.downloads import attachment
-from gateway.probes import probe
+from gateway.upstream.probes import probe
 from tenants.actors import find_actor
 from tenants.models import Role
 

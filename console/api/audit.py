@@ -14,14 +14,14 @@ from rest_framework.utils.urls import replace_query_param
 
 from audit import keys
 from audit.export import export, export_csv
-from audit.inspection import verify_stored
 from audit.models import Event, Head
 from audit.receipts import issue_receipt
+from audit.verification import verify_stored
 from console.api import description
 from console.api.base import FilteredViewSet, TenantViewSet
 from console.downloads import attachment, download
 from console.filters import EventFilter
-from gateway import actions
+from gateway.operations import actions
 from tenants.models import Role
 
 # How many events one filtered poll looks through.

@@ -17,11 +17,11 @@ from rest_framework.request import Request
 
 from access import bearers
 from access.endpoints import Endpoint
-from catalog.kinds.base import Author
+from catalog.editing.kinds.base import Author
 from console.api import description
 from console.filters import Filter
-from foundation import jsontext
 from foundation.scope import tenant_scope
+from foundation.text import jsontext
 from tenants.actors import Actor
 
 

@@ -8,13 +8,13 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from catalog.editing import editing
-from catalog.kinds import TENANT
-from catalog.kinds.base import Kind
+from catalog.editing.editor import editing
+from catalog.editing.kinds import TENANT
+from catalog.editing.kinds.base import Kind
 from console.api import description
 from console.api.base import TenantViewSet
-from foundation.jsontext import JSON
 from foundation.problems import Invalid
+from foundation.text.jsontext import JSON
 from tenants.models import Role
 
 

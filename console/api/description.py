@@ -14,10 +14,10 @@ from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic.json_schema import models_json_schema
 
 from audit import chain
-from catalog.kinds import SECTIONS, TENANT
-from catalog.kinds.base import Kind
+from catalog.editing.kinds import SECTIONS, TENANT
+from catalog.editing.kinds.base import Kind
 from console.filters import Filter
-from foundation.jsontext import JSON
+from foundation.text.jsontext import JSON
 
 _COMPONENT = "#/components/schemas/{model}"
 IF_MATCH = OpenApiParameter("If-Match", str, "header", description="An ETag. If it is not current, the answer is 412.")

@@ -5,7 +5,7 @@ from rest_framework.views import exception_handler
 
 from access.bearers import Rejected
 from access.endpoints import Endpoint
-from catalog.editing import Outdated
+from catalog.editing.editor import Outdated
 from foundation.problems import Invalid, Refused
 
 

@@ -1,7 +1,7 @@
 from django.urls import path, re_path
 from rest_framework.routers import SimpleRouter
 
-from catalog.kinds import SECTIONS
+from catalog.editing.kinds import SECTIONS
 from console.api import activity, administration, audit, catalog
 
 app_name = "api"

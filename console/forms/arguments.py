@@ -6,11 +6,11 @@ from uuid import uuid4
 from django import forms
 from django.utils.html import escape
 
+from catalog.compiled.tools import CompiledTool
 from catalog.models import OPERATION_KEY
-from catalog.tools import CompiledTool
 from console.forms.fields import YamlField, field_for
-from foundation.jsontext import JSON
-from foundation.text import shorten
+from foundation.text.display import shorten
+from foundation.text.jsontext import JSON
 
 _MORE = "(more)"
 

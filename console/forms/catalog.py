@@ -2,7 +2,7 @@
 
 from django import forms
 
-from catalog import kinds
+from catalog.editing import kinds
 from catalog.models import Prompt, Runbook, Tool
 from connectors.http.mapping import HttpMapping
 from connectors.models import Connection

@@ -1,13 +1,13 @@
-"""A form only builds an item's document. `catalog.editing` checks and stores it."""
+"""A form only builds an item's document. `catalog.editing.editor` checks and stores it."""
 
 from typing import Any, ClassVar
 
 from django import forms
 
-from catalog.editing import editing
-from catalog.kinds.base import Author, Kind
-from foundation.jsontext import JSON
+from catalog.editing.editor import editing
+from catalog.editing.kinds.base import Author, Kind
 from foundation.problems import Invalid, Problem, Refused
+from foundation.text.jsontext import JSON
 
 
 class DocumentForm(forms.ModelForm[Any]):
@@ -16,7 +16,7 @@ class DocumentForm(forms.ModelForm[Any]):
     places: ClassVar[dict[str, tuple[str, ...]]] = {}
     author: Author
     # Once the form is valid: the row as saving would leave it.
-    rehearsed: Any
+    previewed: Any
 
     opened_version = forms.IntegerField(widget=forms.HiddenInput, initial=0)
 
@@ -58,7 +58,7 @@ class DocumentForm(forms.ModelForm[Any]):
     def clean(self) -> dict[str, Any]:
         if not self.errors:
             try:
-                self.rehearsed = self.put(dry_run=True)
+                self.previewed = self.put(dry_run=True)
             except Invalid as error:
                 for problem in error.problems:
                     self._report(problem)

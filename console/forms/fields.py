@@ -7,9 +7,9 @@ from django import forms
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from catalog import yamltext
-from foundation.jsontext import JSON, number
+from catalog.formats import yamltext
 from foundation.problems import Invalid
+from foundation.text.jsontext import JSON, number
 
 Choices = list[tuple[str, str]]
 

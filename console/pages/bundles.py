@@ -5,15 +5,16 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from catalog import bundles, uploads, yamltext
-from catalog.differences import changed_lines
+from catalog.editing import bundles, uploads
+from catalog.editing.differences import changed_lines
+from catalog.formats import yamltext
 from catalog.imports import markdown
 from catalog.models import Upload
 from console.downloads import attachment
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
 from foundation.problems import Refused
-from foundation.text import shorten
+from foundation.text.display import shorten
 from tenants.models import Role
 
 

@@ -11,12 +11,12 @@ from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods
 
-from connectors import grants, oauth
+from connectors.auth import grants, oauth
 from connectors.models import Connection
 from console.tenancy import ConsoleRequest
-from foundation.origin import absolute
+from foundation.concurrency.threads import wait_for
+from foundation.net.origin import absolute
 from foundation.problems import Refused
-from foundation.threads import wait_for
 
 _ATTEMPT = "connecting"
 

@@ -5,14 +5,15 @@ from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 
-from catalog import compatibility, publishing
-from catalog.explaining import explain
+from catalog.compiled import compatibility
+from catalog.compiled.explanations import explain
+from catalog.compiled.snapshots import catalog_for
+from catalog.editing import publishing
 from catalog.models import Toolset
-from catalog.snapshots import catalog_for
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
 from foundation.problems import Refused
-from gateway.pipeline import tool_listings
+from gateway.calls.pipeline import tool_listings
 from tenants.actors import find_actor
 from tenants.models import EVERYONE, Group, Member, Role
 

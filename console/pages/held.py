@@ -7,16 +7,16 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from catalog.differences import changed_lines
-from catalog.editing import editing
+from catalog.editing.differences import changed_lines
+from catalog.editing.editor import editing
 from catalog.imports import pins
 from catalog.imports.plans import is_less_safe
 from catalog.models import Pin
 from connectors.models import Connection
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
-from foundation.jsontext import digest
 from foundation.problems import Refused
+from foundation.text.jsontext import digest
 from tenants.models import Role
 
 

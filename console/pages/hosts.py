@@ -5,12 +5,12 @@ import json
 from django.http import HttpResponse
 
 from access.endpoints import Endpoint
-from catalog.snapshots import catalog_for
-from connectors import grants
+from catalog.compiled.snapshots import catalog_for
+from connectors.auth import grants
 from connectors.models import Connection
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest
-from foundation.origin import is_loopback
+from foundation.net.origin import is_loopback
 
 
 @page_for()

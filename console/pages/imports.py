@@ -8,8 +8,8 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from catalog import yamltext
-from catalog.differences import changed_lines
+from catalog.editing.differences import changed_lines
+from catalog.formats import yamltext
 from catalog.imports import importing, plans
 from catalog.imports.offers import Offer
 from catalog.imports.openapi import description, operations
@@ -18,9 +18,9 @@ from catalog.models import ImportPreview, Toolset
 from connectors.models import Connection
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
+from foundation.concurrency.threads import wait_for
 from foundation.problems import Refused
-from foundation.threads import wait_for
-from gateway import drift, sources
+from gateway.upstream import drift, sources
 from tenants.models import Role
 
 

@@ -22,8 +22,8 @@ from console.downloads import attachment
 from console.pages.questions import question_forms
 from console.tenancy import ConsoleRequest
 from foundation.problems import Refused
-from gateway import actions, inspecting
 from gateway.models import Operation, Status
+from gateway.operations import actions, evidence
 from tenants.actors import Actor
 from tenants.clients import CONSOLE
 from tenants.models import Role
@@ -40,7 +40,7 @@ def page(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpRespon
             return redirect(request.path)
         except Refused as error:
             refusal = error
-    is_current = inspecting.end_if_void(operation)
+    is_current = evidence.end_if_void(operation)
     operation = actions.visible_to(request.actor).get(pk=operation_id)
     stale_signin = operation.approval and quorum.needs_fresh_signin(operation.approval, signed_in_at(request))
     context = _context(operation, request.actor) | {
@@ -108,7 +108,7 @@ def _context(operation: Operation, actor: Actor) -> dict[str, Any]:
         # An admin who tried the tool here has no host to show it.
         "result": is_requester and operation.client_id == CONSOLE and actor.has_role(Role.ADMIN) and operation.result,
         "can_cancel": is_requester and actions.can_cancel(operation),
-        "evidence": None if obstacle else inspecting.evidence_for(operation, actor),
+        "evidence": None if obstacle else evidence.evidence_for(operation, actor),
         "why_not_reconcile": obstacle if operation.status == Status.UNKNOWN else None,
         "questions": question_forms(operation.questions) if is_requester else [],
         "timeline": Event.objects.filter(operation=str(operation.pk)).order_by("seq")[:200] if reviews else [],

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from access.models import Authorization
 from audit.models import Event
-from catalog import publishing
+from catalog.editing import publishing
 from catalog.imports import pins
 from catalog.models import Tool, Toolset
 from connectors.models import Connection
@@ -17,8 +17,9 @@ from console.charts import SPANS, charts
 from console.pages.base import page_for, show
 from console.pages.held import with_health
 from console.tenancy import ConsoleRequest, author_of
-from gateway import actions, statistics
+from gateway.jobs import statistics
 from gateway.models import Status
+from gateway.operations import actions
 from tenants.clients import CONSOLE
 from tenants.models import Member, Role
 

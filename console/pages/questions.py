@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 
 from console.forms.fields import field_for
-from foundation.jsontext import JSON
+from foundation.text.jsontext import JSON
 
 
 class QuestionForm(forms.Form):

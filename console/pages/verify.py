@@ -10,13 +10,13 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from audit import keys, receipts
-from audit.inspection import Inspection
+from audit.verification import Verification
 from console.downloads import attachment
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest
-from foundation.jsontext import canonical
 from foundation.problems import Refused
 from foundation.scope import current_tenant
+from foundation.text.jsontext import canonical
 from tenants.models import Role
 
 _SECONDS_AT_A_TIME = 2
@@ -45,28 +45,30 @@ class VerifyForm(forms.Form):
 def page(request: ConsoleRequest) -> HttpResponse:
     form = VerifyForm(request.POST if request.method == "POST" else None, request.FILES or None, label_suffix="")
     # In the session, because a walk that came back from the browser could skip what it liked.
-    under_way = request.session.get(_key(request, "inspection"), {})
+    under_way = request.session.get(_key(request, "verification"), {})
     if not form.is_valid():
         return show(request, "verify", title="Verify the audit log", form=form)
     if "go_on" not in request.POST:
-        inspection = Inspection.begin(form.cleaned_data["holding"])
+        verification = Verification.begin(form.cleaned_data["holding"])
     elif request.POST["go_on"] == under_way.get("step"):
-        inspection = Inspection.resume(under_way["state"])
+        verification = Verification.resume(under_way["state"])
     else:
         messages.error(request, "This check was replaced by one in another tab. Start it again.")
         return redirect(request.path)
     deadline = time.monotonic() + _SECONDS_AT_A_TIME
-    while not (inspection.is_done or inspection.problem):
-        inspection.next_page()
+    while not (verification.is_done or verification.problem):
+        verification.next_page()
         if time.monotonic() > deadline:
             step = secrets.token_hex(8)
-            request.session[_key(request, "inspection")] = {"step": step, "state": asdict(inspection)}
-            return show(request, "verify", title="Verifying the audit log", inspection=inspection, step=step)
+            request.session[_key(request, "verification")] = {"step": step, "state": asdict(verification)}
+            return show(request, "verify", title="Verifying the audit log", verification=verification, step=step)
     try:
-        checkpoint = request.session[_key(request, "checkpoint")] = inspection.conclude(by=request.actor.email)
+        checkpoint = request.session[_key(request, "checkpoint")] = verification.conclude(by=request.actor.email)
     except Refused as finding:
         return show(request, "verify", title="Verify the audit log", form=form, finding=finding)
-    return show(request, "verify", title="Verify the audit log", form=form, checkpoint=checkpoint, held=inspection.held)
+    return show(
+        request, "verify", title="Verify the audit log", form=form, checkpoint=checkpoint, held=verification.held
+    )
 
 
 @page_for(Role.AUDITOR, Role.ADMIN)

@@ -6,8 +6,8 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 
-from foundation import text
-from foundation.jsontext import pretty
+from foundation.text import display
+from foundation.text.jsontext import pretty
 from gateway.models import Status
 
 register = template.Library()
@@ -21,7 +21,7 @@ _SPELLED = re.compile(r"⟦U\+[0-9A-F]{4,6}⟧")
 @register.filter
 def untrusted(value: Any) -> SafeString:
     """Escaped, with hidden characters spelled out and marked."""
-    return mark_safe(_SPELLED.sub(r"<mark>\g<0></mark>", escape(text.visible(str(value), keep="\n"))))
+    return mark_safe(_SPELLED.sub(r"<mark>\g<0></mark>", escape(display.visible(str(value), keep="\n"))))
 
 
 @register.filter

@@ -6,12 +6,12 @@ from weakref import WeakKeyDictionary
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
 
+from catalog.compiled.snapshots import Exposure
 from catalog.models import Runbook
-from catalog.snapshots import Exposure
-from foundation.jsontext import JSON
-from foundation.text import shorten
-from gateway import pipeline, reading
-from gateway.calls import Call, NotFound, Questions
+from foundation.text.display import shorten
+from foundation.text.jsontext import JSON
+from gateway.calls import pipeline, reading
+from gateway.calls.call import Call, NotFound, Questions
 from mcp_endpoint import rounds, sealing
 from mcp_endpoint.methods.server import cacheable
 from mcp_endpoint.protocol import Prepared, Request, RpcError

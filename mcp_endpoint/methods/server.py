@@ -1,7 +1,7 @@
 """What the server says about itself."""
 
-from foundation.jsontext import JSON
-from foundation.threads import in_database
+from foundation.concurrency.threads import in_database
+from foundation.text.jsontext import JSON
 from mcp_endpoint import sessions
 from mcp_endpoint.protocol import LEGACY_VERSIONS, SERVER_INFO, TASKS, VERSIONS, Request
 

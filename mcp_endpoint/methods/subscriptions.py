@@ -6,11 +6,12 @@ from uuid import UUID
 
 from mcp_types.jsonrpc import INVALID_PARAMS
 
-from catalog.snapshots import Exposure
-from foundation.jsontext import JSON
-from foundation.threads import in_database
-from gateway import pipeline, streams
+from catalog.compiled.snapshots import Exposure
+from foundation.concurrency.threads import in_database
+from foundation.text.jsontext import JSON
+from gateway.calls import pipeline
 from gateway.changes import feed
+from gateway.limits import streams
 from mcp_endpoint import sessions
 from mcp_endpoint.methods import content, tasks
 from mcp_endpoint.protocol import Request, RpcError
@@ -55,8 +56,8 @@ async def listen(request: Request) -> NoReturn:
 
 
 async def _admitted(request: Request) -> Exposure:
-    _, exposure, place = await pipeline.enter(request.call(request.method))
-    with place:
+    _, exposure, permit = await pipeline.enter(request.call(request.method))
+    with permit:
         return exposure
 
 
@@ -72,7 +73,7 @@ async def _granted(request: Request, exposure: Exposure) -> JSON:
         raise RpcError.needs_tasks()
     if not isinstance(task_ids, list) or len(uris) + len(task_ids) > sessions.MAX_SUBSCRIPTIONS:
         raise RpcError(INVALID_PARAMS, f"A stream can follow {sessions.MAX_SUBSCRIPTIONS} resources and tasks at most.")
-    own = {str(now.operation.pk) for task_id in task_ids if (now := await tasks.look(request, task_id))}
+    own = {str(now.operation.pk) for task_id in task_ids if (now := await tasks.get_status(request, task_id))}
     granted: JSON = {f"{name}ListChanged": asked.get(f"{name}ListChanged") is True for name in _LISTS}
     granted |= {"resourceSubscriptions": [u for u in dict.fromkeys(uris) if exposure.runbook_at(u)]}
     return {key: value for key, value in (granted | {"taskIds": sorted(own)}).items() if value}

@@ -8,21 +8,21 @@ from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
 
 from audit import log
 from audit.chain import timestamp
-from foundation.jsontext import JSON
+from foundation.concurrency.threads import in_database
 from foundation.problems import Refused
-from foundation.threads import in_database
-from gateway import actions, standing
-from gateway.calls import NotFound
+from foundation.text.jsontext import JSON
+from gateway.calls.call import NotFound
+from gateway.calls.results import operation_meta, operation_result, what_it_waits_for
 from gateway.models import TASK_LIFETIME, Status
-from gateway.results import operation_meta, operation_result, what_it_waits_for
-from gateway.standing import Standing
+from gateway.operations import actions, watching
+from gateway.operations.watching import OperationView
 from mcp_endpoint import rounds
 from mcp_endpoint.protocol import Request, RpcError
 
 ENDED = ("completed", "failed", "cancelled")
 
 
-def created(now: Standing) -> JSON:
+def created(now: OperationView) -> JSON:
     return {"resultType": "task", **_task(now)}
 
 
@@ -56,24 +56,24 @@ async def cancel(request: Request) -> JSON:
     return {}
 
 
-async def look(request: Request, task_id: Any) -> Standing | None:
+async def get_status(request: Request, task_id: Any) -> OperationView | None:
     with suppress(NotFound):
-        now = await in_database(standing.look, request.principal, task_id)
+        now = await in_database(watching.get_status, request.principal, task_id)
         if timezone.now() < now.operation.created_at + TASK_LIFETIME:
             return now
     return None
 
 
-async def _find(request: Request) -> Standing:
+async def _find(request: Request) -> OperationView:
     if not request.takes_task:
         raise RpcError.needs_tasks()
-    if now := await look(request, request.params.get("taskId")):
+    if now := await get_status(request, request.params.get("taskId")):
         return now
     await log.record_async(request.call(request.method).entry("operation.read", "not_found"))
     raise RpcError(INVALID_PARAMS, "There is no such task, or it has expired.")
 
 
-def _task(now: Standing) -> JSON:
+def _task(now: OperationView) -> JSON:
     operation = now.operation
     status = "working" if operation.is_open else "cancelled" if operation.status == Status.CANCELLED else "completed"
     # The tool said nothing at all. A write is always `completed`: its result says whether it may be tried again.

@@ -5,15 +5,15 @@ from functools import partial
 
 from mcp.shared.inbound import validate_mcp_param_headers
 
-from catalog.snapshots import Exposure
+from catalog.compiled.snapshots import Exposure
 from connectors.base import Progress
-from foundation.jsontext import JSON
+from foundation.concurrency.threads import in_database
 from foundation.problems import Refused
-from foundation.threads import in_database
-from gateway import pipeline, questions, search_tools
-from gateway.calls import Questions, TaskRequired
-from gateway.results import error_result, operation_result
-from gateway.standing import Standing
+from foundation.text.jsontext import JSON
+from gateway.calls import pipeline, questions, search_tools
+from gateway.calls.call import Questions, TaskRequired
+from gateway.calls.results import error_result, operation_result
+from gateway.operations.watching import OperationView
 from mcp_endpoint import rounds, sessions
 from mcp_endpoint.methods import tasks
 from mcp_endpoint.protocol import Request, RpcError
@@ -33,8 +33,8 @@ async def call_tool(request: Request) -> JSON:
     answers = rounds.answers_so_far(request, state)
     call = request.call(name, answers=answers, takes_task=request.takes_task, report=partial(_report, request))
     if "operation" in state:
-        standing = await pipeline.resume_call(call, state["operation"], responses)
-        return _present(request, replace(standing, replayed=state["replayed"]), already_asked=state["asked"])
+        view = await pipeline.resume_call(call, state["operation"], responses)
+        return _present(request, replace(view, replayed=state["replayed"]), already_asked=state["asked"])
     try:
         outcome, answers = await rounds.attempt(request, call, pipeline.call_tool)
     except TaskRequired as refusal:
@@ -42,7 +42,7 @@ async def call_tool(request: Request) -> JSON:
             raise RpcError.needs_tasks() from None
         return error_result(str(refusal))
     match outcome:
-        case Standing():
+        case OperationView():
             return _present(request, outcome, already_asked=[])
         case Questions():
             try:
@@ -60,10 +60,10 @@ def _check_headers(request: Request, exposure: Exposure) -> None:
             raise RpcError(mismatch.code, mismatch.message, status=400)
 
 
-def _present(request: Request, standing: Standing, already_asked: list[str]) -> JSON:
-    operation = standing.operation
+def _present(request: Request, view: OperationView, already_asked: list[str]) -> JSON:
+    operation = view.operation
     if not operation.is_open:
-        return operation_result(standing)
+        return operation_result(view)
     # The ways to reach the requester, best first. Where they have nothing to do, nothing is asked.
     ways = []
     if operation.awaits_requester:
@@ -75,9 +75,9 @@ def _present(request: Request, standing: Standing, already_asked: list[str]) -> 
     asking = next((way for way in ways if not request.lacks(way)), None)
     # Asking twice would loop for ever with a host that answers by itself.
     if asking and list(asking) != already_asked:
-        state = {"operation": str(operation.pk), "replayed": standing.replayed, "asked": list(asking)}
+        state = {"operation": str(operation.pk), "replayed": view.replayed, "asked": list(asking)}
         return rounds.ask(request, asking, state)
-    return tasks.created(standing) if request.takes_task else operation_result(standing)
+    return tasks.created(view) if request.takes_task else operation_result(view)
 
 
 def _report(request: Request, progress: Progress) -> None:

@@ -4,14 +4,15 @@ from importlib.resources import files
 from typing import Any
 from uuid import uuid4
 
-from catalog import bundles
-from catalog.kinds.base import OPERATOR
+from catalog.editing import bundles
+from catalog.editing.kinds.base import OPERATOR
+from foundation.concurrency.threads import wait_for
 from foundation.scope import tenant_scope
-from foundation.threads import wait_for
-from gateway import actions, execution, pipeline, reading
-from gateway.calls import Call
-from gateway.results import VERSION_KEY
-from gateway.standing import Standing
+from gateway.calls import pipeline, reading
+from gateway.calls.call import Call
+from gateway.calls.results import VERSION_KEY
+from gateway.operations import actions, execution
+from gateway.operations.watching import OperationView
 from incidents import samples
 from tenants.actors import Actor, Principal, actors
 from tenants.models import Tenant
@@ -58,16 +59,16 @@ def _call(actor: Actor, tool: str, **arguments: Any) -> Any:
     return wait_for(pipeline.call_tool(Call(_principal(actor), tool, arguments)))
 
 
-def _rollback(actor: Actor, service: str, release: str) -> Standing:
+def _rollback(actor: Actor, service: str, release: str) -> OperationView:
     version = _call(actor, "list_deployments", service=service)["_meta"][VERSION_KEY]
-    standing: Standing = _call(
+    view: OperationView = _call(
         actor, "rollback", service=service, release=release, object_version=version, operation_key=str(uuid4())
     )
-    return standing
+    return view
 
 
-def _decide(actor: Actor, standing: Standing, *, approve: bool, comment: str) -> None:
-    operation = standing.operation
+def _decide(actor: Actor, view: OperationView, *, approve: bool, comment: str) -> None:
+    operation = view.operation
     assert operation.approval is not None
     actions.decide(operation.pk, actor=actor, approve=approve, comment=comment, digest=operation.approval.digest)
-    wait_for(execution.attend(operation.pk))
+    wait_for(execution.process_due(operation.pk))

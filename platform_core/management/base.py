@@ -9,9 +9,9 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from foundation.durations import parse_duration
 from foundation.problems import Refused
 from foundation.scope import tenant_scope
+from foundation.text.durations import parse_duration
 from platform_core import startup
 from tenants.models import Tenant, User
 

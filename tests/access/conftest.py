@@ -1,13 +1,13 @@
 import pytest
 
 from access.oauth import documents
-from foundation.outbound import Reach
+from foundation.net.outbound import EgressPolicy
 from tests.support.oauth import Publisher, SignIn
 
 
 @pytest.fixture
 def publisher(start, tls, monkeypatch):
-    monkeypatch.setattr(documents, "REACH", Reach(networks=("127.0.0.0/8",)))
+    monkeypatch.setattr(documents, "EGRESS", EgressPolicy(networks=("127.0.0.0/8",)))
     return start(Publisher(tls))
 
 

@@ -10,12 +10,12 @@ from django.db import DatabaseError, connection, transaction
 from audit import chain, keys, log, signatures
 from audit.export import export
 from audit.models import Event, Head
+from audit.offline import verify_export
 from audit.signatures import NotVerified
-from audit.verify import verify_export
-from foundation.jsontext import canonical, digest
-from foundation.loops import wind_down
+from foundation.concurrency.loops import wind_down
+from foundation.concurrency.threads import in_database
 from foundation.scope import tenant_scope
-from foundation.threads import in_database
+from foundation.text.jsontext import canonical, digest
 from tests.support.world import new_slug
 
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from audit.receipts import issue_receipt
-from foundation.jsontext import digest
 from foundation.problems import Refused
+from foundation.text.jsontext import digest
 from tests.support.processes import signalbox
 from tests.support.world import run_worker
 

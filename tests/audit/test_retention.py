@@ -6,13 +6,13 @@ import pytest
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
-from audit import inspection, keys
+from audit import keys, verification
 from audit.export import export
 from audit.models import Event
+from audit.offline import verify_export
 from audit.signatures import NotVerified
-from audit.verify import verify_export
-from foundation.jsontext import canonical
-from gateway import retention
+from foundation.text.jsontext import canonical
+from gateway.jobs import retention
 from tests.support.host import operation
 from tests.support.processes import signalbox
 from tests.support.world import run_worker
@@ -79,7 +79,7 @@ def test_data_removed_from_an_export_is_caught(acme):
 
 
 def test_a_purge_during_an_export_does_not_break_it(acme, monkeypatch):
-    monkeypatch.setattr(inspection, "_PAGE", 5)
+    monkeypatch.setattr(verification, "_PAGE", 5)
     with acme.scope():
         pages = export(by="tests")
         first = next(pages)

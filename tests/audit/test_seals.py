@@ -7,12 +7,12 @@ from cryptography.fernet import InvalidToken
 from django.db import connection, transaction
 from django.db.models import ExpressionWrapper, F, TextField, Value
 
-from audit import chain, inspection
+from audit import chain, verification
 from audit.export import export
-from audit.inspection import verify_stored
 from audit.models import Event, Head, SigningKey
 from audit.receipts import issue_receipt
 from audit.signatures import NotVerified
+from audit.verification import verify_stored
 from foundation.keys import storage_cipher
 from foundation.problems import Refused
 from tests.support.world import run_worker
@@ -121,7 +121,7 @@ def test_an_emptied_log_is_not_taken_for_a_new_one(acme, reconciled):
 
 @pytest.mark.parametrize("action", ["tool.called", "approval.decided", "operation.reconciled"])
 def test_an_event_hidden_from_the_search_is_missed_by_the_receipt(acme, reconciled, action, monkeypatch):
-    monkeypatch.setattr(inspection, "_PAGE", 1)
+    monkeypatch.setattr(verification, "_PAGE", 1)
     with acme.scope(), without_triggers():
         Event.objects.filter(action=action).update(operation="")
     assert_nothing_is_signed(acme, reconciled)

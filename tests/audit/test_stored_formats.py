@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from audit import receipts, signatures
-from audit.verify import verify_export
+from audit.offline import verify_export
 
 FORMAT_1 = Path(__file__).with_name("format_1")
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from catalog import yamltext
+from catalog.formats import yamltext
 from tests.conformance.tenant import fixtures_tenant
 from tests.support.node import FOLDER, node
 from tests.support.proxy import proxy

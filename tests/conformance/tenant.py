@@ -2,7 +2,7 @@ import secrets
 from pathlib import Path
 from types import SimpleNamespace
 
-from catalog import yamltext
+from catalog.formats import yamltext
 from tests.conformance.fixtures import tools
 from tests.support.world import World
 

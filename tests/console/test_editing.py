@@ -1,6 +1,6 @@
 import pytest
 
-from catalog.differences import changed_lines
+from catalog.editing.differences import changed_lines
 from catalog.models import Tool
 from tests.support.forms import Form, url_of
 from tests.support.world import hidden_fields

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from catalog import bundles
-from catalog.kinds.base import OPERATOR
+from catalog.editing import bundles
+from catalog.editing.kinds.base import OPERATOR
 from tests.support.forms import url_of
 from tests.support.host import text
 from tests.support.world import run_worker

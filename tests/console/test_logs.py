@@ -13,12 +13,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from audit import chain, inspection, keys, log
+from audit import chain, keys, log, verification
 from audit.models import Event, Head
+from audit.offline import verify_export
 from audit.signatures import NotVerified
-from audit.verify import verify_export
 from console.pages import verify
-from foundation.jsontext import digest
+from foundation.text.jsontext import digest
 from tests.support.host import http
 from tests.support.sockets import socket_of
 from tests.support.world import hidden_fields, run_worker
@@ -97,7 +97,7 @@ def test_a_csv_export_holds_no_formula_and_is_audited(acme, origin):
 
 def test_a_long_chain_is_verified_over_several_requests(acme, monkeypatch):
     monkeypatch.setattr(verify, "_SECONDS_AT_A_TIME", -1)
-    monkeypatch.setattr(inspection, "_PAGE", 5)
+    monkeypatch.setattr(verification, "_PAGE", 5)
     auditor, length = acme.browser("dee"), len(acme.events())
     pages = [auditor.post(f"{EVENTS}verify/", {})]
     while "go_on" in pages[-1].text:

@@ -11,9 +11,9 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve, reverse
 from websockets.exceptions import InvalidStatus
 
-from catalog import uploads
-from catalog.kinds import SECTIONS
-from catalog.kinds.base import Author
+from catalog.editing import uploads
+from catalog.editing.kinds import SECTIONS
+from catalog.editing.kinds.base import Author
 from catalog.models import ImportPreview, Upload
 from console.routing import websockets
 from tenants.models import Tenant

@@ -3,7 +3,7 @@
 import pytest
 from django.utils.html import strip_tags
 
-from gateway import statistics
+from gateway.jobs import statistics
 from gateway.models import Health
 from tests.support.forms import Form, url_of
 from tests.support.world import hidden_fields, run_worker

@@ -8,7 +8,7 @@ import pytest
 
 from audit import keys
 from audit.export import export
-from audit.verify import verify_export
+from audit.offline import verify_export
 from gateway.models import Operation
 from incidents import samples
 from incidents.models import Note

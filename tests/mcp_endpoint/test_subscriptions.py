@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from access.models import Authorization
-from gateway import streams
+from gateway.limits import streams
 from mcp_endpoint.methods import tasks
 from tests.support.host import LEGACY, TASKS, RpcFailure, events, http
 from tests.support.world import eventually, run_worker

@@ -15,7 +15,7 @@ import trustme
 from django.utils import timezone
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from gateway import retention
+from gateway.jobs import retention
 from gateway.models import Operation
 from platform_core.logs import JsonFormatter
 from tests.support.browser import require

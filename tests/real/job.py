@@ -7,7 +7,7 @@ import secrets
 from mcp import Client
 from mcp.client.oauth import BearerAuth
 
-from catalog import yamltext
+from catalog.formats import yamltext
 from tests.support.host import operation
 from tests.support.processes import Server, signalbox
 from tests.support.upstream import Upstream
@@ -72,21 +72,21 @@ def run_with_change(world, tap, read, write, point, change):
     """Returns the operation, after `change` was made once at that point."""
     changes = [change]
 
-    def reach(here):
+    def egress(here):
         if here == point and changes:
             changes.pop()()
 
     host = world.host()
     version = host.call(read[0], **read[1])["_meta"]["signalbox/version"]
-    reach("after the read")
+    egress("after the read")
     asked = operation(host.call(write[0], **write[1], object_version=version, operation_key="k"))["id"]
-    reach("after the request")
+    egress("after the request")
     if world.operation(asked).approval:
         world.browser("cho").get(world.page(asked))
-        reach("after the page")
+        egress("after the page")
         world.decide("cho", asked)
-    reach("after the approval")
-    tap.before_write = lambda: reach("after the last check")
+    egress("after the approval")
+    tap.before_write = lambda: egress("after the last check")
     run_worker()
     assert not changes
     return world.operation(asked)

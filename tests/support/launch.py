@@ -14,9 +14,9 @@ import django
 
 def allow_loopback_documents():
     from access.oauth import documents
-    from foundation.outbound import Reach
+    from foundation.net.outbound import EgressPolicy
 
-    documents.REACH = Reach(networks=("127.0.0.0/8",))
+    documents.EGRESS = EgressPolicy(networks=("127.0.0.0/8",))
 
 
 def die_at(fatal_step):
@@ -24,7 +24,7 @@ def die_at(fatal_step):
     from django.db.backends.utils import CursorWrapper
 
     from audit import log
-    from foundation import outbound
+    from foundation.net import outbound
 
     steps = count(1)
     commit, execute, request = BaseDatabaseWrapper.commit, CursorWrapper.execute, outbound.request

@@ -14,14 +14,15 @@ from django.utils import timezone
 from access.endpoints import Endpoint
 from access.tokens import issue_personal_token
 from audit.models import Event
-from catalog import bundles, yamltext
-from catalog.editing import editing
-from catalog.kinds import SECTIONS, TENANT
-from catalog.kinds.base import OPERATOR
+from catalog.editing import bundles
+from catalog.editing.editor import editing
+from catalog.editing.kinds import SECTIONS, TENANT
+from catalog.editing.kinds.base import OPERATOR
+from catalog.formats import yamltext
+from foundation.concurrency.threads import wait_for
 from foundation.scope import tenant_scope
-from foundation.threads import wait_for
+from gateway.jobs.worker import Worker
 from gateway.models import Operation
-from gateway.worker import Worker
 from tenants.actors import actors
 from tenants.models import User
 from tests.support.host import Host, operation

@@ -8,14 +8,14 @@ from urllib.parse import unquote, urlsplit
 from jsonpointer import JsonPointerException, resolve_pointer
 from yarl import URL
 
-from catalog import yamltext
-from connectors.credentials import Credential, credential_for
+from catalog.formats import yamltext
+from connectors.auth.credentials import Credential, credential_for
 from connectors.http.mapping import PLACEHOLDER
 from connectors.models import Connection
-from foundation import outbound
-from foundation.jsontext import JSON
+from foundation.concurrency.threads import wait_for
+from foundation.net import outbound
 from foundation.problems import Refused
-from foundation.threads import wait_for
+from foundation.text.jsontext import JSON
 
 
 class Unservable(Exception):
@@ -78,8 +78,8 @@ def fetch(url: str, connection: Connection, member_id: int | None) -> bytes:
         needs_one = is_own and (member_id or not connection.is_per_user)
         credential = await credential_for(connection, member_id) if needs_one else Credential()
         limits: JSON = {"timeout": 30, "max_bytes": yamltext.MAX_BYTES + 1}
-        address, reach = credential.added_to(str(target)), connection.tenant.reach
-        return await outbound.request("GET", address, headers=credential.headers, reach=reach, **limits)
+        address, egress = credential.added_to(str(target)), connection.tenant.egress
+        return await outbound.request("GET", address, headers=credential.headers, egress=egress, **limits)
 
     try:
         response = wait_for(get())

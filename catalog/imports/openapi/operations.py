@@ -12,8 +12,8 @@ from catalog.imports.openapi.schemas import Converter, as_meant
 from catalog.models import OPERATION_KEY, OPERATION_REASON
 from connectors.http.mapping import PLACEHOLDER, STYLES, is_free_header
 from connectors.models import Connection
-from foundation.jsontext import JSON
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON
 
 _MAX_PATHS = 5000
 _METHODS = ("get", "post", "put", "patch", "delete")

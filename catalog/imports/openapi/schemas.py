@@ -7,11 +7,11 @@ from typing import Any
 
 import re2
 
+from catalog.formats.schemas import compile_pattern
 from catalog.imports.offers import prose
 from catalog.imports.openapi.description import Description
-from catalog.schemas import compile_pattern
-from foundation.jsontext import JSON, canonical, normalized
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON, canonical, normalized
 
 MAX_SECONDS = 30
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")

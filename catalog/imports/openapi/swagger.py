@@ -1,6 +1,6 @@
 """A Swagger 2.0 operation's parameters, in the shape that OpenAPI 3 gives them."""
 
-from foundation.jsontext import JSON
+from foundation.text.jsontext import JSON
 
 _COLLECTIONS = {
     "csv": "form",

@@ -8,7 +8,7 @@ from django.db import connection, connections, models, transaction
 from django.db.migrations.recorder import MigrationRecorder
 
 from audit.models import SigningKey
-from foundation import sql
+from foundation.db import sql
 from foundation.fields import JSONTextField
 from foundation.problems import Refused
 from platform_core import startup

@@ -2,8 +2,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from catalog import bundles, yamltext
-from catalog.kinds.base import OPERATOR
+from catalog.editing import bundles
+from catalog.editing.kinds.base import OPERATOR
+from catalog.formats import yamltext
 from platform_core.management.base import SignalboxCommand, reading
 
 

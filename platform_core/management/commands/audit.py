@@ -8,12 +8,12 @@ from django.utils import timezone
 
 from audit import keys, receipts, signatures
 from audit.export import export, export_csv
-from audit.inspection import verify_stored
 from audit.models import Event
-from audit.verify import verify_export
-from catalog.kinds.base import OPERATOR
-from foundation.jsontext import canonical
-from gateway import retention
+from audit.offline import verify_export
+from audit.verification import verify_stored
+from catalog.editing.kinds.base import OPERATOR
+from foundation.text.jsontext import canonical
+from gateway.jobs import retention
 from platform_core.management.base import SignalboxCommand, duration_option, in_tenant, reading
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db import connection
 
-from foundation import sql
+from foundation.db import sql
 from foundation.problems import Refused
 from platform_core.management.base import SignalboxCommand, reading
 

@@ -3,7 +3,7 @@ from getpass import getpass
 from typing import Any
 
 from access.people import accounts
-from catalog.kinds.base import OPERATOR
+from catalog.editing.kinds.base import OPERATOR
 from foundation.problems import Refused
 from platform_core.management.base import SignalboxCommand, find_user
 

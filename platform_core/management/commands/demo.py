@@ -9,7 +9,7 @@ from django.core.management import call_command
 
 from access.endpoints import Endpoint
 from access.people.links import signin_link
-from catalog.kinds.base import OPERATOR
+from catalog.editing.kinds.base import OPERATOR
 from platform_core import home, serving
 from platform_core.management.base import SignalboxCommand
 from tenants.models import User

@@ -1,8 +1,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from catalog import bundles
-from catalog.kinds.base import OPERATOR
+from catalog.editing import bundles
+from catalog.editing.kinds.base import OPERATOR
 from platform_core.management.base import SignalboxCommand, in_tenant
 
 

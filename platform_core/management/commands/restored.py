@@ -5,9 +5,9 @@ from django.db import transaction
 
 from access.models import Authorization, SigninLink
 from audit import log
-from catalog.kinds.base import OPERATOR
+from catalog.editing.kinds.base import OPERATOR
 from foundation.scope import tenant_scope
-from gateway.actions import doubt_open_operations
+from gateway.operations.actions import mark_unknown_after_restore
 from platform_core.management.base import SignalboxCommand
 from tenants.models import Tenant
 
@@ -19,7 +19,7 @@ class Command(SignalboxCommand):
         ended = 0
         for slug in Tenant.objects.values_list("slug", flat=True):
             with tenant_scope(slug), transaction.atomic():
-                ended += doubt_open_operations(by=OPERATOR.name)
+                ended += mark_unknown_after_restore(by=OPERATOR.name)
                 # The backup knows of no revocation that came after it.
                 Authorization.objects.all().delete()
                 log.record(log.Entry("tenant.restored", OPERATOR.name, subject=slug))

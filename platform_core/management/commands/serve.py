@@ -3,8 +3,8 @@ from typing import Any
 
 from django.conf import settings
 
+from foundation.concurrency.threads import release_connection
 from foundation.problems import Refused
-from foundation.threads import release_connection
 from platform_core import serving, startup
 from platform_core.management.base import SignalboxCommand
 

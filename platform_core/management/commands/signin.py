@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from access.people.links import signin_link
-from catalog.kinds.base import OPERATOR
+from catalog.editing.kinds.base import OPERATOR
 from foundation.problems import Refused
 from platform_core.management.base import SignalboxCommand, find_user
 

@@ -5,9 +5,9 @@ import sys
 from typing import Any
 
 from access import bearers
-from foundation.loops import wind_down
+from foundation.concurrency.loops import wind_down
+from foundation.concurrency.threads import release_connection
 from foundation.problems import Refused
-from foundation.threads import release_connection
 from mcp_endpoint.stdio import Conversation
 from platform_core.background import background_work
 from platform_core.management.base import SignalboxCommand

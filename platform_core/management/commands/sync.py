@@ -4,22 +4,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from catalog import yamltext
-from catalog.differences import changed_lines
-from catalog.editing import editing
+from catalog.editing.differences import changed_lines
+from catalog.editing.editor import editing
+from catalog.editing.kinds import CONNECTIONS, TOOLSETS
+from catalog.editing.kinds.base import OPERATOR
+from catalog.formats import yamltext
 from catalog.imports import importing, pins, plans
 from catalog.imports.offers import Offer
 from catalog.imports.openapi import description, operations
 from catalog.imports.plans import Step
-from catalog.kinds import CONNECTIONS, TOOLSETS
-from catalog.kinds.base import OPERATOR
 from connectors.models import Connection
-from foundation.jsontext import digest
-from foundation.loops import wind_down
+from foundation.concurrency.loops import wind_down
+from foundation.concurrency.threads import wait_for
 from foundation.problems import Refused
-from foundation.text import visible
-from foundation.threads import wait_for
-from gateway import drift, sources
+from foundation.text.display import visible
+from foundation.text.jsontext import digest
+from gateway.upstream import drift, sources
 from platform_core.management.base import SignalboxCommand, find_user, in_tenant, reading
 from tenants.actors import Actor, actor_for
 

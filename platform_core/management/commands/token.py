@@ -3,8 +3,8 @@ from typing import Any
 
 from access.endpoints import Endpoint
 from access.tokens import issue_personal_token
-from catalog.kinds import TOOLSETS
-from catalog.kinds.base import OPERATOR
+from catalog.editing.kinds import TOOLSETS
+from catalog.editing.kinds.base import OPERATOR
 from foundation.problems import Refused
 from platform_core.management.base import SignalboxCommand, duration_option, find_user, in_tenant
 from tenants.actors import actor_for

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from access.people import accounts
-from catalog.kinds.base import OPERATOR
+from catalog.editing.kinds.base import OPERATOR
 from platform_core.management.base import SignalboxCommand, find_user
 
 

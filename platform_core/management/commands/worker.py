@@ -2,7 +2,7 @@ import signal
 import threading
 from typing import Any
 
-from foundation.threads import release_connection
+from foundation.concurrency.threads import release_connection
 from platform_core.background import background_work
 from platform_core.management.base import SignalboxCommand
 

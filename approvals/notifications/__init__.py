@@ -1,0 +1,1 @@
+"""The outbox, and one file for each channel that it delivers through."""

@@ -1,0 +1,128 @@
+"""Following the chain as it is stored, a page at a time. Only a chain that holds, and is sealed, is signed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db.models import Exists, ExpressionWrapper, F, OuterRef, TextField
+from django.utils import timezone
+
+from audit import chain, keys, log, signatures
+from audit.models import Event, Head
+from audit.seals import End
+from foundation.scope import current_tenant, tenant_scope
+from foundation.text.jsontext import JSON
+
+_PAGE = 1000
+_NAMES = (*chain.HEADER, "hash", "seal")
+_UNSEALED_END = "its end bears no seal of this installation, so events were changed, added or cut off in the database"
+
+
+@dataclass
+class Verification:
+    tenant: str
+    # The head that the walk must arrive at, and how far the pages have come.
+    seq: int
+    hash: str
+    walk: chain.Walk
+    read: int = 0
+    problem: str = ""
+    # Whether it is also held against something that was signed earlier.
+    held: bool = False
+    # The last event that a seal has vouched for.
+    sealed: int = 0
+
+    @classmethod
+    def begin(cls, holding: Iterable[tuple[int, str]] = ()) -> "Verification":
+        # In one statement, or an event that has just been appended would look like one.
+        strays = Exists(Event.objects.filter(seq__gt=OuterRef("seq"))) | Exists(Event.objects.filter(seq__lt=1))
+        *end, has_stray = Head.objects.annotate(stray=strays).values_list(*End._fields, "stray").first() or (
+            *End(),
+            False,
+        )
+        walk = chain.Walk.holding(holding)
+        problem = "an event was inserted outside the chain" if has_stray else ""
+        verification = cls(current_tenant(), 0, chain.GENESIS, walk, problem=problem, held=bool(walk.expected))
+        verification._aim_at(End(*end))
+        return verification
+
+    def _aim_at(self, end: End) -> None:
+        self.seq, self.hash = end.seq, end.hash
+        if not keys.sealer().vouches_for(self.tenant, end):
+            self.problem = self.problem or _UNSEALED_END
+
+    def skip_to(self, seq: int, prev: str) -> None:
+        """Begin at this event, taking its word for what came before. A later seal vouches for that word too."""
+        self.read = self.walk.seq = seq - 1
+        self.walk.hash = prev
+
+    @classmethod
+    def resume(cls, state: JSON) -> "Verification":
+        """From what `dataclasses.asdict` gave."""
+        fields: JSON = state | {"walk": chain.Walk(**state["walk"])}
+        return cls(**fields)
+
+    @property
+    def is_done(self) -> bool:
+        return self.read >= self.seq
+
+    def next_page(self) -> list[chain.Link]:
+        after, self.read = self.read, min(self.read + _PAGE, self.seq)
+        with tenant_scope(self.tenant):
+            links = _links(after, self.read)
+            for link in links:
+                self.problem = self.problem or self._step(link) or ""
+            if (
+                self.is_done
+                and self.walk.has_unexplained_blank
+                and (head := Head.objects.get()).purged > self.walk.purged
+            ):
+                # A purge began after this walk did. Its event is further on.
+                self._aim_at(End(head.seq, head.hash, head.seal))
+        return links
+
+    def _step(self, link: chain.Link) -> str | None:
+        event = link.event
+        if event["seal"] not in (None, keys.sealer().of_event(event["hash"])):
+            return f"event {self.walk.seq + 1} is not the one that Signalbox wrote: it does not match its seal"
+        problem = self.walk.step(link)
+        if not problem and (event["seal"] or (event["seq"], event["hash"]) == (self.seq, self.hash)):
+            self.sealed = event["seq"]
+        return problem
+
+    def checkpoint(self) -> JSON:
+        """Raises NotVerified unless the whole chain held."""
+        arrived = (self.walk.seq, self.walk.hash) == (self.seq, self.hash)
+        if problem := self.problem or (self.walk.end() if arrived else "it does not end at its recorded head"):
+            where = f" after event {self.walk.seq}" if self.walk.seq else ""
+            raise signatures.NotVerified(f"The stored chain is broken{where}: {problem}. No checkpoint was signed.")
+        place = {"tenant": self.tenant, "seq": self.seq, "hash": self.hash, "at": chain.timestamp(timezone.now())}
+        return signatures.sign("checkpoint", place, keys.private_key())
+
+    def conclude(self, *, by: str) -> JSON:
+        """As `checkpoint`, with the finding in the log."""
+        try:
+            checkpoint = self.checkpoint()
+        except signatures.NotVerified as finding:
+            log.record(log.Entry("audit.verified", by, outcome="failed", data={"detail": str(finding)}))
+            raise
+        log.record(log.Entry("audit.verified", by, outcome="succeeded", data={"checkpoint": checkpoint}))
+        return checkpoint
+
+
+def verify_stored(*, by: str) -> JSON:
+    """Follow the whole chain now, and return its checkpoint."""
+    verification = Verification.begin()
+    while not (verification.is_done or verification.problem):
+        verification.next_page()
+    return verification.conclude(by=by)
+
+
+def _links(after: int, last: int) -> list[chain.Link]:
+    # Data is stored in canonical form, so it is hashed and written out without being parsed.
+    text = ExpressionWrapper(F("data"), TextField())
+    links = []
+    for *values, data in Event.objects.filter(seq__gt=after, seq__lte=last).order_by("seq").values_list(*_NAMES, text):
+        event = dict(zip(_NAMES, values, strict=True))
+        event["at"] = chain.timestamp(event["at"])
+        links.append(chain.Link.of(event, chain.NO_DATA if data is None else data or '""'))
+    return links

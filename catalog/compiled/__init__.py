@@ -1,0 +1,1 @@
+"""What calls read: a tenant's tools, prompts and exposure at one catalog revision."""

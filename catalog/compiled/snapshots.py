@@ -1,0 +1,182 @@
+"""A tenant's catalog, compiled once for each revision, and who may use what in it."""
+
+import logging
+import threading
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from audit.keys import sealer
+from catalog.compiled.prompts import CompiledPrompt
+from catalog.compiled.tools import CompiledTool
+from catalog.editing.kinds import TOOLSETS
+from catalog.formats.uris import fits, may_fit
+from catalog.models import Pin, Prompt, Runbook, Tool
+from connectors.models import Connection
+from foundation.concurrency.threads import in_database
+from foundation.text.jsontext import JSON
+from tenants.actors import Actor
+from tenants.models import ALL_WRITES, Role, Tenant
+
+logger = logging.getLogger(__name__)
+
+_MAX_TENANTS = 2000
+# In place of a toolset: every item, drafts too, for an admin who tries one in the console. No URL can spell it.
+ADMIN_PREVIEW = "(preview)"
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """What one caller may use, in name order. Listing and calling both read this and nothing else."""
+
+    tools: dict[str, CompiledTool]
+    runbooks: dict[str, Runbook]
+    prompts: dict[str, CompiledPrompt]
+    # Tools that are found by searching, and are left out of the list. They can be called all the same.
+    unlisted: frozenset[str]
+
+    def has_reader_of(self, tool: CompiledTool) -> bool:
+        return tool.row.version_reader is not None and tool.row.version_reader.name in self.tools
+
+    def listing(self, tool: CompiledTool) -> JSON:
+        return tool.listing_with_reader if self.has_reader_of(tool) else tool.listing
+
+    def runbook_at(self, uri: str) -> Runbook | None:
+        exact = self.runbooks.get(uri)
+        if exact and not exact.is_template:
+            return exact
+        if not may_fit(uri):
+            return None
+        return next((row for row in self.runbooks.values() if row.is_template and fits(row.uri, uri)), None)
+
+    @property
+    def reads(self) -> list[str]:
+        return [name for name, tool in self.tools.items() if not tool.is_write]
+
+    @property
+    def writes(self) -> list[str]:
+        return [name for name, tool in self.tools.items() if tool.is_write]
+
+
+class Catalog:
+    def __init__(self, tenant: Tenant) -> None:
+        self.tenant = tenant
+        self._stops = tenant.stops
+        self.toolsets: dict[str, JSON] = {row.name: TOOLSETS.document(row) for row in TOOLSETS.rows()}
+        self.tools: dict[str, CompiledTool] = {}
+        connections: dict[int | None, Connection] = {row.pk: row for row in Connection.objects.select_related("tenant")}
+
+        def linked(rows: Iterable[Any]) -> Iterator[Any]:
+            """Calls run on an event loop, where following a foreign key must not need the database."""
+            for row in rows:
+                row.tenant, row.connection = tenant, connections.get(row.connection_id)
+                yield row
+
+        self.runbooks = {row.uri: row for row in linked(Runbook.objects.all())}
+        self.prompts = {row.name: CompiledPrompt(row) for row in linked(Prompt.objects.all())}
+        for row in linked(Tool.objects.select_related("runbook", "version_reader")):
+            try:
+                self.tools[row.name] = CompiledTool(row)
+            except ValueError as error:
+                logger.warning("The tool %s of %s is left out: %s", row.name, tenant.slug, error)
+        for tool in self.tools.values():
+            if tool.versioning and (reader := self.version_reader(tool)):
+                reader.supplies.add(tool.versioning)
+        self._held = set(Pin.objects.filter(held_at__isnull=False).values_list("connection", "source"))
+        # Versions are digested on an event loop, where fetching the key must not need the database.
+        sealer()
+        self._exposures: dict[tuple[str, ...], Exposure] = {}
+        self._by_groups: dict[tuple[frozenset[str], str], Exposure] = {}
+
+    def toolsets_for(self, actor: Actor) -> list[str]:
+        return [
+            name for name, toolset in self.toolsets.items() if not actor.groups.isdisjoint(toolset.get("groups", ()))
+        ]
+
+    def exposure(self, actor: Actor, toolset: str = "") -> Exposure:
+        """The one authorization function: all that the actor's toolsets hold, or just the named one of them."""
+        if toolset == ADMIN_PREVIEW and actor.has_role(Role.ADMIN):
+            return Exposure(self.tools, self.runbooks, self.prompts, frozenset())
+        key = actor.groups, toolset
+        return self._by_groups.get(key) or self._by_groups.setdefault(key, self._exposure(actor, toolset))
+
+    def _exposure(self, actor: Actor, toolset: str) -> Exposure:
+        names = tuple(name for name in self.toolsets_for(actor) if toolset in ("", name))
+        if names not in self._exposures:
+
+            def keys(section: str, among: Iterable[str] = names) -> list[str]:
+                return sorted({key for name in among for key in self.toolsets[name].get(section, ())})
+
+            listed = keys("tools", [name for name in names if not self.toolsets[name].get("search")])
+            self._exposures[names] = Exposure(
+                {key: self.tools[key] for key in keys("tools") if key in self.tools},
+                {key: self.runbooks[key] for key in keys("runbooks")},
+                {key: self.prompts[key] for key in keys("prompts")},
+                frozenset(keys("tools")).difference(listed),
+            )
+        return self._exposures[names]
+
+    def why_stopped(self, tool: CompiledTool, *, since: int | None = None) -> str:
+        """Empty unless the tool or its version's reader is held, or is stopped now or was `since` that revision."""
+        if self._held and (held := why_held(tool, self._held)):
+            return held
+        if not (last_stops := self.tenant.last_stops):
+            return ""
+        names = [*[ALL_WRITES] * tool.is_write, *(row.name for row in (tool.row, tool.row.version_reader) if row)]
+        for name in names:
+            if name in self._stops or (since is not None and last_stops.get(name, -1) >= since):
+                return f"An admin has stopped {'all writes' if name == ALL_WRITES else name}."
+        return ""
+
+    def version_reader(self, tool: CompiledTool) -> CompiledTool | None:
+        reader = self.tools.get(tool.row.version_reader.name) if tool.row.version_reader else None
+        return None if reader is None or reader.is_write else reader
+
+    def definition(self, tool: CompiledTool) -> JSON:
+        """The version of each item that decides what a call of this tool does."""
+        parts = [part.row for part in (tool, self.version_reader(tool)) if part]
+        tools = {f"tool {row.name}": row.version for row in parts}
+        return tools | {f"connection {row.connection.name}": row.connection.version for row in parts if row.connection}
+
+
+def why_held(tool: CompiledTool, held: Container[tuple[int | None, str]]) -> str:
+    """`held` has the connection and the name there of each tool that its server has changed."""
+    for row in (tool.row, tool.row.version_reader):
+        if row and (row.connection_id, row.mcp) in held:
+            return f"Its server has changed {row.name}, which is held until an admin accepts the change."
+    return ""
+
+
+_catalogs: dict[str, Catalog] = {}
+_loading: dict[str, threading.Lock] = {}
+
+
+def catalog_for(actor: Actor) -> Catalog:
+    """The catalog of the actor's tenant, no older than the actor's rights. That tenant must be in scope."""
+    if catalog := _cached(actor):
+        return catalog
+    # After an edit all of a tenant's requests come here at once. One compiles, and the rest use that.
+    with _loading.setdefault(actor.tenant, threading.Lock()):
+        return _cached(actor) or _load(actor.tenant)
+
+
+async def catalog_for_async(actor: Actor) -> Catalog:
+    return _cached(actor) or await in_database(catalog_for, actor)
+
+
+def _cached(actor: Actor) -> Catalog | None:
+    catalog = _catalogs.get(actor.tenant)
+    return catalog if catalog and catalog.tenant.revision == actor.revision else None
+
+
+def _load(slug: str) -> Catalog:
+    while True:
+        tenant = Tenant.objects.get(slug=slug)
+        catalog = Catalog(tenant)
+        # The queries above are separate reads. They are of one revision only if no edit committed among them.
+        if Tenant.objects.filter(slug=slug, revision=tenant.revision).exists():
+            break
+    if len(_catalogs) >= _MAX_TENANTS:
+        _catalogs.pop(next(iter(list(_catalogs))), None)
+    _catalogs[slug] = catalog
+    return catalog

@@ -1,0 +1,288 @@
+"""A tool, ready to be listed and called. Its costly parts are built on first use."""
+
+import re
+from functools import cached_property, partial
+from typing import Any
+
+from catalog.compiled.versioning import IF_MATCH, Versioning, steps_in
+from catalog.formats.asking import asked_names
+from catalog.formats.schemas import Validator, may_mark_headers
+from catalog.formats.templating import Template
+from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_REASON, Tool
+from catalog.policy.conditions import Condition, ConditionError
+from catalog.policy.rules import Policy
+from connectors.base import Connector
+from connectors.http.connector import HttpConnector
+from connectors.http.mapping import BodyValue, HttpMapping
+from connectors.python.connector import PythonConnector
+from connectors.python.registry import PythonTool, registry
+from foundation.problems import Refused
+from foundation.text.jsontext import JSON, in_one_spelling
+from foundation.text.masking import mask_places, secrets_at
+
+MAX_REASON_LENGTH = 2000
+
+_KEY_SCHEMA = {
+    "type": "string",
+    "minLength": 1,
+    "maxLength": 200,
+    "description": (
+        "Names this one intended action. Make up a new, unique key (such as a UUID) for each action you intend. "
+        "If you repeat the call after an error, a timeout or a lost reply, send the same key and the same "
+        "arguments: you get the first call's result, and nothing happens twice."
+    ),
+}
+_REASON_SCHEMA = {
+    "type": "string",
+    "maxLength": MAX_REASON_LENGTH,
+    "description": "Why the user wants this, in their words. Leave it out if they gave no reason: they will be asked.",
+}
+_VERSION_SCHEMA = {
+    "type": "string",
+    "maxLength": 1000,
+    "description": "The version of the object that you read. If it has changed since, nothing is done.",
+}
+# With any of these, the schema itself says which other arguments there may be.
+_OPEN_KEYWORDS = (
+    *("additionalProperties", "unevaluatedProperties", "dependentSchemas", "$ref", "$dynamicRef"),
+    *("allOf", "anyOf", "oneOf", "if"),
+)
+_NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
+_ONLY_A_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+
+
+def python_function(row: Tool) -> PythonTool:
+    """Raises ValueError in the same words whether the function is missing or is not granted to the tenant."""
+    function = registry.get(row.python)
+    if function is None or not function.is_among(row.tenant.python_tools):
+        raise ValueError(
+            f"no Python tool {row.python!r} is available to this tenant; the operator installs its app with "
+            "SIGNALBOX_APPS and grants it under tenant.python_tools"
+        )
+    return function
+
+
+def input_schema_of(row: Tool) -> JSON:
+    """What a caller may send. The argument that carries the object's version is ours to set, so it is left out."""
+    schema: JSON = python_function(row).input_schema() if row.python else dict(row.input_schema or _NO_ARGUMENTS)
+    ours = _argument_for_version(row)
+    if ours in schema.get("properties", {}):
+        schema["properties"] = {name: part for name, part in schema["properties"].items() if name != ours}
+        schema["required"] = [name for name in schema.get("required", ()) if name != ours]
+    return schema
+
+
+def _argument_for_version(row: Tool) -> str | None:
+    """A pointer to a field of the body overwrites the argument that would go there."""
+    send_as = (row.version_check or {}).get("send_as")
+    if not send_as or len(steps := steps_in(send_as)) > 1:
+        return None
+    is_in_body = row.http and send_as.startswith("/")
+    return HttpMapping.model_validate(row.http).argument_for_field(steps[0]) if is_in_body else steps[0]
+
+
+class CompiledTool:
+    def __init__(self, row: Tool) -> None:
+        """Raises ValueError for a Python tool that is no longer available."""
+        self.row = row
+        self.name = row.name
+        self.function = python_function(row) if row.python else None
+        # The code may have become a write since the tool was saved.
+        self.is_write = Tool.Kind.WRITE in (row.kind, self.function and self.function.kind)
+        self.is_atomic = bool(self.function and self.function.atomic)
+        self.send_version_as: str | None = (row.version_check or {}).get("send_as")
+        # Of the writes that take their version from this read. The catalog fills it in.
+        self.supplies: set[Versioning] = set()
+
+    @property
+    def is_operation(self) -> bool:
+        """Whether a call gets a durable record, and a status that can be asked for."""
+        return self.is_write or self.row.long_running
+
+    @property
+    def seconds(self) -> float:
+        """How long a call may take."""
+        return self.function.timeout if self.function else self.row.connection.seconds if self.row.connection else 0
+
+    @property
+    def relays(self) -> list[str]:
+        """An operation outlives the request that began it, so there is no host to relay to."""
+        return [] if self.is_operation else list((self.row.connection or self.row).relay)
+
+    @cached_property
+    def output_validator(self) -> Validator | None:
+        return Validator(self.row.output_schema) if self.row.output_schema else None
+
+    @cached_property
+    def connector(self) -> Connector:
+        if self.function:
+            return PythonConnector(self.function)
+        assert self.row.connection is not None
+        if self.row.mcp:
+            # The SDK takes most of a second to import, which commands that call no tool should not pay.
+            from connectors.mcp.connector import McpConnector
+
+            return McpConnector(self.row.connection, self.row.mcp, self.input_schema)
+        mapping = HttpMapping.model_validate(self.row.http)
+        success = partial(_is_success, Condition(mapping.success)) if mapping.success else None
+        return HttpConnector(self.row.connection, mapping, success, self._version_place, self.row)
+
+    @cached_property
+    def versioning(self) -> Versioning | None:
+        if (reader := self.row.version_reader) is None:
+            return None
+        return Versioning.of(self.row.version_check, [*self.secret_places, *map(steps_in, reader.sensitive)])
+
+    @cached_property
+    def takes_version(self) -> bool:
+        """Not if the tool has an argument of its own by that name."""
+        return bool(self.row.version_reader) and OBJECT_VERSION not in self.input_schema.get("properties", {})
+
+    @property
+    def needs_callers_version(self) -> bool:
+        """From a caller who can read it."""
+        return self.takes_version and self.row.version_check.get("from") != "request"
+
+    @cached_property
+    def secret_places(self) -> list[list[str]]:
+        """In its arguments, and in what a person is shown of the object or of the service's reply."""
+        return list(map(steps_in, self.row.sensitive))
+
+    @cached_property
+    def result_places(self) -> list[list[str]]:
+        """A write often answers with the object, so it also masks what the read of that object masks."""
+        rows = filter(None, (self.row, self.row.version_reader))
+        return [steps_in(place) for row in rows for place in row.sensitive if place.startswith("/")]
+
+    @cached_property
+    def _version_place(self) -> list[str]:
+        return steps_in(self.send_version_as) if self.send_version_as and self.send_version_as[0] == "/" else []
+
+    @cached_property
+    def input_schema(self) -> JSON:
+        return input_schema_of(self.row)
+
+    @cached_property
+    def marks_headers(self) -> bool:
+        return may_mark_headers(self.input_schema)
+
+    @cached_property
+    def validator(self) -> Validator:
+        schema = self.input_schema
+        # An argument that nobody declared would be passed on unchecked, and logged even if it is a misspelled secret.
+        if schema.get("properties") and schema.keys().isdisjoint(_OPEN_KEYWORDS):
+            schema = schema | {"additionalProperties": False}
+        return Validator(schema)
+
+    @cached_property
+    def added_schema(self) -> JSON:
+        """The arguments that Signalbox adds to a write. They are never passed on."""
+        if not self.is_write:
+            return {"properties": {}, "required": []}
+        reason = {OPERATION_REASON: _REASON_SCHEMA} if any(r.get("require_reason") for r in self.row.rules) else {}
+        version = {OBJECT_VERSION: _VERSION_SCHEMA} if self.takes_version else {}
+        return {"properties": {OPERATION_KEY: _KEY_SCHEMA, **version, **reason}, "required": [OPERATION_KEY]}
+
+    @cached_property
+    def added_validator(self) -> Validator:
+        return Validator(self.added_schema)
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy(self.row.rules, self.input_schema, write=self.is_write)
+
+    @cached_property
+    def listing(self) -> JSON:
+        schema = self.input_schema
+        if asked := asked_names(self.row.ask):
+            schema = schema | {"required": [name for name in schema.get("required", ()) if name not in asked]}
+        if self.is_write:
+            schema = schema | {
+                "properties": schema.get("properties", {}) | self.added_schema["properties"],
+                "required": [*schema.get("required", ()), OPERATION_KEY],
+            }
+        # A write is idempotent to a host, because a repeat carries the same key.
+        ours = {"readOnlyHint": not self.is_write, "idempotentHint": True}
+        hints = {"destructiveHint": self.is_write, **self.row.annotations, **ours}
+        description = self.row.description or (self.function.description if self.function else "")
+        title = {"title": self.row.title} if self.row.title else {}
+        output = {"outputSchema": self.row.output_schema} if self.row.output_schema and not self.is_operation else {}
+        if output and self.supplies:
+            properties = {OBJECT_VERSION: {"type": "string"}} | self.row.output_schema.get("properties", {})
+            output = {"outputSchema": self.row.output_schema | {"properties": properties}}
+        listing = {"name": self.name, **title, "description": description, "inputSchema": schema}
+        return listing | output | {"annotations": hints}
+
+    @cached_property
+    def listing_with_reader(self) -> JSON:
+        """For a caller who also has the tool that reads the object."""
+        if not (self.needs_callers_version and self.row.version_reader):
+            return self.listing
+        check, schema = self.row.version_check, self.listing["inputSchema"]
+        where = f", or the value at {check['pointer']}" if check.get("pointer") and not check.get("select") else ""
+        source = (
+            f" Read the object with {self.row.version_reader.name}, and give that result's {OBJECT_VERSION}{where}."
+        )
+        described = _VERSION_SCHEMA | {"description": f"{_VERSION_SCHEMA['description']}{source}"}
+        properties = schema["properties"] | {OBJECT_VERSION: described}
+        required = [*schema["required"], OBJECT_VERSION]
+        return self.listing | {"inputSchema": schema | {"properties": properties, "required": required}}
+
+    def typed(self, arguments: JSON) -> JSON:
+        """One spelling for each value, so that rules, people and the service all see the same."""
+        typed: JSON = in_one_spelling(arguments)
+        if self.takes_version and type(typed.get(OBJECT_VERSION)) is int:
+            typed[OBJECT_VERSION] = str(typed[OBJECT_VERSION])
+        return typed
+
+    def with_version(self, arguments: JSON, version: str | int | None) -> JSON:
+        """Where the version travels as an argument or inside one. An HTTP request takes care of its own body."""
+        if self.send_version_as in (None, IF_MATCH) or (self._version_place and self.row.http):
+            return arguments
+        return dict(BodyValue(steps_in(str(self.send_version_as)), version).put_in(arguments))
+
+    def own_arguments(self, arguments: JSON) -> JSON:
+        return {name: value for name, value in arguments.items() if name not in self.added_schema["properties"]}
+
+    def masked(self, arguments: JSON) -> JSON:
+        return dict(mask_places(arguments, self.secret_places))
+
+    def secrets_in(self, arguments: JSON) -> list[str]:
+        return secrets_at(arguments, self.secret_places)
+
+    def target(self, arguments: JSON) -> str:
+        return self._target.render(self.masked(arguments)) if self.row.target else ""
+
+    def effect(self, arguments: JSON) -> str:
+        return self._effect.render(self.masked(arguments))
+
+    def version_arguments(self, arguments: JSON) -> JSON:
+        """The arguments for the tool that reads the version. A bare `{{ name }}` keeps its JSON type."""
+        filled = {}
+        for name, value in self.row.version_check.get("arguments", {}).items():
+            if not isinstance(value, str):
+                filled[name] = value
+            elif not (bare := _ONLY_A_NAME.fullmatch(value)):
+                filled[name] = Template(value).render(arguments)
+            elif bare[1] in arguments:
+                filled[name] = arguments[bare[1]]
+        return filled
+
+    @cached_property
+    def _target(self) -> Template:
+        return Template(self.row.target)
+
+    @cached_property
+    def _effect(self) -> Template:
+        return Template(self.row.effect or f"Run {self.name}")
+
+
+def _is_success(condition: Condition, status: int, body: Any) -> bool | None:
+    if "status" not in condition.reads and not 200 <= status < 300:
+        return None
+    try:
+        return condition.holds({"status": status, "body": body})
+    except ConditionError as error:
+        raise Refused(
+            f"The service answered HTTP {status}, but this tool's `success` could not be evaluated: {error}."
+        ) from None

@@ -1,0 +1,1 @@
+"""The one editor, the kinds of item that it stores, bundles and history."""

@@ -1,0 +1,108 @@
+"""A tenant as one YAML file, in and out."""
+
+from contextlib import nullcontext
+from typing import Any
+
+from django.db import transaction
+
+from audit import log
+from catalog.editing.editor import Change, Editor, add_tenant, editing, is_unchanged
+from catalog.editing.kinds import GROUPS, MEMBERS, SECTIONS, TENANT
+from catalog.editing.kinds.base import Author, Kind
+from catalog.formats import yamltext
+from catalog.formats.specs import place
+from foundation.problems import Invalid, Problem
+from foundation.scope import tenant_scope
+from foundation.text.jsontext import JSON
+
+FORMAT = 1
+_MAX_PROBLEMS = 20
+_OPERATOR_DEFAULTS = {"suspended": False, "private_networks": [], "python_tools": [], "limits": {}, "retention": ""}
+
+
+def apply(source: bytes | str, *, by: Author, dry_run: bool = False, prune: bool = False) -> list[Change]:
+    """Apply all of a bundle or none of it. The operator may name any tenant; anyone else, only the one in scope."""
+    bundle = yamltext.load(source)
+    try:
+        _check_outline(bundle)
+        with place("tenant"):
+            slug = TENANT.spec.parse(bundle.get("tenant")).slug
+        with tenant_scope(slug) if by.is_operator else nullcontext(), transaction.atomic():
+            if by.is_operator:
+                add_tenant(slug)
+            with editing(by, dry_run=dry_run) as editor:
+                _apply(editor, bundle, prune)
+            transaction.set_rollback(dry_run)
+        return editor.changes
+    except Invalid as error:
+        raise yamltext.with_lines(error, source) from None
+
+
+def export(*, by: Author) -> str:
+    """The tenant in scope, in a form that the same author can apply. It never holds a secret."""
+
+    def documents(kind: Kind[Any, Any]) -> list[JSON]:
+        whole = map(kind.document, kind.rows())
+        return list(map(kind.for_later, whole if by.is_operator else map(kind.for_admins, whole)))
+
+    # No edit can commit while this reads.
+    with editing(by):
+        sections = {kind.section: documents(kind) for kind in SECTIONS}
+        bundle = {"format": FORMAT, "tenant": documents(TENANT)[0], **{k: v for k, v in sections.items() if v}}
+        log.record(log.Entry("bundle.exported", actor=by.name, data={"via": by.via}))
+    return yamltext.dump(bundle)
+
+
+def _check_outline(bundle: Any) -> None:
+    if not isinstance(bundle, dict) or "format" not in bundle:
+        raise Invalid.at(message=f"this is not a bundle: it must be a mapping that starts with `format: {FORMAT}`")
+    if bundle["format"] != FORMAT:
+        raise Invalid.at("format", message=f"this version reads format {FORMAT}, not {bundle['format']!r}")
+    sections = [kind.section for kind in SECTIONS]
+    for key, value in bundle.items():
+        if key not in ("format", "tenant", *sections):
+            raise Invalid.at(key, message=f"this section is not known; there are tenant, {', '.join(sections)}")
+        if key in sections and not isinstance(value, list | None):
+            raise Invalid.at(key, message="this must be a list, with a dash before each item")
+
+
+def _apply(editor: Editor, bundle: JSON, prune: bool) -> None:
+    with place("tenant"):
+        editor.put(TENANT, (_OPERATOR_DEFAULTS if prune and editor.by.is_operator else {}) | bundle["tenant"])
+    listed = {kind: _apply_section(editor, kind, bundle.get(kind.section) or []) for kind in SECTIONS}
+    if prune:
+        listed[GROUPS] |= editor.mentioned_groups
+        for kind in reversed(SECTIONS):
+            editor.remove_all(kind, [row for row in kind.rows() if kind.key_of(row) not in listed[kind]])
+
+
+def _apply_section(editor: Editor, kind: Kind[Any, Any], documents: list[Any]) -> set[str]:
+    """Report all the section's mistakes together. Later sections are not tried, as they would only echo them."""
+    keys: set[str] = set()
+    problems: list[Problem] = []
+    stored = {kind.key_of(row): kind.document(row) for row in kind.rows()} if documents else {}
+    for index, document in sorted(enumerate(documents), key=lambda item: _goes_last(kind, item[1])):
+        try:
+            with place(kind.section, index):
+                key = str(document.get(kind.key)) if isinstance(document, dict) else ""
+                if key in stored and is_unchanged(stored[key], document):
+                    editor.keep(kind, document)
+                else:
+                    key = kind.key_of(editor.put(kind, document))
+                if key in keys:
+                    raise Invalid.at(kind.key, message=f"{key!r} is listed twice")
+                keys.add(key)
+        except Invalid as error:
+            problems += error.problems
+        if len(problems) >= _MAX_PROBLEMS:
+            break
+    if problems:
+        raise Invalid(problems)
+    return keys
+
+
+def _goes_last(kind: Kind[Any, Any], document: Any) -> bool:
+    """A write goes after the read that supplies its version, and the new admins go before the old ones step down."""
+    if not isinstance(document, dict):
+        return False
+    return "admin" not in str(document.get("roles")) if kind is MEMBERS else "version" in document

@@ -1,0 +1,172 @@
+"""The one way to change what a tenant curates. Bundles, console forms and the API all come through here."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, Max, ProtectedError
+
+from audit import log
+from catalog.editing.kinds import GROUPS, TOOLSETS
+from catalog.editing.kinds.base import Author, Kind
+from catalog.formats.specs import place
+from catalog.models import Version
+from foundation.problems import Refused
+from foundation.scope import current_tenant
+from foundation.text.jsontext import JSON
+from tenants import curation
+from tenants.models import EVERYONE, Group, Tenant
+
+_MAX_SECONDS = 3
+
+
+class Outdated(Refused):
+    """The editor did not start from the item's current version."""
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str
+    key: str
+    version: int
+    before: JSON | None
+    after: JSON | None
+    new_secret: bool = False
+
+    @property
+    def action(self) -> str:
+        return "deleted" if self.after is None else "created" if self.before is None else "updated"
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.kind} {self.key}"
+
+
+class Editor:
+    """Each change gets a version and an audit event. Get an editor from `editing`."""
+
+    def __init__(self, by: Author) -> None:
+        self.by = by
+        self.changes: list[Change] = []
+        self.entries: list[log.Entry] = []
+        self.mentioned_groups: set[str] = set()
+        self._edit = curation.Edit(by.name, self.entries)
+        self._started = time.monotonic()
+
+    def put(self, kind: Kind[Any, Any], document: Any, *, expected_version: int | None = None) -> Any:
+        """Create or replace an item, and return its row. An `expected_version` of 0 means that it must be new."""
+        self._keep_time()
+        spec = kind.spec.parse(document)
+        key = getattr(spec, kind.key)
+        row = kind.find(key)
+        _require_version(kind, key, row, expected_version)
+        self._ensure_groups(kind.mentioned_groups(spec))
+        before, hidden = (kind.document(row), kind.hidden(row)) if row else (None, kind.hidden(kind.model()))
+        row = row or kind.model()
+        with place(), transaction.atomic(), curation.storing(self._edit):
+            kind.store(row, spec, self.by)
+            after, new_secret = kind.document(row), hidden != kind.hidden(row)
+            if row.version == 0 or new_secret or not is_unchanged(before, after):
+                row.version = self._record(kind, key, before if row.version else None, after, new_secret)
+                kind.model._default_manager.filter(pk=row.pk).update(version=row.version)
+        return row
+
+    def keep(self, kind: Kind[Any, Any], document: JSON) -> None:
+        """As `put`, for a document that is known to be the stored one."""
+        self._ensure_groups(kind.mentioned_groups(kind.spec.parse(document)))
+
+    def remove(self, kind: Kind[Any, Any], key: str, *, expected_version: int | None = None) -> None:
+        self._keep_time()
+        row = kind.find(key)
+        if row is None:
+            raise Refused(f"There is no {kind.name} {key!r}.")
+        _require_version(kind, key, row, expected_version)
+        kind.before_removal(row, self.by)
+        for toolset in row.toolsets.all() if hasattr(row, "toolsets") else ():
+            document = TOOLSETS.document(toolset)
+            document[kind.section].remove(key)
+            self.put(TOOLSETS, document)
+        before = kind.document(row)
+        try:
+            with curation.storing(self._edit):
+                row.delete()
+        except ProtectedError as error:
+            users = ", ".join(sorted(map(str, error.protected_objects)))
+            raise Refused(f"The {kind.name} {key} is still used by {users}.") from None
+        self._record(kind, key, before, None)
+
+    def remove_all(self, kind: Kind[Any, Any], rows: Iterable[Any], *, expected_version: int | None = None) -> None:
+        """A write goes before the read that supplies its version."""
+        for row in sorted(rows, key=lambda row: getattr(row, "version_reader_id", None) is None):
+            self.remove(kind, kind.key_of(row), expected_version=expected_version)
+
+    def note(self, action: str, subject: str, **data: Any) -> None:
+        """Account for a change to what calls may do that is not a change to a document."""
+        self.entries.append(log.Entry(action, actor=self.by.name, subject=subject, data=data))
+
+    def _keep_time(self) -> None:
+        """On SQLite an edit holds the only write lock, so a tenant's admin may not hold it for long."""
+        if not self.by.is_operator and time.monotonic() - self._started > _MAX_SECONDS:
+            raise Refused("This is too large for one edit, so nothing was saved. Split it, or ask the operator.")
+
+    def _ensure_groups(self, names: list[str]) -> None:
+        if new := set(names) - self.mentioned_groups - {EVERYONE}:
+            self.mentioned_groups |= new
+            for name in sorted(new - set(Group.objects.filter(name__in=new).values_list("name", flat=True))):
+                self.put(GROUPS, {"name": name})
+
+    def _record(
+        self, kind: Kind[Any, Any], key: str, before: JSON | None, after: JSON | None, new_secret: bool = False
+    ) -> int:
+        # Numbers go on after a deletion, so a name and a number never mean two different things.
+        number = 1 + Version.objects.filter(kind=kind.name, key=key).aggregate(n=Max("number", default=0))["n"]
+        shown = [document and kind.for_log(document) for document in (before, after)]
+        change = Change(kind.name, key, number, shown[0], shown[1], new_secret)
+        Version.objects.create(
+            kind=kind.name, key=key, number=number, document=after, author=self.by.name, via=self.by.via
+        )
+        data = {"via": self.by.via, "version": number, "before": change.before, "after": change.after}
+        data |= {"secret_changed": True} if new_secret else {}
+        self.entries.append(log.Entry(f"{kind.name}.{change.action}", actor=self.by.name, subject=key, data=data))
+        self.changes.append(change)
+        return int(number)
+
+
+def is_unchanged(before: Any, after: Any) -> bool:
+    """As they are stored. To Python, false is the same as 0, and the order of a schema's properties is nothing."""
+    return json.dumps(before) == json.dumps(after)
+
+
+def add_tenant(slug: str) -> None:
+    """If there is none of this name. The edit that gives it its settings must follow in the same transaction."""
+    with curation.storing(curation.Edit(log.SYSTEM, [])):
+        if Tenant.objects.get_or_create(slug=slug)[1]:
+            log.begin()
+
+
+@contextmanager
+def editing(by: Author, *, dry_run: bool = False) -> Iterator[Editor]:
+    """Edit the tenant in scope, all or nothing, one editor at a time. A dry run is an edit that is rolled back."""
+    with transaction.atomic():
+        tenant = Tenant.objects.filter(slug=current_tenant())
+        tenant.select_for_update(no_key=True).get()
+        editor = Editor(by)
+        yield editor
+        if dry_run:
+            transaction.set_rollback(True)
+        elif editor.entries:
+            tenant.update(revision=F("revision") + 1)
+            # Last, because the tenant's calls wait from here until the commit.
+            log.record(*editor.entries)
+
+
+def _require_version(kind: Kind[Any, Any], key: str, row: Any, expected: int | None) -> None:
+    if expected is None or expected == (row.version if row else 0):
+        return
+    if expected == 0:
+        raise Refused(f"There already is a {kind.name} {key!r}.")
+    state = f"saved as version {row.version}" if row else "deleted"
+    raise Outdated(f"Someone else changed this {kind.name} after you opened it: it was {state}. Open it again.")

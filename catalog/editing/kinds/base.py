@@ -1,0 +1,114 @@
+"""One kind of curated item, and how its row turns into a document and back."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from django.db import models
+
+from catalog.formats.specs import Spec
+from foundation.problems import FieldPath, Invalid
+from foundation.text.jsontext import JSON
+
+M = TypeVar("M", bound=models.Model)
+S = TypeVar("S", bound=Spec)
+
+
+@dataclass(frozen=True)
+class Author:
+    """Who is editing, and through which door."""
+
+    name: str
+    via: str
+
+    @property
+    def is_operator(self) -> bool:
+        return self.via == "command"
+
+    def require_operator(self, *place: str) -> None:
+        if not self.is_operator:
+            raise Invalid.at(*place, message="only the operator can set this, with `signalbox apply` on the server")
+
+
+OPERATOR = Author("operator", "command")
+
+
+class Kind(Generic[M, S]):
+    name: ClassVar[str]
+    key: ClassVar[str] = "name"
+    # Document keys that are columns of the same name.
+    columns: ClassVar[tuple[str, ...]]
+    model: type[M]
+    spec: type[S]
+
+    @property
+    def section(self) -> str:
+        return f"{self.name}s"
+
+    def rows(self) -> models.QuerySet[M]:
+        return self.model._default_manager.all()
+
+    def find(self, key: str) -> M | None:
+        return self.rows().filter(**{self.key: key}).first()
+
+    def key_of(self, row: M) -> str:
+        return str(getattr(row, self.key))
+
+    def document(self, row: M) -> JSON:
+        """The row as a bundle writes it. It holds no secret, and leaves out what has its default value."""
+        values = {name: getattr(row, name) for name in self.columns} | self.references(row)
+        fields = self.spec.model_fields.items()
+        return {
+            name: values[name]
+            for name, field in fields
+            if values.get(name) is not None and values[name] != field.get_default(call_default_factory=True)
+        }
+
+    def for_admins(self, document: JSON) -> JSON:
+        """The document without the operator's keys. An admin can apply it, and those keys keep their values."""
+        return document
+
+    def for_log(self, document: JSON) -> JSON:
+        """The document as admins and auditors may read it, with the operator's changes still in view."""
+        return document
+
+    def for_later(self, document: JSON) -> JSON:
+        """The document without what is true only of this moment."""
+        return document
+
+    def references(self, row: M) -> JSON:
+        """The document's values that are not plain columns."""
+        return {}
+
+    def hidden(self, row: M) -> Any:
+        """What the document leaves out, but whose change still makes a new version."""
+        return None
+
+    def store(self, row: M, spec: S, by: Author) -> None:
+        """Check the document against the rest of the tenant, and save it."""
+        self.assign(row, spec)
+        row.save()
+
+    def assign(self, row: M, spec: S) -> None:
+        plain = spec.document()
+        for name in self.columns:
+            setattr(row, name, plain.get(name, getattr(spec, name)))
+
+    def mentioned_groups(self, spec: S) -> list[str]:
+        return []
+
+    def before_removal(self, row: M, by: Author) -> None:
+        """Raise Refused if the row must stay."""
+
+
+def look_up(model: type[M], field: str, keys: list[str], *place: str, listed: bool = True) -> list[M]:
+    """The rows with these keys, or Invalid at the first key that names nothing."""
+    found = {getattr(row, field): row for row in model._default_manager.filter(**{f"{field}__in": keys})}
+    for index, key in enumerate(keys):
+        if key not in found:
+            where: FieldPath = (*place, index) if listed else place
+            raise Invalid.at(*where, message=f"there is no {model._meta.verbose_name} {key!r} in this tenant")
+    return [found[key] for key in keys]
+
+
+def look_up_one(model: type[M], field: str, key: str | None, *place: str) -> M | None:
+    return None if key is None else look_up(model, field, [key], *place, listed=False)[0]

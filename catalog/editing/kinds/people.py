@@ -1,0 +1,86 @@
+from typing import Annotated, Literal
+
+from django.db.models import QuerySet
+from pydantic import Field
+
+from catalog.editing.kinds.base import Author, Kind
+from catalog.formats.specs import Email, Name, Spec
+from catalog.models import Tool
+from foundation.problems import Invalid, Refused
+from foundation.text.jsontext import JSON
+from tenants.models import EVERYONE, SERVICE_DOMAIN, Group, Member, Role, User
+
+GroupNames = Annotated[list[Name], Field(max_length=500)]
+
+
+class GroupSpec(Spec):
+    name: Name
+
+
+class GroupKind(Kind[Group, GroupSpec]):
+    """A group also comes into being when a member, a rule or a toolset names it."""
+
+    name = "group"
+    columns = ("name",)
+    model = Group
+    spec = GroupSpec
+
+    def store(self, row: Group, spec: GroupSpec, by: Author) -> None:
+        if spec.name == EVERYONE:
+            raise Invalid.at("name", message=f"{EVERYONE} is built in")
+        super().store(row, spec, by)
+
+    def before_removal(self, row: Group, by: Author) -> None:
+        users = [*row.members.all(), *row.toolsets.all()]
+        users += [tool for tool in Tool.objects.all() if any(r.get("approvers") == row.name for r in tool.rules)]
+        if users:
+            raise Refused(f"The group {row} is still named by {', '.join(map(str, users))}.")
+
+
+class MemberSpec(Spec):
+    email: Email
+    roles: list[Literal["admin", "approver", "auditor"]] = []
+    groups: GroupNames = []
+
+
+class MemberKind(Kind[Member, MemberSpec]):
+    name = "member"
+    key = "email"
+    columns = ()
+    model = Member
+    spec = MemberSpec
+
+    def rows(self) -> QuerySet[Member]:
+        return (
+            Member.objects.filter(owner=None).select_related("user").prefetch_related("groups").order_by("user__email")
+        )
+
+    def find(self, key: str) -> Member | None:
+        return self.rows().filter(user__email=key).first()
+
+    def key_of(self, row: Member) -> str:
+        return row.user.email
+
+    def references(self, row: Member) -> JSON:
+        return {"email": row.user.email, "roles": row.roles, "groups": sorted(group.name for group in row.groups.all())}
+
+    def mentioned_groups(self, spec: MemberSpec) -> list[str]:
+        return spec.groups
+
+    def store(self, row: Member, spec: MemberSpec, by: Author) -> None:
+        if spec.email.endswith(SERVICE_DOMAIN):
+            raise Invalid.at("email", message="this is the address of a service account")
+        if Role.ADMIN not in spec.roles:
+            self.before_removal(row, by)
+        row.user = User.objects.for_email(spec.email)
+        if row.pk is None:
+            row.has_joined = by.is_operator
+        for role in Role.values:
+            setattr(row, f"is_{role}", role in spec.roles)
+        row.save()
+        row.groups.set(Group.objects.filter(name__in=spec.groups))
+
+    def before_removal(self, row: Member, by: Author) -> None:
+        others = Member.objects.filter(is_admin=True, owner=None, user__is_active=True).exclude(pk=row.pk)
+        if row.is_admin and not by.is_operator and not others.exists():
+            raise Invalid.at("roles", message=f"{row} is the last admin; make someone else an admin first")

@@ -1,0 +1,47 @@
+from django.db.models import Prefetch, QuerySet
+
+from catalog.editing.kinds.base import Author, Kind, look_up
+from catalog.formats.specs import Name, Paragraph, Spec, Uri
+from catalog.models import Prompt, Runbook, Tool, Toolset
+from foundation.text.jsontext import JSON
+from tenants.models import EVERYONE, Group
+
+
+class ToolsetSpec(Spec):
+    name: Name
+    description: Paragraph = ""
+    search: bool = False
+    groups: list[Name] = []
+    tools: list[Name] = []
+    runbooks: list[Uri] = []
+    prompts: list[Name] = []
+
+
+class ToolsetKind(Kind[Toolset, ToolsetSpec]):
+    name = "toolset"
+    columns = ("name", "description", "search")
+    model = Toolset
+    spec = ToolsetSpec
+
+    def rows(self) -> QuerySet[Toolset]:
+        return Toolset.objects.prefetch_related(
+            "groups",
+            Prefetch("tools", Tool.objects.only("name")),
+            Prefetch("runbooks", Runbook.objects.only("uri")),
+            Prefetch("prompts", Prompt.objects.only("name")),
+        )
+
+    def references(self, row: Toolset) -> JSON:
+        names = {key: sorted(map(str, getattr(row, key).all())) for key in ("groups", "tools", "runbooks", "prompts")}
+        return names | {"groups": [EVERYONE, *names["groups"]]} if row.everyone else names
+
+    def mentioned_groups(self, spec: ToolsetSpec) -> list[str]:
+        return spec.groups
+
+    def store(self, row: Toolset, spec: ToolsetSpec, by: Author) -> None:
+        row.everyone = EVERYONE in spec.groups
+        super().store(row, spec, by)
+        row.groups.set(Group.objects.filter(name__in=spec.groups))
+        row.tools.set(look_up(Tool, "name", spec.tools, "tools"))
+        row.runbooks.set(look_up(Runbook, "uri", spec.runbooks, "runbooks"))
+        row.prompts.set(look_up(Prompt, "name", spec.prompts, "prompts"))

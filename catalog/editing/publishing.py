@@ -1,0 +1,51 @@
+"""Changing who gets what: publishing, withdrawing, and the switches that stop calls at once."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from catalog.editing.editor import Change, editing
+from catalog.editing.kinds import TENANT, TOOLSETS
+from catalog.editing.kinds.base import Author, Kind
+from foundation.problems import Refused
+from foundation.scope import current_tenant
+from tenants.models import Tenant
+
+
+def publish(kind: Kind[Any, Any], keys: Collection[str], *, toolset: str, by: Author) -> None:
+    with editing(by) as editor:
+        row = TOOLSETS.find(toolset)
+        if row is None:
+            raise Refused("Choose the toolset to publish to.")
+        document = TOOLSETS.document(row)
+        editor.put(TOOLSETS, document | {kind.section: sorted({*document.get(kind.section, ()), *keys})})
+
+
+def withdraw(kind: Kind[Any, Any], keys: Collection[str], *, toolset: str = "", by: Author) -> None:
+    """From one toolset, or from all."""
+    with editing(by) as editor:
+        for document in map(TOOLSETS.document, TOOLSETS.rows().filter(**{"name": toolset} if toolset else {})):
+            held = set(document.get(kind.section, ()))
+            if not held.isdisjoint(keys):
+                editor.put(TOOLSETS, document | {kind.section: sorted(held.difference(keys))})
+
+
+def expose(groups: Mapping[str, list[str]], *, opened_versions: Mapping[str, int], by: Author) -> list[Change]:
+    """Give each of these toolsets exactly these groups. Raises Outdated if someone has edited one of them since."""
+    with editing(by) as editor:
+        for name, wanted in groups.items():
+            row = TOOLSETS.find(name)
+            document = TOOLSETS.document(row) if row else {"name": name}
+            editor.put(TOOLSETS, document | {"groups": wanted}, expected_version=opened_versions[name])
+    return editor.changes
+
+
+def stop_tools(names: Collection[str], stopped: bool, *, by: Author) -> None:
+    with editing(by) as editor:
+        now = set(Tenant.objects.get(slug=current_tenant()).stopped_tools)
+        wanted = now.union(names) if stopped else now.difference(names)
+        editor.put(TENANT, {"slug": current_tenant(), "stopped_tools": sorted(wanted)})
+
+
+def stop_writes(stopped: bool, *, by: Author) -> None:
+    with editing(by) as editor:
+        editor.put(TENANT, {"slug": current_tenant(), "writes_stopped": stopped})

@@ -1,0 +1,49 @@
+"""A bundle that an admin uploads waits here, so that what is applied is what they were shown."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from catalog.editing import bundles
+from catalog.editing.editor import Change, Outdated
+from catalog.editing.kinds.base import Author
+from catalog.models import Upload
+from foundation.scope import all_tenants
+from foundation.text.jsontext import digest
+
+_LIFETIME = timedelta(hours=1)
+
+
+def stage(source: bytes | str, *, prune: bool, by: Author) -> Upload:
+    """Raises Invalid for a bundle that could not be applied."""
+    bundles.apply(source, by=by, dry_run=True, prune=prune)
+    # As Latin-1, any bytes are text, and come back the same.
+    as_text = (source.encode() if isinstance(source, str) else source).decode("latin-1")
+    return Upload.objects.create(source=as_text, prune=prune, author=by.name)
+
+
+def preview(upload: Upload, *, by: Author) -> list[Change]:
+    return _apply(upload, by, dry_run=True)
+
+
+def fingerprint(changes: list[Change]) -> str:
+    return digest([[change.kind, change.key, change.before, change.after] for change in changes])
+
+
+@transaction.atomic
+def accept(upload: Upload, *, shown: str, by: Author) -> list[Change]:
+    changes = _apply(upload, by, dry_run=False)
+    if fingerprint(changes) != shown:
+        raise Outdated("Someone else changed this tenant after you opened the page, so nothing was saved. Look again.")
+    upload.delete()
+    return changes
+
+
+def _apply(upload: Upload, by: Author, *, dry_run: bool) -> list[Change]:
+    return bundles.apply(upload.source.encode("latin-1"), by=by, dry_run=dry_run, prune=upload.prune)
+
+
+def clear_expired() -> None:
+    with all_tenants():
+        Upload.objects.filter(created_at__lt=timezone.now() - _LIFETIME).delete()

@@ -1,0 +1,1 @@
+"""Rules and their conditions, which decide what happens to a call."""

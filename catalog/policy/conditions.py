@@ -1,0 +1,169 @@
+"""Conditions in CEL: a rule's `when`, over `args` and `actor`, and a request's `success`, over `status` and `body`."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+import re2
+from cel_expr_python import cel
+
+from catalog.formats.schemas import compile_pattern
+from catalog.policy.arithmetic import STEPS, calculate, steps_of, with_exact_arithmetic
+from foundation.text.jsontext import JSON, canonical, in_one_spelling
+
+MAX_LENGTH = 1000
+# CEL caps iterations, but not what one iteration costs. This caps iterations times the size of the arguments.
+_MAX_LOOP_COST = 50_000_000
+_MAX_PATTERN_SIZE = 2000
+
+_MAP = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
+_STRINGS = cel.Type.List(cel.Type.STRING)
+_ACTOR = {"actor.email": cel.Type.STRING, "actor.roles": _STRINGS, "actor.groups": _STRINGS}
+# `number` stays dynamic, so that it compares with both 5 and 5.5.
+_TYPES = {
+    "string": cel.Type.STRING,
+    "integer": cel.Type.INT,
+    "boolean": cel.Type.BOOL,
+    "array": cel.Type.List(cel.Type.DYN),
+    "object": _MAP,
+}
+_REPLY = {"status": cel.Type.INT, "body": cel.Type.DYN}
+_CALCULATE = cel.Overload("calculate", cel.Type.DYN, [cel.Type.STRING, cel.Type.List(cel.Type.DYN)], impl=calculate)
+_FUNCTIONS = [cel.FunctionDecl("calculate", [_CALCULATE])]
+_runtime = cel.NewEnv(variables={"args": _MAP, "actor": _MAP, **_REPLY}, functions=_FUNCTIONS)
+
+_LOOP = re.compile(r"\.\s*(all|exists|exists_one|filter|map)\s*\(")
+_STRING = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+_LITERAL_PATTERN = re.compile(rf"\.matches\s*\(\s*(r?(?:{_STRING.pattern}))\s*\)")
+_ARGUMENT = re.compile(r"(?<![\w.])args\.(\w+)\b(?!\s*\()")
+_READ = re.compile(rf"\b(args|actor|status|body)\b({STEPS})")
+_PRESENCE = re.compile(r"\bhas\(\s*args(?:\.\w+)+\s*\)")
+
+
+class ConditionError(Exception):
+    pass
+
+
+def check_condition(source: str, schema: JSON) -> None:
+    """Raise ValueError unless it is a boolean expression over the tool's own arguments, with the right types."""
+    _check_cost(source)
+    properties = schema.get("properties", {})
+    for name in _ARGUMENT.findall(_STRING.sub('""', source)):
+        if name not in properties:
+            raise ValueError(f"the tool has no argument {name!r}; it has {', '.join(properties) or 'none'}")
+    declared = {f"args.{name}": _type_of(part) for name, part in properties.items() if name.isidentifier()}
+    variables = {"args": _MAP, **declared, **_ACTOR}
+    _compiled(_runtime, source, disable_check=True)
+    try:
+        _check_types(with_exact_arithmetic(source, schema), variables)
+    except ValueError:
+        # Where it can, the message counts characters in the condition as it was written.
+        _check_types(source, variables)
+        raise
+
+
+def check_success(source: str) -> None:
+    """Raise ValueError unless it is a boolean expression over a response."""
+    _check_cost(source)
+    _check_types(source, _REPLY)
+
+
+def _check_cost(source: str) -> None:
+    if len(source) > MAX_LENGTH:
+        raise ValueError(f"a condition can have {MAX_LENGTH} characters at most")
+    loops = _LOOP.findall(source)
+    if len(loops) > 2 or "map" in loops or (loops and "+" in source) or "//" in _STRING.sub("", source):
+        raise ValueError("a condition can have two loops at most, no map(), no + beside a loop, and no comments")
+    _check_patterns(source, looping=bool(loops))
+
+
+def _check_types(source: str, variables: JSON) -> None:
+    _compiled(_runtime, source)
+    # The checker takes has(args.x) for the value of x once `args.x` is declared.
+    typed = _compiled(cel.NewEnv(variables=variables, functions=_FUNCTIONS), _PRESENCE.sub("true", source))
+    if typed.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+        raise ValueError(f"a condition must be true or false, but this one gives {typed.return_type().name().lower()}")
+
+
+def _compiled(environment: Any, source: str, **options: bool) -> Any:
+    try:
+        return environment.compile(source, **options)
+    except RuntimeError as error:
+        first_line = str(error).splitlines()[0]
+        raise ValueError(re.sub(r"^.*<input>:\d+:(\d+): ", r"at character \1: ", first_line)) from None
+
+
+def _check_patterns(source: str, *, looping: bool) -> None:
+    literals = _LITERAL_PATTERN.findall(source)
+    if len(literals) != len(re.findall(r"matches\s*\(", source)) or (literals and looping):
+        raise ValueError('write a pattern as text.matches("…"), with a literal and not beside a loop')
+    for literal in literals:
+        try:
+            size = compile_pattern(_runtime.compile(literal).eval().value()).programsize
+        except (RuntimeError, re2.error):
+            raise ValueError(f"the pattern {literal} is not valid RE2") from None
+        if size > _MAX_PATTERN_SIZE:
+            raise ValueError(f"the pattern {literal} is too complex")
+
+
+def _type_of(schema: Any) -> Any:
+    return _TYPES.get(str(schema.get("type")), cel.Type.DYN) if isinstance(schema, dict) else cel.Type.DYN
+
+
+class Condition:
+    def __init__(self, source: str, schema: JSON | None = None) -> None:
+        """`schema` is that of `args`."""
+        try:
+            self._expression = _runtime.compile(with_exact_arithmetic(source, schema or {}))
+        except RuntimeError:
+            self._expression = None
+        self._loops = len(_LOOP.findall(source))
+        self._length = len(source)
+        self._paths = [[name, *steps_of(path)] for name, path in _READ.findall(source)]
+        self.reads = {path[0] for path in self._paths}
+
+    def holds(self, variables: JSON) -> bool:
+        """Raises ConditionError, with a message that quotes no value. Only what the condition reads can cause one."""
+        if self._expression is None:
+            raise ConditionError("a value has the wrong type")
+        data = _only(variables, self._paths)
+        if self._loops:
+            text = canonical(data)
+            if min(10_000, (text.count(",") + self._length // 2) ** self._loops) * len(text) > _MAX_LOOP_COST:
+                raise ConditionError("the arguments are too large for it")
+        try:
+            result = self._expression.eval(data=data)
+        except RuntimeError:
+            raise ConditionError("it ran over its budget") from None
+        # CEL returns its errors as values.
+        if result.type() != cel.Type.BOOL:
+            if str(result.value()).startswith("NOT_FOUND"):
+                raise ConditionError("it reads a value that was not given")
+            raise ConditionError("a value has the wrong type, or a calculation has no result")
+        return bool(result.value())
+
+
+def _only(value: Any, paths: list[list[Any]]) -> Any:
+    """The parts of the value that these paths lead to."""
+    if not (all(paths) and isinstance(value, dict)):
+        return _for_engine(value)
+    names = value.keys() & {path[0] for path in paths}
+    return {name: _only(value[name], [path[1:] for path in paths if path[0] == name]) for name in names}
+
+
+def _for_engine(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_for_engine(key): _for_engine(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_for_engine(item) for item in value]
+    if isinstance(value, str):
+        # The engine would see a string only up to its first NUL, while the service gets all of it.
+        if "\0" in value:
+            raise ConditionError("a value has a NUL character")
+        return value
+    value = in_one_spelling(value)
+    if isinstance(value, Decimal) or (type(value) is int and not -(2**63) <= value < 2**64):
+        if Decimal(repr(rounded := float(Decimal(value)))) != value:
+            raise ConditionError("a number has too many digits for it")
+        return rounded
+    return value

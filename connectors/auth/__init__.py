@@ -1,0 +1,1 @@
+"""The credentials that go with calls to a service, and their renewal."""

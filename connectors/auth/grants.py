@@ -1,0 +1,129 @@
+"""Tokens and keys that are kept for a member, or for a connection itself, and renewed by one process at a time."""
+
+import asyncio
+import time
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from audit import log
+from connectors.auth import oauth
+from connectors.auth.oauth import TokenServerDown
+from connectors.models import Connection, UpstreamGrant
+from foundation.concurrency.threads import in_background, in_database
+from foundation.net.origin import absolute
+from foundation.problems import Refused
+from foundation.text.jsontext import JSON
+from tenants.actors import Actor
+from tenants.curation import current_edit
+
+__all__ = ["NotConnected", "TokenServerDown", "connect", "disconnect", "is_connected", "token_for"]
+
+_RENEWAL_LEASE = timedelta(seconds=oauth.TIMEOUT + 5)
+
+
+class NotConnected(Refused):
+    def __init__(self, connection: Connection, member_id: int | None) -> None:
+        self.url = absolute(reverse("connect", args=[connection.tenant_id, connection.name, member_id or 0]))
+        super().__init__(
+            f"This acts with the user's own account at {connection.name}, which is not connected. Nothing was done. "
+            f"Ask the user to connect it at {self.url} and then call again."
+        )
+
+
+def is_connected(connection: Connection, member_id: int) -> bool:
+    return UpstreamGrant.objects.filter(connection=connection, member_id=member_id).exists()
+
+
+@transaction.atomic
+def connect(connection: Connection, actor: Actor, tokens: JSON) -> None:
+    """Raises Refused if the connection was edited meanwhile: the credential was meant for what the person saw."""
+    if not Connection.objects.select_for_update().filter(pk=connection.pk, version=connection.version).exists():
+        raise Refused("The connection was changed just now. Start again.")
+    UpstreamGrant.objects.filter(connection=connection, member_id=actor.member_id).delete()
+    UpstreamGrant.objects.create(
+        connection=connection, member_id=actor.member_id, audience=connection.audience, tokens=tokens
+    )
+    log.record(log.Entry("account.connected", actor=actor.email, subject=connection.name))
+
+
+@transaction.atomic
+def disconnect(connection: Connection, actor: Actor) -> None:
+    if UpstreamGrant.objects.filter(connection=connection, member_id=actor.member_id).delete()[0]:
+        log.record(log.Entry("account.disconnected", actor=actor.email, subject=connection.name))
+
+
+def note_deletion_by_edit(instance: UpstreamGrant, **_: object) -> None:
+    """People's credentials go when their member is removed, and when the connection is removed or leads elsewhere."""
+    if instance.member_id and (edit := current_edit()):
+        edit.entries.append(_dropped(instance, edit.by, "Its member or its connection was changed or removed."))
+
+
+@transaction.atomic
+def _drop(grant: UpstreamGrant) -> None:
+    if UpstreamGrant.objects.filter(pk=grant.pk).delete()[0]:
+        log.record(_dropped(grant, log.SYSTEM, "The service no longer accepts it."))
+
+
+def _dropped(grant: UpstreamGrant, by: str, why: str) -> log.Entry:
+    return log.Entry(
+        "account.disconnected", by, subject=grant.connection.name, target=str(grant.member), data={"detail": why}
+    )
+
+
+async def token_for(connection: Connection, member_id: int | None, *, rejected: str = "") -> str:
+    deadline = time.monotonic() + 2 * _RENEWAL_LEASE.total_seconds()
+    while time.monotonic() < deadline:
+        grant = await in_database(_find, connection, member_id)
+        token, expires_at = grant.tokens.get("token"), grant.tokens.get("expires_at")
+        if token and token != rejected and (expires_at is None or time.time() < expires_at):
+            return str(token)
+        if await in_database(_claim_renewal, grant):
+            # In the background: if the caller left half way, a rotated refresh token would be lost.
+            return await asyncio.shield(asyncio.wrap_future(in_background(_renew(connection, grant))))
+        await asyncio.sleep(0.05)
+    raise TokenServerDown(f"The token for {connection.name} is still being renewed.")
+
+
+def _find(connection: Connection, member_id: int | None) -> UpstreamGrant:
+    # With the audience, so that a process with an older copy of the connection cannot send a token elsewhere.
+    same = {"connection": connection, "audience": connection.audience}
+    if not connection.is_per_user:
+        return UpstreamGrant.objects.get_or_create(**same, member=None, defaults={"tokens": {}})[0]
+    if member_id and (grant := UpstreamGrant.objects.filter(**same, member_id=member_id).first()):
+        return grant
+    raise NotConnected(connection, member_id)
+
+
+def _claim_renewal(grant: UpstreamGrant) -> bool:
+    now = timezone.now()
+    free = UpstreamGrant.objects.filter(Q(renewing_until=None) | Q(renewing_until__lt=now))
+    return bool(free.filter(pk=grant.pk, renewals=grant.renewals).update(renewing_until=now + _RENEWAL_LEASE))
+
+
+async def _renew(connection: Connection, grant: UpstreamGrant) -> str:
+    stored = UpstreamGrant.objects.filter(pk=grant.pk)
+    try:
+        if not connection.is_per_user:
+            fresh = await oauth.request_tokens(
+                connection, grant_type="client_credentials", **oauth.scope_of(connection)
+            )
+        elif refresh_token := grant.tokens.get("refresh_token"):
+            fresh = await oauth.request_tokens(connection, grant_type="refresh_token", refresh_token=refresh_token)
+        else:
+            raise oauth.GrantRejected
+    except Refused as refusal:
+        if connection.is_per_user and isinstance(refusal, oauth.GrantRejected):
+            await in_database(_drop, grant)
+            raise NotConnected(connection, grant.member_id) from None
+        await in_database(stored.update, renewing_until=None)
+        if connection.is_per_user and not isinstance(refusal, TokenServerDown):
+            # The grant is kept: the fault may be the connection's, such as a wrong client secret.
+            link = NotConnected(connection, grant.member_id).url
+            raise Refused(f"{refusal} If this goes on, ask the user to connect their account again at {link}") from None
+        raise
+    await in_database(stored.update, tokens=grant.tokens | fresh, renewals=grant.renewals + 1, renewing_until=None)
+    return str(fresh["token"])

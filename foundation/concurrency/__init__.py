@@ -1,0 +1,1 @@
+"""Event loops, threads, batching and graceful stopping."""

@@ -1,0 +1,55 @@
+"""Group commit: concurrent requests share one trip to the database."""
+
+import asyncio
+import contextvars
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import Generic, TypeVar
+
+from foundation.concurrency.loops import BackgroundTasks
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MAX_BATCH = 200
+_drains = BackgroundTasks("database statements")
+
+
+class Batcher(Generic[Item, Result]):
+    """Hands waiting items to `handle`, one batch at a time. A lone item does not wait for company.
+
+    An item never joins a batch that has already started, so its result reflects all that was committed before it came.
+    It is handled even if whoever submitted it is cancelled.
+    """
+
+    def __init__(self, handle: Callable[[list[Item]], Awaitable[Sequence[Result]]]) -> None:
+        self._handle = handle
+        self._waiting: dict[Hashable, list[tuple[Item, asyncio.Future[Result]]]] = {}
+
+    def submit(self, item: Item, lane: Hashable = None) -> asyncio.Future[Result]:
+        """Items of different lanes share no batch, and do not wait for each other."""
+        loop = asyncio.get_running_loop()
+        if (waiting := self._waiting.get(key := (loop, lane))) is None:
+            waiting = self._waiting[key] = []
+            # An empty context, so that the batch does not inherit the first caller's tenant scope.
+            _drains.start(self._drain(key), contextvars.Context())
+        future: asyncio.Future[Result] = loop.create_future()
+        waiting.append((item, future))
+        return future
+
+    async def _drain(self, key: Hashable) -> None:
+        waiting = self._waiting[key]
+        try:
+            while batch := waiting[:_MAX_BATCH]:
+                del waiting[:_MAX_BATCH]
+                try:
+                    results = await self._handle([item for item, _ in batch])
+                except Exception as error:
+                    for _, future in batch:
+                        if not future.done():
+                            future.set_exception(error)
+                else:
+                    for (_, future), result in zip(batch, results, strict=True):
+                        if not future.done():
+                            future.set_result(result)
+        finally:
+            del self._waiting[key]

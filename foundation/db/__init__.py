@@ -1,0 +1,1 @@
+"""Statements sent straight from the event loop, the change feed, and paging."""

@@ -1,0 +1,1 @@
+"""Outbound HTTP with its address guard, and this installation's own origin."""

@@ -1,0 +1,1 @@
+"""JSON, durations, masking, and showing untrusted text."""

@@ -1,0 +1,164 @@
+"""Masking secrets: at the places where they are known to be, and wherever a service echoes them."""
+
+import html
+import re
+from base64 import b64decode, b64encode
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
+
+from foundation.text.jsontext import canonical
+
+MASK = "[masked]"
+# In a place, this stands for every item of a list or a mapping.
+EVERY = "*"
+
+Steps = Sequence[str]
+
+_SHORTEST_SECRET = 3
+# As in a form's value inside JSON inside a JSON string.
+_DEEPEST_ESCAPE = 3
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_.-]*")
+_ESCAPE = re.compile(
+    r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\U000[0-9a-fA-F]{5}|\\x[0-9a-fA-F]{2}"
+    r"""|\\[\\/"'bfnrt]|%[0-7][0-9a-fA-F]|%[c-fC-F][0-9a-fA-F](?:%[89abAB][0-9a-fA-F]){1,3}|&#?\w{1,8};"""
+)
+_CONTROLS = dict(zip("bfnrt", "\b\f\n\r\t", strict=True))
+
+
+def mask_places(value: Any, places: Collection[Steps]) -> Any:
+    if not places:
+        return value
+    if not all(places):
+        return MASK
+    if isinstance(value, dict):
+        return {key: mask_places(item, _below(places, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [mask_places(item, _below(places, str(index))) for index, item in enumerate(value)]
+    return value
+
+
+def secrets_at(value: Any, places: Collection[Steps]) -> list[str]:
+    """Each text and number at or below these places."""
+    is_secret = not all(places)
+    if places and isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return [
+            text for key, item in items for text in secrets_at(item, [()] if is_secret else _below(places, str(key)))
+        ]
+    if not is_secret or value is None or isinstance(value, bool):
+        return []
+    return [value if isinstance(value, str) else canonical(value).strip('"')]
+
+
+def names_a_place(text: str, places: Collection[Steps]) -> bool:
+    """Whether a text that is not JSON has a field named like one of these places, as YAML, XML or a form would."""
+    names = {next((step for step in reversed(steps) if step != EVERY and not step.isdecimal()), "") for steps in places}
+    return any(re.search(rf"""(?<!\w){re.escape(name)}["'\\]{{0,2}} ?[:=>]""", text) for name in names)
+
+
+def _below(places: Collection[Steps], key: str) -> list[Steps]:
+    return [steps[1:] for steps in places if steps[0] in (key, EVERY)]
+
+
+def scrub(value: Any, secrets: Collection[str]) -> Any:
+    """A JSON value with each secret masked, also where it is escaped as in JSON, Python, HTML or a URL."""
+    return _Scrubber(secrets).value(value) if secrets else value
+
+
+class _Scrubber:
+    def __init__(self, secrets: Collection[str]) -> None:
+        usable = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+        self._numbers = usable
+        texts = usable | {decoded for secret in usable if (decoded := _decoded(secret))}
+        self._may_be_escaped = not all(map(_NEVER_ESCAPED.fullmatch, texts))
+        spellings = {spelling for text in texts for spelling in self._spellings(text)}
+        needles = [_encodable(needle) for needle in spellings if len(needle) >= _SHORTEST_SECRET]
+        # One pass over a text, however many secrets there are.
+        self._finder = AhoCorasick(needles, MatchKind.LeftmostLongest, False, Implementation.NoncontiguousNFA)
+
+    def _spellings(self, secret: str) -> Iterator[str]:
+        yield b64encode(secret.encode(errors="replace")).decode()
+        for text in {secret, secret.replace(" ", "+")}:
+            yield text
+            # A secret can itself hold what looks like an escape, which is then undone along with the real ones.
+            yield from (layer.text for layer in _layers(text))
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, dict):
+            return {self.value(key): self.value(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        return MASK if value is not None and type(value) is not bool and str(value) in self._numbers else value
+
+    def _text(self, text: str) -> str:
+        spans, layers = self._find(text), list(_layers(text)) if self._may_be_escaped else []
+        for depth, layer in enumerate(layers):
+            for start, end in self._find(layer.text):
+                for outer in reversed(layers[: depth + 1]):
+                    start, end = outer.origin_of(start), outer.origin_of(end)
+                spans.append((start, end))
+        if not spans:
+            return text
+        pieces, done = [], 0
+        for start, end in sorted(spans):
+            if start >= done:
+                pieces += [text[done:start], MASK]
+            done = max(done, end)
+        return "".join([*pieces, text[done:]])
+
+    def _find(self, text: str) -> list[tuple[int, int]]:
+        return [(start, end) for _, start, end in self._finder.find_matches_as_indexes(_encodable(text))]
+
+
+def _decoded(secret: str) -> str:
+    """Kubernetes keeps a Secret's values in Base64, and also as they were typed, in an annotation."""
+    try:
+        text = b64decode(secret, validate=True).decode().strip()
+    except ValueError:
+        return ""
+    return text if len(text) >= 2 * _SHORTEST_SECRET else ""
+
+
+def _encodable(text: str) -> str:
+    """Of the same length, without the lone surrogates that the finder cannot take."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+class _Layer(NamedTuple):
+    """A text with one round of escapes undone, and the positions after each escape: here, and in the text before."""
+
+    text: str
+    here: list[int]
+    before: list[int]
+
+    def origin_of(self, position: int) -> int:
+        index = bisect_right(self.here, position) - 1
+        return self.before[index] + position - self.here[index]
+
+
+def _layers(text: str) -> Iterator[_Layer]:
+    for _ in range(_DEEPEST_ESCAPE):
+        pieces, here, before = [], [0], [0]
+        for escape in _ESCAPE.finditer(text):
+            pieces.append(text[before[-1] : escape.start()] + _unescaped(escape[0]))
+            here.append(here[-1] + len(pieces[-1]))
+            before.append(escape.end())
+        if not pieces:
+            return
+        text = "".join([*pieces, text[before[-1] :]])
+        yield _Layer(text, here, before)
+
+
+def _unescaped(escape: str) -> str:
+    if escape[0] != "\\":
+        return unquote(escape) if escape[0] == "%" else html.unescape(escape)
+    if len(escape) == 2:
+        return _CONTROLS.get(escape[1], escape[1])
+    halves = "".join(chr(int(digits[1:], 16)) for digits in escape.split("\\")[1:])
+    return halves.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,1 @@
+"""From a host's request to its answer. Start at `pipeline.py`."""

@@ -1,0 +1,60 @@
+"""An admin's two ways to try a tool: against its rules alone, or for real."""
+
+from dataclasses import dataclass
+
+from approvals import quorum
+from approvals.models import Approval
+from catalog.compiled.snapshots import ADMIN_PREVIEW
+from catalog.compiled.tools import CompiledTool
+from catalog.models import OPERATION_KEY
+from catalog.policy.rules import Verdict
+from foundation.concurrency.threads import wait_for
+from foundation.problems import Refused
+from foundation.text.jsontext import JSON
+from gateway.calls import pipeline
+from gateway.calls.call import Call, Questions
+from gateway.calls.results import error_result, operation_result
+from gateway.operations.watching import OperationView
+from tenants.actors import Actor, Principal
+from tenants.clients import CONSOLE
+
+
+@dataclass(frozen=True)
+class DryRun:
+    verdict: Verdict
+    target: str
+    effect: str
+    # Why no quorum could be reached, if that is so.
+    shortage: str | None
+
+
+def dry_run(tool: CompiledTool, arguments: JSON, actor: Actor) -> DryRun:
+    """What the pipeline would decide. Nothing is sent or recorded. Raises Refused for arguments that do not fit."""
+    key = {OPERATION_KEY: "dry-run"} if tool.is_write else {}
+    if inexact := pipeline.why_inexact(arguments):
+        raise Refused(inexact)
+    arguments = tool.typed(arguments)
+    verdict = pipeline.evaluate(tool, key | arguments, actor)
+    rule = verdict.rule
+    approval = Approval(
+        requester_id=actor.user_id,
+        requester_owner_id=actor.owner_id,
+        approvers=rule.approvers,
+        quorum=rule.quorum if rule.then == "approve" else 0,
+    )
+    return DryRun(
+        verdict, tool.target(arguments), tool.effect(arguments) if tool.is_write else "", quorum.shortage(approval)
+    )
+
+
+def try_out(name: str, arguments: JSON, admin: Actor) -> JSON:
+    """The result that a host would get. A draft can be tried too; rules, approvals, limits and audit all apply."""
+    outcome = wait_for(
+        pipeline.call_tool(Call(Principal(admin, CONSOLE, "The console", ADMIN_PREVIEW), name, arguments))
+    )
+    match outcome:
+        case OperationView():
+            return operation_result(outcome)
+        case Questions():
+            return error_result(outcome.otherwise or "The tool has a question, which only a host can put to you.")
+    return outcome

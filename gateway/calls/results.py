@@ -1,0 +1,172 @@
+"""Tool results, in words that tell a model what to do next."""
+
+from typing import Any
+
+from approvals.models import Approval
+from catalog.formats.schemas import Validator
+from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_STATUS
+from connectors.base import Outcome, Reply, text_block
+from foundation.text.display import sentence
+from foundation.text.jsontext import JSON, canonical
+from gateway.models import Operation, Status
+from gateway.operations.watching import OperationView
+from tenants.models import EVERYONE
+
+META_KEY = "signalbox/operation"
+VERSION_KEY = "signalbox/version"
+# Below the smallest limit of the common hosts.
+MAX_TEXT = 40_000
+
+_ASK_AGAIN = f"If the user still wants it, call again with a new {OPERATION_KEY}."
+_ADVICE: dict[str, str] = {
+    Status.FAILED: f"It had no effect. Correct the cause, then call again with a new {OPERATION_KEY}.",
+    Status.STALE: f"It did not run. Read the current state first. {_ASK_AGAIN}",
+    Status.EXPIRED: f"It did not run. {_ASK_AGAIN}",
+    Status.CANCELLED: "It did not run.",
+    Status.DENIED: "It did not run. Tell the user, and do not try to get the same effect another way.",
+    Status.UNKNOWN: (
+        f"It may or may not have taken effect. Do not repeat it with a new {OPERATION_KEY}. Tell the user: {{who}} "
+        "must check the service and record the outcome."
+    ),
+    Status.ACCEPTED: "Signalbox does not follow it further. Read the object to see how it ends, and do not repeat it.",
+}
+_AFTER_AN_ERROR = (
+    "An error does not show that nothing was done, so it may or may not have taken effect. Do not repeat the same "
+    f"call. If the service's words show a mistake in the arguments, correct them and call with a new "
+    f"{OPERATION_KEY}. Otherwise tell the user: {{who}} must check the service and record the outcome."
+)
+
+
+def error_result(text: str) -> JSON:
+    return {"content": [text_block(text)], "isError": True}
+
+
+def as_promised(reply: Reply, output: Validator) -> Reply:
+    """A host throws away a success that does not fit the output schema. As a failure, the model still gets the text."""
+    if not reply.is_good:
+        return reply
+    data = _success(reply.content, reply.data).get("structuredContent")
+    if data is None or output.faults(data):
+        return Reply(Outcome.FAILED, "The result is cut, or does not fit this tool's output schema.", reply.content)
+    return reply
+
+
+def read_result(reply: Reply) -> JSON:
+    if not reply.is_good:
+        return {"content": [text_block(reply.reason), *_fit(reply.content)[0]], "isError": True}
+    result = _success(reply.content, reply.data)
+    if reply.outcome == Outcome.ACCEPTED:
+        result["content"].append(text_block(reply.reason))
+    return _with_version(result, reply.version, is_shown=reply.shows_version)
+
+
+def _with_version(result: JSON, version: str, *, is_shown: bool) -> JSON:
+    if version:
+        result["content"].append(text_block(f"To change this object, give {OBJECT_VERSION}: {canonical(version)}"))
+        result["_meta"] = {VERSION_KEY: version}
+        # Some hosts show a model only the structured content, so a version that is not in it yet must go there.
+        if "structuredContent" in result and not is_shown:
+            result["structuredContent"] = {OBJECT_VERSION: version} | result["structuredContent"]
+    return result
+
+
+def operation_result(view: OperationView) -> JSON:
+    operation = view.operation
+    stored = (operation.result or {}) if view.may_see_result else {}
+    words = text_block(describe(view))
+    if operation.status == Status.SUCCEEDED:
+        result = _success(stored.get("content", []), stored.get("data"))
+        result = _with_version(result, stored.get("version", ""), is_shown=False)
+        result["content"].append(words)
+    else:
+        # No structuredContent: some hosts would show it instead of the text, and so hide the status and the link.
+        result = {
+            "content": [words, *_fit(stored.get("content", []))[0]],
+            "isError": operation.status != Status.ACCEPTED,
+        }
+    return result | {"_meta": result.get("_meta", {}) | operation_meta(view)}
+
+
+def operation_meta(view: OperationView) -> JSON:
+    operation = view.operation
+    return {
+        META_KEY: {
+            "id": str(operation.pk),
+            "status": str(operation.status),
+            "replayed": view.replayed,
+            "approval_url": operation.url if operation.approval_id else None,
+        }
+    }
+
+
+def describe(view: OperationView) -> str:
+    operation = view.operation
+    parts = [f"Operation {operation.pk}: {operation.status}."]
+    if view.under_new_key:
+        parts.append("You made this same call before, so this is the earlier call; nothing new was sent.")
+    elif view.replayed:
+        parts.append(f"This {OPERATION_KEY} was used before, so this is the earlier call; nothing new was done.")
+    if operation.is_open:
+        parts.append(what_it_waits_for(operation))
+        parts.append(
+            f'For the outcome, call {OPERATION_STATUS} with id "{operation.pk}". Do not ask again with a new key.'
+        )
+    else:
+        is_error = operation.status == Status.UNKNOWN and operation.reported_error
+        advice = _AFTER_AN_ERROR if is_error else _ADVICE.get(operation.status, "")
+        parts += [
+            sentence(operation.detail),
+            advice.format(who=who_reconciles(operation)) if operation.is_write else "",
+        ]
+    if not view.may_see_result:
+        parts.append("You may no longer use this tool, so its result is withheld.")
+    return " ".join(filter(None, parts))
+
+
+def who_reconciles(operation: Operation) -> str:
+    """Approvers see only what was theirs to decide."""
+    return "an admin or approver" if operation.approval and operation.approval.quorum else "an admin"
+
+
+def what_it_waits_for(operation: Operation) -> str:
+    approval = operation.approval
+    if links := [asked["params"]["url"] for asked in operation.questions.values() if "url" in asked["params"]]:
+        return f"It has not run. The user must open {' and '.join(links)} and then say so at {operation.url}"
+    if operation.questions:
+        return f"It has a question for the user, who can answer at {operation.url}"
+    if operation.status == Status.RUNNING and operation.postponements and not operation.sent_at:
+        return f"It has had no effect yet, and goes again by itself. {operation.detail}"
+    if operation.status == Status.RUNNING or approval is None:
+        return f"It is running: {operation.progress}." if operation.progress else "It is running."
+    if approval.status != Approval.Status.PENDING:
+        return "It has the go-ahead and is about to run."
+    until = f"by {approval.expires_at:%Y-%m-%d %H:%M} UTC"
+    if approval.awaits_requester:
+        step = "give a reason" if approval.quorum else "confirm it"
+        return f"It has not run. If the user wants it, they must {step} {until} at {operation.url}"
+    group = "" if approval.approvers == EVERYONE else f" in the group {approval.approvers}"
+    who = f"{approval.quorum} approvers{group} approve" if approval.quorum > 1 else f"an approver{group} approves"
+    return f"It has not run. It runs by itself if {who} {until} at {operation.url}"
+
+
+def _success(content: list[JSON], data: Any) -> JSON:
+    blocks, whole = _fit(content)
+    result = {"content": blocks, "isError": False}
+    if data is not None and whole:
+        result["structuredContent"] = data if isinstance(data, dict) else {"result": data}
+    return result
+
+
+def _fit(content: list[JSON]) -> tuple[list[JSON], bool]:
+    size = sum(len(block.get("text", "")) for block in content)
+    if size <= MAX_TEXT:
+        return list(content), True
+    blocks, room = [], MAX_TEXT - 1000
+    for block in content:
+        if "text" not in block:
+            blocks.append(block)
+        elif room > 0:
+            blocks.append(block | {"text": block["text"][:room]})
+            room -= len(block["text"])
+    note = f"[Cut: the result has {size:,} characters, and only the first part is shown. Ask for less.]"
+    return [*blocks, text_block(note)], False

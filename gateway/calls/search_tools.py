@@ -1,0 +1,80 @@
+"""The built-in tools that stand in for a list too long for a host."""
+
+import json
+import re
+
+from audit import log
+from catalog.compiled.snapshots import Exposure
+from catalog.compiled.tools import CompiledTool
+from catalog.formats.schemas import Validator
+from catalog.models import CALL_TOOL, SEARCH_TOOLS
+from connectors.base import text_block
+from foundation.text.jsontext import JSON
+from gateway.calls.call import Call
+from gateway.calls.results import MAX_TEXT, error_result
+
+_MOST_RESULTS = 10
+_SEARCH_SCHEMA = {
+    "type": "object",
+    "properties": {"query": {"type": "string", "maxLength": 200, "description": "A few words, or a tool's name."}},
+    "required": ["query"],
+    "additionalProperties": False,
+}
+_CALL_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "description": f"A name that {SEARCH_TOOLS} returned."},
+        "arguments": {"type": "object", "description": "They must fit that tool's inputSchema."},
+    },
+    "required": ["name"],
+    "additionalProperties": False,
+}
+_search_validator, _call_validator = Validator(_SEARCH_SCHEMA), Validator(_CALL_SCHEMA)
+
+LISTINGS: list[JSON] = [
+    {
+        "name": SEARCH_TOOLS,
+        "description": f"Find more tools by keyword, with their input schemas. Run one with {CALL_TOOL}.",
+        "inputSchema": _SEARCH_SCHEMA,
+        "annotations": {"readOnlyHint": True, "destructiveHint": False, "idempotentHint": True},
+    },
+    {
+        "name": CALL_TOOL,
+        "description": f"Run a tool that {SEARCH_TOOLS} found.",
+        "inputSchema": _CALL_SCHEMA,
+        "annotations": {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": True},
+    },
+]
+
+
+def inner_call(name: str, arguments: JSON, exposure: Exposure) -> JSON:
+    """For a call that stands for another, the real name and arguments. Rules and audit then see only those."""
+    is_wrapped = name == CALL_TOOL and exposure.unlisted and not _call_validator.faults(arguments)
+    return {"arguments": {}} | arguments if is_wrapped and arguments["name"] != CALL_TOOL else {}
+
+
+async def answer(call: Call, exposure: Exposure) -> JSON:
+    """A search, or a call that names no real tool."""
+    if call.name == CALL_TOOL:
+        faults = _call_validator.faults(call.arguments) or [f"name: use one that {SEARCH_TOOLS} returned"]
+    else:
+        faults = _search_validator.faults(call.arguments)
+    if faults:
+        await log.record_async(call.entry("tool.called", "invalid", detail=faults))
+        return error_result(f"Invalid arguments: {'; '.join(faults)}.")
+    query = call.arguments["query"].strip().casefold()
+    words = set(re.findall(r"[^\W_]+", query))
+    scores = {name: score for name, tool in exposure.tools.items() if (score := _score(tool, query, words))}
+    found: list[JSON] = []
+    for name in sorted(scores, key=lambda name: -scores[name])[:_MOST_RESULTS]:
+        listing = exposure.listing(exposure.tools[name])
+        if not found or len(json.dumps([*found, listing])) <= MAX_TEXT:
+            found.append(listing)
+    await log.record_async(call.entry("tool.called", "succeeded", arguments=call.arguments))
+    data = {"matches": len(scores), "tools": found}
+    return {"content": [text_block(json.dumps(data, ensure_ascii=False))], "structuredContent": data, "isError": False}
+
+
+def _score(tool: CompiledTool, query: str, words: set[str]) -> int:
+    name, about = tool.name.casefold(), f"{tool.row.title} {tool.listing['description']}".casefold()
+    return 1000 * (name == query) + sum(3 * (word in name) + (word in about) for word in words)

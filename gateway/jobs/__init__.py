@@ -1,0 +1,1 @@
+"""The worker, and the periodic jobs for retention and statistics."""

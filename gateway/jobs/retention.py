@@ -1,0 +1,54 @@
+"""Purging old payloads: what calls carried, in the audit log and in their operations and approvals."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.models import Approval, Decision
+from audit import log, retention
+from foundation.scope import all_tenants, tenant_scope
+from foundation.text.durations import parse_duration
+from gateway.models import TASK_LIFETIME, Operation, Status
+from tenants.models import Tenant
+
+_AT_A_TIME = 200
+
+
+def purge(before: datetime, *, by: str) -> None:
+    """For the tenant in scope, in short transactions."""
+    retention.purge(before, by=by)
+    while retention.drop_some() | _blank_some(before):
+        pass
+
+
+def purge_everywhere() -> None:
+    for slug, period in Tenant.objects.exclude(retention="").values_list("slug", "retention"):
+        # Whole days, so that the log gains one purge a day.
+        before = (timezone.now() - parse_duration(period)).replace(hour=0, minute=0, second=0, microsecond=0)
+        with tenant_scope(slug):
+            purge(before, by=log.SYSTEM)
+
+
+def clear_expired_tasks() -> bool:
+    """Their results go. The operations stay, so that no key can run twice."""
+    with all_tenants():
+        expired = Operation.objects.filter(result__isnull=False, created_at__lt=timezone.now() - TASK_LIFETIME)
+        some = list(expired.values_list("pk", flat=True)[:_AT_A_TIME])
+        return Operation.objects.filter(pk__in=some).update(result=None) == _AT_A_TIME
+
+
+@transaction.atomic
+def _blank_some(before: datetime) -> bool:
+    # Whoever reconciles an unknown outcome still needs its arguments.
+    settled = Operation.objects.exclude(status__in=[Status.PENDING, Status.RUNNING, Status.UNKNOWN])
+    old = list(settled.filter(purged=False, updated_at__lt=before).values_list("pk", flat=True)[:_AT_A_TIME])
+    Operation.objects.filter(pk__in=old).update(
+        purged=True, masked_arguments={}, result=None, effect="Purged", detail="", progress=""
+    )
+    Decision.objects.filter(approval__in=old).update(comment="")
+    for approval in Approval.objects.filter(pk__in=old):
+        approval.request |= {"arguments": {}, "effect": "Purged"}
+        approval.reason, approval.object_state = "", None
+        approval.save()
+    return len(old) == _AT_A_TIME

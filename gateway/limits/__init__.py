@@ -1,0 +1,1 @@
+"""Rate limits, concurrency limits and limits on open streams."""

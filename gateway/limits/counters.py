@@ -1,0 +1,184 @@
+"""Counting calls against limits: in this process, and with REDIS_URL among all processes too.
+
+This process's counts are always kept. They are what still holds while Redis is down.
+"""
+
+import asyncio
+import logging
+import secrets
+import threading
+import time
+from collections import Counter
+from collections.abc import Coroutine
+from typing import Any, NamedTuple
+
+from django.conf import settings
+
+from foundation.concurrency.loops import PerLoop
+
+logger = logging.getLogger(__name__)
+
+# How long a dead process's places stay taken. A live one renews its own.
+_LEASE_SECONDS = 30
+_TIMEOUT_SECONDS = 1
+_RETRY_SECONDS = 5
+# KEYS holds one key for each limit. ARGV holds the ticket, the lease, and for each key its most and its kind.
+_TAKE = """
+local now = tonumber(redis.call('TIME')[1])
+for n, key in ipairs(KEYS) do
+    local used
+    if ARGV[2 * n + 2] == 'minute' then
+        used = tonumber(redis.call('GET', key) or 0)
+    else
+        redis.call('ZREMRANGEBYSCORE', key, '-inf', now)
+        used = redis.call('ZCARD', key)
+    end
+    if used >= tonumber(ARGV[2 * n + 1]) then return n end
+end
+for n, key in ipairs(KEYS) do
+    if ARGV[2 * n + 2] == 'minute' then redis.call('INCR', key) else redis.call('ZADD', key, now + ARGV[2], ARGV[1]) end
+    redis.call('EXPIRE', key, 120)
+end
+return 0
+"""
+_RENEW = """
+local lapse = redis.call('TIME')[1] + ARGV[2]
+for _, key in ipairs(KEYS) do
+    redis.call('ZADD', key, 'XX', lapse, ARGV[1])
+    redis.call('EXPIRE', key, 120)
+end
+"""
+_GIVE_BACK = "for _, key in ipairs(KEYS) do redis.call('ZREM', key, ARGV[1]) end"
+
+
+class Limit(NamedTuple):
+    name: str
+    key: str
+    most: int
+    per_minute: bool
+    shared: bool = True
+
+
+class _Here:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._minute = 0
+        self._counts: Counter[str] = Counter()
+        self._running: Counter[str] = Counter()
+
+    def take(self, limits: list[Limit], minute: int) -> Limit | None:
+        with self._lock:
+            if minute > self._minute:
+                self._minute, self._counts = minute, Counter()
+            for limit in limits:
+                if (self._counts if limit.per_minute else self._running)[limit.key] >= limit.most:
+                    return limit
+            for limit in limits:
+                (self._counts if limit.per_minute else self._running)[limit.key] += 1
+        return None
+
+    def give_back(self, limits: list[Limit], *, uncount: bool = False) -> None:
+        with self._lock:
+            for limit in limits:
+                counts = self._counts if limit.per_minute else self._running
+                if uncount or not limit.per_minute:
+                    counts[limit.key] -= 1
+                    if counts[limit.key] <= 0:
+                        del counts[limit.key]
+
+
+class _Redis:
+    def __init__(self) -> None:
+        from redis.asyncio import BlockingConnectionPool, Redis
+        from redis.asyncio.retry import Retry
+        from redis.backoff import NoBackoff
+
+        # One retry replaces a connection that a restart has closed.
+        pool = BlockingConnectionPool.from_url(settings.REDIS_URL, max_connections=50, retry=Retry(NoBackoff(), 1))
+        self._client = Redis.from_pool(pool)
+        self._scripts = {source: self._client.register_script(source) for source in (_TAKE, _RENEW, _GIVE_BACK)}
+        self._down_until = 0.0
+        self._errands: set[asyncio.Task[Any]] = set()
+
+    async def run(self, script: str, keys: list[str], *arguments: str | int) -> int | None:
+        """None if Redis cannot be reached."""
+        from redis.exceptions import RedisError
+
+        if time.monotonic() < self._down_until:
+            return None
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                return int(await self._scripts[script](keys, arguments) or 0)
+        except (RedisError, OSError) as error:
+            logger.warning("Redis cannot be used (%s), so each process counts for itself.", type(error).__name__)
+            self._down_until = time.monotonic() + _RETRY_SECONDS
+            return None
+
+    def start(self, errand: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        self._errands.add(task := asyncio.create_task(errand))
+        task.add_done_callback(self._errands.discard)
+        return task
+
+    async def close(self) -> None:
+        if self._errands:
+            await asyncio.wait(self._errands, timeout=_TIMEOUT_SECONDS)
+        await self._client.aclose()
+
+
+_here = _Here()
+_redis = PerLoop(_Redis, _Redis.close)
+
+
+class Ticket:
+    def __init__(self, limits: list[Limit]) -> None:
+        self._limits = limits
+        self._keys: list[str] = []
+        self._renewing: asyncio.Task[None] | None = None
+
+    async def share(self, minute: int) -> Limit | None:
+        """Take it in Redis too. Returns the limit that has no room, if there is one."""
+        shared, self._name = [limit for limit in self._limits if limit.shared], secrets.token_hex(8)
+        if not shared:
+            return None
+        keys = [f"signalbox:{limit.key}" + f":{minute}" * limit.per_minute for limit in shared]
+        terms = [term for limit in shared for term in (limit.most, "minute" if limit.per_minute else "running")]
+        self._keys = [key for key, limit in zip(keys, shared, strict=True) if not limit.per_minute]
+        if full := await _redis.get().run(_TAKE, keys, self._name, _LEASE_SECONDS, *terms):
+            return shared[full - 1]
+        if self._keys:
+            self._renewing = _redis.get().start(self._renew())
+        return None
+
+    def give_back(self) -> None:
+        _here.give_back(self._limits)
+        if self._renewing:
+            self._renewing.cancel()
+        if self._keys:
+            _redis.get().start(self._return_places())
+
+    async def _return_places(self) -> None:
+        for _ in range(_LEASE_SECONDS):
+            if await _redis.get().run(_GIVE_BACK, self._keys, self._name) is not None:
+                return
+            await asyncio.sleep(1)
+
+    async def _renew(self) -> None:
+        while True:
+            await asyncio.sleep(_LEASE_SECONDS / 3)
+            await _redis.get().run(_RENEW, self._keys, self._name, _LEASE_SECONDS)
+
+
+async def take(limits: list[Limit]) -> Ticket | Limit:
+    """Count one call against all of these limits. If one has no room, count it against none, and return that one."""
+    minute = int(time.time() // 60)
+    if full := _here.take(limits, minute):
+        return full
+    ticket = Ticket(limits)
+    try:
+        full = await ticket.share(minute) if settings.REDIS_URL else None
+    except BaseException:
+        ticket.give_back()
+        raise
+    if full:
+        _here.give_back(limits, uncount=True)
+    return full or ticket

@@ -1,0 +1,70 @@
+"""Looking at an operation's object for a person: before they decide, and when they reconcile an unknown outcome."""
+
+import asyncio
+from contextlib import suppress
+from typing import NamedTuple
+
+from catalog.compiled.snapshots import catalog_for
+from catalog.compiled.versioning import steps_in
+from connectors.base import Outcome, Reply
+from foundation.concurrency.threads import wait_for
+from foundation.problems import Refused
+from gateway.models import Operation, Status
+from gateway.operations import transitions, versions
+from gateway.operations.authorization import AuthorizedCall, NoLongerValid, recheck
+from tenants.actors import Actor, actor_for
+
+# A page waits for this. A server on standard streams needs a second or two just to start.
+_SECONDS = 5
+
+
+class Evidence(NamedTuple):
+    # What the service answered, if anything.
+    reply: str
+    # The object as it is now, or why it cannot be shown. Both are empty for a tool that has no `version`.
+    state: str = ""
+    problem: str = ""
+    has_changed: bool = False
+    # The part of the object that `has_changed` is about, if that is not all of it.
+    part: str | None = None
+
+
+def end_if_void(operation: Operation) -> bool:
+    """End a waiting request that can no longer run. True if its object was read, and is as it was."""
+    if operation.status != Status.PENDING:
+        return False
+    try:
+        authorized = recheck(operation)
+        if operation.object_version is not None:
+            with suppress(Refused, TimeoutError):
+                return bool(wait_for(asyncio.wait_for(versions.require_unchanged(operation, authorized), _SECONDS)))
+    except NoLongerValid as invalid:
+        with transitions.locked(operation.pk) as stored:
+            if stored.status == Status.PENDING:
+                transitions.finish(stored, invalid.status, invalid.detail)
+    return False
+
+
+def evidence_for(operation: Operation, viewer: Actor) -> Evidence:
+    """The look is audited, since it shows what a service said."""
+    transitions.record(operation, "operation.inspected", actor=viewer.email)
+    catalog, requester = catalog_for(viewer), actor_for(operation.actor_id)
+    tool = catalog.tools.get(operation.tool)
+    places = tool.secret_places if tool else list(map(steps_in, operation.masked_arguments))
+    stored = Reply(Outcome.UNKNOWN, content=(operation.result or {}).get("content", []))
+    evidence = Evidence(versions.shown_to_people(stored, places))
+    reader = tool and catalog.version_reader(tool)
+    if tool is None or reader is None:
+        return evidence
+    if requester is None or (stopped := catalog.why_stopped(reader)):
+        return evidence._replace(problem="Its requester has left." if requester is None else stopped)
+    # After an edit the read might lead elsewhere, so it then gets no secret.
+    is_same = operation.arguments and catalog.definition(tool) == operation.definition
+    arguments = tool.own_arguments(operation.arguments) if is_same else operation.masked_arguments
+    reading = versions.read_object(AuthorizedCall(requester, catalog, tool), arguments, operation.traceparent)
+    try:
+        state = wait_for(asyncio.wait_for(reading, _SECONDS))
+    except (Refused, TimeoutError) as failure:
+        return evidence._replace(problem=str(failure) or f"It could not be read within {_SECONDS} s.")
+    has_changed = operation.object_version is not None and not state.version.matches(operation.object_version)
+    return evidence._replace(state=state.text, has_changed=has_changed, part=tool.row.version_check.get("select"))

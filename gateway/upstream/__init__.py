@@ -1,0 +1,1 @@
+"""Using a connector: calls, listings, connection tests and drift checks."""

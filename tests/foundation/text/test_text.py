@@ -1,0 +1,36 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from foundation.text import jsontext
+from foundation.text.display import visible
+from foundation.text.masking import scrub
+
+
+@pytest.mark.parametrize("character", "\u202e\u2066\u200b\u00ad\u00a0\u3164\ufe0f\U000e0041\x00\x1b\n\u2028")
+def test_a_hidden_character_is_spelled_out(character):
+    assert visible(f"a{character}b") == f"a⟦U+{ord(character):04X}⟧b"
+
+
+def test_ordinary_text_of_any_script_is_left_alone():
+    assert visible("Größe 東京 שלום 🚦") == "Größe 東京 שלום 🚦"
+
+
+@given(st.text())
+def test_spelling_out_twice_changes_nothing(text):
+    assert visible(visible(text)) == visible(text)
+
+
+def test_a_secret_is_masked_at_any_depth():
+    echoed = {"a": ["pin 4821!", 4821], "4821": 48210}
+    assert scrub(echoed, ["4821"]) == {"a": ["pin [masked]!", "[masked]"], "[masked]": 48210}
+
+
+@pytest.mark.parametrize("source", [b"NaN", b"1e999", b'"\\ud800"', b"[" * 70 + b"]" * 70, b"\xff"])
+def test_json_that_could_not_be_stored_is_refused(source):
+    with pytest.raises(ValueError, match=r"."):
+        jsontext.parse(source)
+
+
+def test_the_canonical_form_is_the_one_that_stored_chains_were_hashed_with():
+    assert jsontext.canonical({"b": [1.5, None], "a": "é"}) == '{"a":"\\u00e9","b":[1.5,null]}'

@@ -1,0 +1,151 @@
+"""No secret, and nothing that a service said, stands in clear in the log, a history, an export or a receipt."""
+
+import html
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from audit.export import export
+from audit.receipts import issue_receipt
+from catalog.editing import bundles
+from catalog.editing.kinds.base import OPERATOR
+from foundation.problems import Refused
+from foundation.text.masking import MASK, scrub
+from foundation.text.urlsecrets import hide
+from tests.support.database import everything_stored
+from tests.support.host import text
+from tests.support.world import run_worker
+
+KEY = "k3y-in-the-url"
+ESCAPES = [
+    str,
+    lambda text: json.dumps(text)[1:-1],
+    lambda text: json.dumps(text, ensure_ascii=False)[1:-1].replace("/", "\\/").replace("<", "\\u003C"),
+    lambda text: repr(text + '"')[1:-2],
+    html.escape,
+    lambda text: quote(text, safe=""),
+]
+
+
+@given(
+    st.text("ab \"'\\/<&+é\n🚦", min_size=1).map("q7{}z9".format), st.sampled_from(ESCAPES), st.sampled_from(ESCAPES)
+)
+def test_an_echo_is_masked_however_it_is_escaped(secret, inner, outer):
+    assert scrub(f"before {outer(inner(secret))} after\\n", [secret]) == f"before {MASK} after\\n"
+
+
+def test_a_secret_is_masked_in_a_form_and_in_base64():
+    assert scrub([quote_plus("a pass/word"), "YSBwYXNzL3dvcmQ="], ["a pass/word"]) == [MASK, MASK]
+
+
+def test_a_service_that_quotes_the_request_inside_a_string_gives_no_secret_away(acme, deploys):
+    deploys.on_write = lambda request: (400, {"error": f"cannot take {request.body.decode()}"})
+    result = acme.host().call("rollback", name="sandbox", release="v1", ticket_pin='top"sec\\ret', operation_key="k")
+    assert ("cannot take" in text(result), "top" in text(result)) == (True, False)
+
+
+def test_the_objects_state_is_masked_on_the_page_encrypted_at_rest_and_a_digest_in_the_log(acme, deploys):
+    state = {"version": 7, "owner": "team-cobalt", "ticket_pin": "old-pin-5150", "users": [{"password": "pw-8086"}]}
+    deploys.on_read = lambda request: (200, state)
+    acme.edit("tool", "get_service", sensitive=["/users/*/password"])
+    assert acme.host().call("get_service", name="a")["structuredContent"]["users"] == [{"password": MASK}]
+    asked = acme.ask()
+    page = acme.browser("cho").get(acme.page(asked)).text
+    acme.decide("cho", asked)
+    run_worker()
+    with acme.scope():
+        receipt = issue_receipt(asked, by="tests")
+        elsewhere = str([receipt, everything_stored(), *export(by="tests")])
+    words = ("team-cobalt", "old-pin-5150", "pw-8086")
+    assert [(word in page, word in elsewhere) for word in words] == [(True, False), (False, False), (False, False)]
+    assert len(receipt["shown"]["object_state_digest"]) == 64
+
+
+def test_a_secret_in_base64_is_also_masked_as_it_was_typed(acme, deploys):
+    applied = json.dumps({"stringData": {"password": "hunter2-prod"}})
+    deploys.on_read = lambda request: (200, {"version": 7, "data": {"password": "aHVudGVyMi1wcm9k"}, "last": applied})
+    acme.edit("tool", "get_service", sensitive=["/data"])
+    assert "hunter2" not in str(acme.host().call("get_service", name="a"))
+
+
+@pytest.mark.parametrize("body", ["data:\n  password: pw-8086", "<data>pw-8086</data>", "{'data': 'pw-8086'}"])
+def test_a_reply_that_is_not_json_is_withheld_if_it_has_a_sensitive_field(acme, deploys, body):
+    acme.edit("tool", "get_service", sensitive=["/data"])
+    deploys.on_read = lambda request: (200, (body if "secret" in request.path else "no data here").encode())
+    assert "withheld" in text(acme.host().call("get_service", name="secret"))
+    assert "no data here" in text(acme.host().call("get_service", name="other"))
+
+
+def test_a_write_masks_what_its_read_masks_and_keeps_the_version_that_it_sent_encrypted(acme, deploys):
+    deploys.on_read = deploys.on_write = lambda request: (200, {"version": "pw-8086"})
+    acme.edit("tool", "get_service", sensitive=["/version"])
+    result = acme.host().call("rollback", name="sandbox", release="v1", operation_key="k")
+    assert (result["structuredContent"], "pw-8086" in everything_stored()) == ({"version": MASK}, False)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("/issues?projectKey=PLATFORM&sort_key=created", None),
+        (f"https://a.example/s/{'3f9a' * 8}/mcp", "https://a.example/s/***/mcp"),
+        (f"https://a.example/mcp?appid={'3f9a' * 8}", "https://a.example/mcp?appid=***"),
+        ("https://a.example/eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.abc", "https://a.example/***"),
+    ],
+)
+def test_what_is_taken_for_a_key_in_a_url(url, shown):
+    assert hide(url, {})[0] == (shown or url)
+
+
+def exported(world):
+    with world.scope():
+        return bundles.export(by=OPERATOR)
+
+
+def test_a_key_in_a_connections_url_becomes_its_credential(acme, deploys):
+    acme.put("connection", {"name": "up", "type": "mcp", "url": f"{deploys.url}/mcp?region=eu&api_key={KEY}"})
+    document = acme.document("connection", "up")
+    assert (document["url"], document["auth"]) == (f"{deploys.url}/mcp?region=eu", {"type": "query", "name": "api_key"})
+    assert bundles.apply(exported(acme), by=OPERATOR) == []
+    acme.api("ana").post(f"/api/v1/t/{acme.slug}/connections/up/test/")
+    assert deploys.received[0].path == f"/mcp?region=eu&api_key={KEY}"
+    assert KEY not in exported(acme) + everything_stored()
+
+
+def test_an_argument_cannot_stand_in_for_a_query_credential(acme, deploys):
+    acme.edit("connection", "deploys", auth={"type": "query", "name": "key", "secret": "a b&c"})
+    acme.edit("tool", "get_service", input_schema={"type": "object", "properties": {"name": {}, "key": {}}})
+    result = acme.host().call("get_service", name="a", key="mine")
+    assert (deploys.received[0].path, "a%20b" in text(result)) == ("/services/a?key=a%20b%26c", False)
+
+
+def test_keys_in_other_urls_are_hidden_and_still_sent(acme, deploys):
+    in_path = "Zk3y1nThePathOfTheUrl0123456789"
+    acme.edit("connection", "deploys", url=f"{deploys.url}/{in_path}")
+    acme.edit("tool", "get_service", http={"method": "GET", "path": f"/services/{{name}}?token={KEY}&view=full"})
+    acme.put("webhook", {"name": "pager", "url": f"{deploys.url}/hook?code={KEY}", "secret": "whsec_" + "a" * 32})
+    assert bundles.apply(exported(acme), by=OPERATOR) == []
+    acme.ask()
+    run_worker()
+    paths = [f"/{in_path}/services/checkout?token={KEY}&view=full", f"/hook?code={KEY}"]
+    assert [request.path for request in deploys.received] == paths
+    seen = exported(acme) + everything_stored() + text(acme.host().call("get_service", name="a"))
+    assert (KEY in seen, in_path in seen) == (False, False)
+
+
+@pytest.mark.parametrize("hidden_in", ["connection", "tool"])
+def test_a_hidden_key_does_not_follow_its_url_to_another_server(acme, other, hidden_in):
+    path = "/Zk3y1nThePathOfTheUrl0123456789" if hidden_in == "connection" else ""
+    acme.edit("connection", "deploys", url=acme.upstream.url + path, auth=None)
+    if not path:
+        acme.edit("tool", "get_service", http={"method": "GET", "path": f"/services/{{name}}?token={KEY}"})
+    if path:
+        with pytest.raises(Refused, match="enter the whole URL again"):
+            acme.edit("connection", "deploys", url=f"{other.upstream.url}/***")
+        assert not acme.host().call("get_service", name="a")["isError"]
+    else:
+        acme.edit("connection", "deploys", url=other.upstream.url)
+        assert "enter the whole URL again" in text(acme.host().call("get_service", name="a"))
+    assert other.upstream.received == []
