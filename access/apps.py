@@ -2,6 +2,8 @@ from django.apps import AppConfig
 from django.contrib.auth.signals import user_logged_in, user_login_failed
 from django.db.models.signals import post_delete, post_save, pre_delete
 
+from audit.actions import Action
+
 
 class AccessConfig(AppConfig):
     name = "access"
@@ -18,11 +20,11 @@ class AccessConfig(AppConfig):
         pre_delete.connect(clients.note_deletion_by_edit, "access.Client")
         pre_delete.connect(tokens.note_revocation_by_edit, "access.Authorization")
         for signal in (account.password_set, account.password_changed, account.password_reset):
-            signal.connect(events.recorder("user.password_changed"), weak=False)
-        mfa.authenticator_added.connect(events.recorder("user.second_factor_added"), weak=False)
-        mfa.authenticator_removed.connect(events.recorder("user.second_factor_removed"), weak=False)
-        mfa.authenticator_reset.connect(events.recorder("user.recovery_codes_replaced"), weak=False)
-        mfa.authentication_failed.connect(events.recorder("user.signed_in", "refused"), weak=False)
+            signal.connect(events.recorder(Action.USER_PASSWORD_CHANGED), weak=False)
+        mfa.authenticator_added.connect(events.recorder(Action.USER_SECOND_FACTOR_ADDED), weak=False)
+        mfa.authenticator_removed.connect(events.recorder(Action.USER_SECOND_FACTOR_REMOVED), weak=False)
+        mfa.authenticator_reset.connect(events.recorder(Action.USER_RECOVERY_CODES_REPLACED), weak=False)
+        mfa.authentication_failed.connect(events.recorder(Action.USER_SIGNED_IN, "refused"), weak=False)
         for signal in (mfa.authenticator_added, mfa.authenticator_used):
             signal.connect(sessions.note_second_factor)
         user_logged_in.connect(events.signed_in)

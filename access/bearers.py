@@ -10,6 +10,7 @@ from access.endpoints import METADATA_PATH, Endpoint
 from access.models import AccessToken
 from access.tokens import checksum, client_id_of
 from audit import log
+from audit.actions import Action
 from foundation.concurrency.batching import Batcher
 from foundation.concurrency.threads import wait_for
 from foundation.db import sql
@@ -64,7 +65,7 @@ async def authenticate_async(header: str | None, endpoint: Endpoint) -> Principa
                 "outcome": "refused",
                 "data": {"detail": rejection.message},
             }
-            await log.record_async(log.Entry("access.refused", token.email, client_id, **details))
+            await log.record_async(log.Entry(Action.ACCESS_REFUSED, token.email, client_id, **details))
         raise rejection
     assert actor is not None
     return Principal(actor, client_id, token.client_name or token.name, endpoint.toolset)

@@ -12,6 +12,7 @@ from access.oauth import redirects
 from access.oauth.client_metadata import NONE, SECRET_METHODS
 from access.tokens import new_token, revoke
 from audit import log
+from audit.actions import Action
 from foundation.problems import Refused
 from foundation.scope import InScope
 from tenants.actors import Actor
@@ -74,7 +75,7 @@ def note_deletion_by_edit(instance: Client, **_: object) -> None:
 
 
 def _deleted(client: Client, by: str) -> log.Entry:
-    return log.Entry("client.deleted", actor=by, client=client.client_id, subject=client.name)
+    return log.Entry(Action.CLIENT_DELETED, actor=by, client=client.client_id, subject=client.name)
 
 
 def drop_credentials_of_former_owners(instance: Member, signal: object, **_: object) -> None:
@@ -97,5 +98,5 @@ def _create(prefix: str, name: str, by: Actor, confidential: bool, **columns: ob
         **columns,
     )
     data = {"redirect_uris": client.redirect_uris.split(), "confidential": confidential}
-    log.record(log.Entry("client.created", actor=by.email, client=client.client_id, subject=name, data=data))
+    log.record(log.Entry(Action.CLIENT_CREATED, actor=by.email, client=client.client_id, subject=name, data=data))
     return Credentials(client.client_id, secret if confidential else None)

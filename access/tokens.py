@@ -11,6 +11,7 @@ from django.utils import timezone
 from access.endpoints import Endpoint
 from access.models import AccessToken, Authorization, Grant, RefreshToken, SigninLink
 from audit import log
+from audit.actions import Action
 from foundation.problems import Refused
 from foundation.scope import all_tenants
 from tenants.actors import Actor
@@ -58,7 +59,7 @@ def issue_personal_token(
         raise Refused("This tenant does not allow personal tokens.")
     token = new_token()
     store_access_token(authorization, token, scope=endpoint.scope, lifetime=lifetime)
-    record(authorization, "token.issued", by=by)
+    record(authorization, Action.TOKEN_ISSUED, by=by)
     return token
 
 
@@ -78,7 +79,7 @@ def revoke(authorization: Authorization, *, by: str, why: str = "", trusted: boo
     host = {"user_id": authorization.member.user_id, "client_id": client_of(authorization), "by": by}
     if not trusted:
         transaction.on_commit(lambda: host_revoked.send(None, **host))
-    record(authorization, "access.revoked", by=by, detail=why)
+    record(authorization, Action.ACCESS_REVOKED, by=by, detail=why)
     authorization.delete()
 
 
@@ -91,7 +92,7 @@ def client_of(authorization: Authorization) -> str:
     return client_id_of(authorization.pk, authorization.client.client_id if authorization.client else None)
 
 
-def record(authorization: Authorization, action: str, *, by: str, **data: object) -> None:
+def record(authorization: Authorization, action: Action, *, by: str, **data: object) -> None:
     log.record(_entry(authorization, action, by, data))
 
 
@@ -99,11 +100,11 @@ def note_revocation_by_edit(instance: Authorization, **_: object) -> None:
     """Removing a member, or changing a service account's owner, ends their tokens."""
     if edit := current_edit():
         edit.entries.append(
-            _entry(instance, "access.revoked", edit.by, {"detail": "Its member was changed or removed."})
+            _entry(instance, Action.ACCESS_REVOKED, edit.by, {"detail": "Its member was changed or removed."})
         )
 
 
-def _entry(authorization: Authorization, action: str, by: str, data: dict[str, object]) -> log.Entry:
+def _entry(authorization: Authorization, action: Action, by: str, data: dict[str, object]) -> log.Entry:
     return log.Entry(
         action,
         actor=by,

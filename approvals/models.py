@@ -1,18 +1,19 @@
 import uuid
 
 from django.db import models
-from django.urls import reverse
+from django.utils import timezone
 
+from approvals import subjects
 from connectors.models import Webhook
 from foundation.fields import EncryptedField, JSONTextField
 from foundation.net.origin import absolute
 from foundation.text.jsontext import JSON, digest
-from tenants.models import User
+from tenants.models import EVERYONE, User
 from tenants.scoping import TenantModel
 
 
 class Approval(TenantModel):
-    """A call that waits for people. It has the id of its operation."""
+    """A request that waits for people. It has the id of its subject; see `approvals.subjects`."""
 
     class Status(models.TextChoices):
         PENDING = "pending"
@@ -24,10 +25,11 @@ class Approval(TenantModel):
         STALE = "stale"
 
     id = models.UUIDField(primary_key=True)
+    subject_type = models.CharField(max_length=20)
     requester = models.ForeignKey(User, models.PROTECT, related_name="+")
     # If the requester is a service account, its owner when it asked.
     requester_owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
-    # All that is bound and shown. It never changes.
+    # All that is bound and shown, with the deciding rule under `rule`. It never changes.
     request = JSONTextField()
     # The object as its service described it, under `text`. The request and the audit log hold only a digest of this.
     object_state = EncryptedField(null=True)
@@ -47,7 +49,11 @@ class Approval(TenantModel):
         ]
 
     def __str__(self) -> str:
-        return str(self.request["effect"])
+        return self.summary.effect
+
+    @property
+    def summary(self) -> subjects.Summary:
+        return subjects.named(self.subject_type).summary(self)
 
     @property
     def shown(self) -> JSON:
@@ -59,19 +65,28 @@ class Approval(TenantModel):
         return digest(self.shown)
 
     @property
+    def is_open(self) -> bool:
+        return self.status == self.Status.PENDING and timezone.now() < self.expires_at
+
+    @property
+    def group_phrase(self) -> str:
+        """For messages: which approvers it is for, if not for all."""
+        return "" if self.approvers == EVERYONE else f" in the group {self.approvers}"
+
+    @property
     def needs_reason(self) -> bool:
         return bool(self.request["rule"].get("require_reason")) and not self.reason
 
     @property
     def url(self) -> str:
-        return absolute(reverse("operation", args=[self.tenant_id, self.pk]))
+        return absolute(self.summary.path)
 
 
 class Decision(TenantModel):
     class Kind(models.TextChoices):
         APPROVED = "approved"
         DENIED = "denied"
-        # The requester's own say-so. It never counts towards a quorum.
+        # The requester's own confirmation. It never counts towards a quorum.
         CONFIRMED = "confirmed"
 
     approval = models.ForeignKey(Approval, models.CASCADE, related_name="decisions")
@@ -90,7 +105,7 @@ class Decision(TenantModel):
 
 
 class Notification(TenantModel):
-    """The outbox. A row commits with what it tells of, and goes to one person or one webhook."""
+    """The outbox. A row commits together with the event that it reports, and goes to one person or one webhook."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     approval = models.ForeignKey(Approval, models.CASCADE, null=True, related_name="notifications")

@@ -1,53 +1,103 @@
 """Who may decide, and whether enough of them have. Rights are read afresh every time."""
 
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Count, Max, Q, QuerySet
 from django.utils import timezone
 
 from approvals.models import Approval, Decision
+from catalog.policy.rules import Rule
+from foundation.db.feed import Topic
 from tenants.actors import Actor, actors
-from tenants.models import EVERYONE, Role
+from tenants.models import Role
 
 FRESH = timedelta(minutes=5)
 
 
+class _Requirement(NamedTuple):
+    """An approval's `column` must be among some values that depend on the person, or must not be.
+
+    In this form, one definition serves both to test an approval and to query for approvals.
+    """
+
+    column: str
+    values: Callable[[Actor], Collection[object]]
+    must_be_among: bool
+    otherwise: str
+
+    def is_met(self, approval: Approval, actor: Actor) -> bool:
+        return (getattr(approval, self.column) in self.values(actor)) == self.must_be_among
+
+    def as_filter(self, actor: Actor) -> Q:
+        among = Q(**{f"{self.column}__in": self.values(actor)})
+        return among if self.must_be_among else ~among
+
+
+_IS_SOMEONE_ELSE = (
+    _Requirement(
+        "requester_id", lambda actor: [actor.user_id], False, "You asked for this, so someone else must decide."
+    ),
+    _Requirement(
+        "requester_owner_id",
+        lambda actor: [actor.user_id],
+        False,
+        "You own the service account that asked for this, so someone else must decide.",
+    ),
+)
+_IS_ADDRESSED = (
+    _Requirement("quorum", lambda actor: [0], False, "This needs only the requester's confirmation."),
+    _Requirement(
+        "approvers",
+        lambda actor: actor.groups if actor.has_role(Role.APPROVER) else (),
+        True,
+        "Only an approver{group} can decide.",
+    ),
+)
+_MAY_DECIDE = (*_IS_SOMEONE_ELSE, *_IS_ADDRESSED)
+
+
+def _is_their_turn(actor: Actor) -> dict[str, Q]:
+    """What must also be true at the moment of deciding, each with what to say if it is not."""
+    return {
+        "You have already decided.": ~Q(decisions__user_id=actor.user_id),
+        "This request is no longer open.": Q(status=Approval.Status.PENDING, expires_at__gt=timezone.now()),
+        "The requester has yet to give the reason that the rule asks for.": Q(awaits_requester=False),
+    }
+
+
+def required_by(rule: Rule, requester: Actor) -> Approval:
+    """An unsaved approval that says only who must agree."""
+    return Approval(
+        requester_id=requester.user_id,
+        requester_owner_id=requester.owner_id,
+        approvers=rule.approvers,
+        quorum=rule.quorum if rule.then == "approve" else 0,
+    )
+
+
 def why_not_approver(approval: Approval, actor: Actor) -> str | None:
-    if actor.user_id == approval.requester_id:
-        return "You asked for this, so someone else must decide."
-    if actor.user_id == approval.requester_owner_id:
-        return "You own the service account that asked for this, so someone else must decide."
-    if not approval.quorum:
-        return "This needs only the requester's confirmation."
-    if not actor.has_role(Role.APPROVER):
-        return "Only an approver can decide."
-    if approval.approvers not in actor.groups:
-        return f"Only an approver in the group {approval.approvers} can decide."
-    return None
+    unmet = next((requirement for requirement in _MAY_DECIDE if not requirement.is_met(approval, actor)), None)
+    return unmet.otherwise.format(group=approval.group_phrase) if unmet else None
 
 
 def why_not_now(approval: Approval, actor: Actor) -> str | None:
     """Why this person cannot decide at this moment, if they cannot."""
-    if reason := why_not_approver(approval, actor):
-        return reason
-    if approval.decisions.filter(user_id=actor.user_id).exists():
-        return "You have already decided."
-    if approval.status != Approval.Status.PENDING or approval.expires_at <= timezone.now():
-        return "This request is no longer open."
-    if approval.awaits_requester:
-        return "The requester has yet to give the reason that the rule asks for."
-    return None
+    stored = Approval.objects.filter(pk=approval.pk)
+    unmet = (reason for reason, condition in _is_their_turn(actor).items() if not stored.filter(condition).exists())
+    return why_not_approver(approval, actor) or next(unmet, None)
 
 
 def open_to(actor: Actor) -> QuerySet[Approval]:
-    """The approvals for which `why_not_now` finds nothing."""
-    if not actor.has_role(Role.APPROVER):
-        return Approval.objects.none()
-    waiting = Approval.objects.filter(
-        status=Approval.Status.PENDING, expires_at__gt=timezone.now(), awaits_requester=False
-    )
-    theirs = waiting.filter(quorum__gt=0, approvers__in=actor.groups).exclude(decisions__user_id=actor.user_id)
-    return theirs.exclude(requester_id=actor.user_id).exclude(requester_owner_id=actor.user_id)
+    """What this person could decide now, the soonest to expire first."""
+    conditions = [*(requirement.as_filter(actor) for requirement in _MAY_DECIDE), *_is_their_turn(actor).values()]
+    return Approval.objects.filter(*conditions).order_by("expires_at")
+
+
+def addressed_to(actor: Actor) -> QuerySet[Approval]:
+    """The requests, open or not, for approvers in this person's groups."""
+    return Approval.objects.filter(*(requirement.as_filter(actor) for requirement in _IS_ADDRESSED))
 
 
 def needs_fresh_signin(approval: Approval, signed_in_at: datetime | None) -> bool:
@@ -62,7 +112,7 @@ def approvers_for(approval: Approval) -> list[Actor]:
 def shortage(approval: Approval) -> str | None:
     """Why the quorum could never be reached, if that is so."""
     if approval.quorum and (available := len(approvers_for(approval))) < approval.quorum:
-        group = "" if approval.approvers == EVERYONE else f" in the group {approval.approvers}"
+        group = approval.group_phrase
         return (
             f"It needs {approval.quorum} approver{'s' * (approval.quorum > 1)}{group} other than you, and there "
             f"{'is' if available == 1 else 'are'} {available}. An admin can add approvers."
@@ -77,3 +127,12 @@ def is_met(approval: Approval) -> bool:
         return decisions.filter(kind=Decision.Kind.CONFIRMED, user_id=approval.requester_id).exists()
     agreed = set(decisions.filter(kind=Decision.Kind.APPROVED).values_list("user_id", flat=True))
     return len(agreed & {actor.user_id for actor in approvers_for(approval)}) >= approval.quorum
+
+
+def _progress(tenants: list[str]) -> QuerySet[Any, Any]:
+    waiting = Approval.objects.filter(tenant__in=tenants, status=Approval.Status.PENDING)
+    return waiting.values_list("tenant").annotate(Count("pk"), Count("decisions"), Max("created_at"))
+
+
+# A request in the tenant with this slug was made, decided or ended.
+WAITING_REQUESTS = Topic[str](_progress)

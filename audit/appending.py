@@ -17,7 +17,8 @@ from django.utils import timezone
 from audit import chain, keys
 from audit.seals import End
 from foundation.concurrency.threads import in_thread
-from foundation.db import sql
+from foundation.db import rows, sql
+from foundation.db.rows import RowChange
 from foundation.text.jsontext import JSON
 
 _COLUMNS = (*chain.HEADER, "data", "hash", "seal")
@@ -38,7 +39,7 @@ class Item(NamedTuple):
     """An event to append, and a change to a row that must commit with it."""
 
     draft: JSON
-    change: sql.Change | None = None
+    change: RowChange | None = None
 
     @property
     def tenant(self) -> str:
@@ -52,7 +53,7 @@ def append(items: Sequence[Item]) -> list[bool]:
     tenant, sealer, now = items[0].tenant, keys.sealer(), timezone.now()
     with transaction.atomic(savepoint=False), connection.cursor() as cursor:
         # Every transaction takes existing rows first, then the head, and inserts after that.
-        sql.lock([item.change for item in items if item.change])
+        rows.lock([item.change for item in items if item.change])
         end = _lock_head(cursor, tenant)
         took = [item.change is None or item.change.make() for item in items]
         if drafts := [item.draft for item, is_in in zip(items, took, strict=True) if is_in]:
@@ -98,8 +99,8 @@ async def _try(waiting: dict[str, list[Item]]) -> list[Any]:
         heads.append({"tenant": tenant, "seen": list(map(str, seen)), "updates": updates, **end._asdict()})
         events += sealed
         changes += own
-    held, held_values = sql.holding(changes)
-    made, made_values = sql.making(changes, only_in="SELECT tenant FROM free")
+    held, held_values = rows.holding(changes)
+    made, made_values = rows.making(changes, only_in="SELECT tenant FROM free")
     statement = f"""WITH wanted AS (
             SELECT * FROM json_to_recordset(%s)
             AS (tenant text, seen text[], updates bigint, seq bigint, hash text, seal text)
@@ -143,8 +144,8 @@ def _insert(cursor: Any, events: list[JSON], now: Any) -> None:
     into = f"INSERT INTO audit_event ({_NAMES})"
     if sql.is_sqlite():
         [at] = sql.for_sqlite([now])
-        rows = [[at if name == "at" else event[name] for name in _COLUMNS] for event in events]
-        cursor.executemany(f"{into} VALUES ({sql.marks(len(_COLUMNS))})", rows)
+        values = [[at if name == "at" else event[name] for name in _COLUMNS] for event in events]
+        cursor.executemany(f"{into} VALUES ({sql.marks(len(_COLUMNS))})", values)
     else:
         given = "json_populate_recordset(NULL::audit_event, %s)"
         cursor.execute(f"{into} SELECT {_NAMES} FROM {given}", [sql.as_json(events)])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from audit.actions import Action
 from foundation.text.jsontext import JSON, canonical, digest, text_digest
 
 FORMAT = 1
@@ -16,10 +17,6 @@ HEADER = (
     *("data_hash", "prev"),
 )
 FIELDS = frozenset((*HEADER, "data", "hash"))
-# Its subject is the number of the last event whose data may be gone.
-PURGED = "audit.purged"
-# Signalbox found that the chain ended in something that it had not written. No chain that holds this event verifies.
-TAMPERED = "audit.tampered"
 SYSTEM = "signalbox"
 NO_DATA = "null"
 # The type of an export's last line, in place of a checkpoint, if the stored chain did not hold.
@@ -31,7 +28,14 @@ def draft(tenant: str, action: str, data: JSON, **labels: str) -> JSON:
     """An event that has no place in the chain yet. Its data is in canonical form."""
     # The salt keeps `data_hash` from confirming a guess at the data.
     text = canonical(data | {"salt": secrets.token_hex(8)})
-    return {"tenant": tenant, "action": action, **_NO_LABELS, **labels, "data": text, "data_hash": text_digest(text)}
+    return {
+        "tenant": tenant,
+        "action": str(action),
+        **_NO_LABELS,
+        **labels,
+        "data": text,
+        "data_hash": text_digest(text),
+    }
 
 
 def event_hash(event: Mapping[str, Any]) -> str:
@@ -97,14 +101,14 @@ class Walk:
             return f"event {self.seq + 1} should be next, but this is event {event['seq']}"
         if event["prev"] != self.hash:
             return f"event {event['seq']} does not follow from the event before it"
-        if event["action"] == TAMPERED:
+        if event["action"] == Action.AUDIT_TAMPERED:
             return f"the log was changed in the database before event {event['seq']}, which records that"
         if self.expected and any(signed != event["hash"] for signed in self.expected.pop(str(self.seq + 1), ())):
             return f"event {event['seq']} is not the one signed earlier, so the history was rewritten"
         self.seq, self.hash = event["seq"], event["hash"]
         if link.data == NO_DATA:
             self.last_blank = self.seq
-        if event["action"] == PURGED and (last := str(event["subject"])).isdecimal() and len(last) < 20:
+        if event["action"] == Action.AUDIT_PURGED and (last := str(event["subject"])).isdecimal() and len(last) < 20:
             self.purged = max(self.purged, min(int(last), self.seq - 1))
         return None
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from django.db.models import QuerySet
 
 from audit import chain, log
+from audit.actions import Action
 from audit.models import Event
 from audit.signatures import NotVerified
 from audit.verification import Verification
@@ -24,7 +25,7 @@ _FORMULA_AFTER_SEMICOLON = re.compile(r';(?=[\s"]*[=+\-@])')
 
 def export(*, by: str) -> Iterator[str]:
     """The whole chain as JSON Lines, ending in a signed checkpoint."""
-    log.record(log.Entry("audit.exported", actor=by, data={"format": "jsonl"}))
+    log.record(log.Entry(Action.AUDIT_EXPORTED, actor=by, data={"format": "jsonl"}))
     return _chain(Verification.begin())
 
 
@@ -43,7 +44,7 @@ def _chain(verification: Verification) -> Iterator[str]:
 def export_csv(events: QuerySet[Event], *, by: str, filters: JSON) -> Iterator[str]:
     """These events for a spreadsheet, newest first. The file cannot be verified."""
     asked = {name: str(value) for name, value in filters.items()}
-    log.record(log.Entry("audit.exported", actor=by, data={"format": "csv", "filters": asked}))
+    log.record(log.Entry(Action.AUDIT_EXPORTED, actor=by, data={"format": "csv", "filters": asked}))
     return _table(events, current_tenant())
 
 

@@ -4,9 +4,10 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field
 
 from audit import appending, chain, keys
+from audit.actions import Action, EditAction
 from audit.models import Head
 from foundation.concurrency.batching import Batcher
-from foundation.db import sql
+from foundation.db.rows import RowChange
 from foundation.scope import current_tenant
 from foundation.text.display import shorten, visible
 from foundation.text.jsontext import JSON
@@ -18,7 +19,7 @@ SYSTEM = chain.SYSTEM
 class Entry:
     """What happened. Callers mask secrets before they get here."""
 
-    action: str
+    action: Action | EditAction
     actor: str
     client: str = ""
     subject: str = ""
@@ -39,7 +40,12 @@ def record(*entries: Entry) -> None:
     appending.append([appending.Item(_draft(entry)) for entry in entries])
 
 
-async def record_async(entry: Entry, change: sql.Change | None = None) -> bool:
+def record_with(entry: Entry, change: RowChange) -> bool:
+    """As `record`, together with a change to a row. If the change does not apply, nothing is recorded."""
+    return appending.append([appending.Item(_draft(entry), change)])[0]
+
+
+async def record_async(entry: Entry, change: RowChange | None = None) -> bool:
     """Append in a transaction shared with concurrent requests, and return once it has committed.
 
     A `change` to a row of the tenant commits with the event. If it does not take, nothing is recorded, and the result
@@ -52,7 +58,7 @@ async def record_async(entry: Entry, change: sql.Change | None = None) -> bool:
 def _draft(entry: Entry) -> JSON:
     labels = {name: shorten(visible(getattr(entry, name)), 500) for name in ("actor", "client", "subject", "target")}
     return chain.draft(
-        current_tenant(), entry.action, entry.data, operation=entry.operation, outcome=entry.outcome, **labels
+        current_tenant(), str(entry.action), entry.data, operation=entry.operation, outcome=entry.outcome, **labels
     )
 
 

@@ -3,6 +3,7 @@ from typing import TypeVar
 from django.db import models
 
 from audit import chain
+from audit.actions import label_of
 from foundation.fields import EncryptedField, JSONTextField
 from foundation.scope import InScope
 from foundation.text.jsontext import JSON
@@ -54,6 +55,10 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return f"#{self.seq} {self.action}"
+
+    @property
+    def label(self) -> str:
+        return label_of(self.action)
 
     def as_json(self) -> JSON:
         fields = {name: getattr(self, name) for name in (*chain.HEADER, "data", "hash")}

@@ -1,4 +1,4 @@
-"""A receipt: one signed file that tells the story of one operation, made from its audit events alone."""
+"""A receipt: one signed file with the history of one operation. It is made from its audit events alone."""
 
 import json
 
@@ -6,23 +6,19 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.utils import timezone
 
 from audit import chain, keys, log, signatures
+from audit.actions import Action, ReceiptPart
 from audit.models import Event
 from audit.verification import Verification
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
 
-_ENDINGS = ("operation.finished", "operation.reconciled")
-_DECISIONS = ("approval.decided", "operation.confirmed")
-_STORY = (
-    *("tool.called", "approval.requested", "operation.started", "operation.postponed", "operation.answered"),
-    *("operation.late_reply", *_DECISIONS, *_ENDINGS),
-)
+_PARTS = {str(action): action.receipt_part for action in Action if action.receipt_part}
 
 
 def issue_receipt(operation: str, *, by: str) -> JSON:
     events = _events_of(operation)
     call = events[0]
-    ending = [call, *(event for event in events if event["action"] in _ENDINGS)][-1]
+    ending = [call, *(event for event in events if _PARTS[event["action"]] is ReceiptPart.ENDING)][-1]
     if ending["outcome"] in ("pending_approval", "running"):
         raise Refused("This operation has no outcome yet, so it has no receipt.")
     receipt = {
@@ -30,20 +26,20 @@ def issue_receipt(operation: str, *, by: str) -> JSON:
         "tool": call["subject"],
         **{name: call["data"][name] for name in ("tool_version", "effect", "arguments", "rule", "object_version")},
         "shown": _shown(events),
-        "decisions": [_decision(event) for event in events if event["action"] in _DECISIONS],
+        "decisions": [_decision(event) for event in events if _PARTS[event["action"]] is ReceiptPart.DECISION],
         "outcome": ending["outcome"],
         "detail": ending["data"]["detail"],
         "issued_at": chain.timestamp(timezone.now()),
         "events": events,
     }
-    log.record(log.Entry("receipt.exported", actor=by, subject=call["subject"], operation=operation))
+    log.record(log.Entry(Action.RECEIPT_EXPORTED, actor=by, subject=call["subject"], operation=operation))
     return signatures.sign("receipt", receipt, keys.private_key())
 
 
 def _events_of(operation: str) -> list[JSON]:
     """Taken from a walk along the chain, since a search by itself would not miss an event that was removed."""
     places = list(
-        Event.objects.filter(operation=operation, action__in=_STORY).order_by("seq").values_list("seq", "prev")
+        Event.objects.filter(operation=operation, action__in=list(_PARTS)).order_by("seq").values_list("seq", "prev")
     )
     if not places:
         raise Refused(f"There is no operation {operation} in this tenant.")
@@ -52,7 +48,7 @@ def _events_of(operation: str) -> list[JSON]:
     events: list[JSON] = []
     while not (verification.problem or verification.is_done or (verification.sealed >= last and _is_whole(events))):
         for link in verification.next_page():
-            if link.event["operation"] == operation and link.event["action"] in _STORY and not verification.problem:
+            if link.event["operation"] == operation and link.event["action"] in _PARTS and not verification.problem:
                 events.append(json.loads(link.line))
                 last = max(last, link.event["seq"])
     needed = last if _is_whole(events) else max(last, verification.seq)
@@ -61,7 +57,7 @@ def _events_of(operation: str) -> list[JSON]:
         raise signatures.NotVerified(f"The stored chain is broken: {problem}. No receipt was signed.")
     if any(event["data"] is None for event in events):
         raise Refused("This operation's events are past the retention period, and their data was purged.")
-    if not events or events[0]["action"] != "tool.called" or events[0]["data"].get("replayed"):
+    if not events or _PARTS[events[0]["action"]] is not ReceiptPart.CALL or events[0]["data"].get("replayed"):
         raise signatures.NotVerified("This operation's first event is not in the chain. No receipt was signed.")
     return [event for event in events if not event["data"].get("replayed")]
 
@@ -93,9 +89,9 @@ def _shown(events: list[JSON]) -> JSON | None:
     """What the deciders saw. Its digest is the one in each decision."""
     shown = None
     for event in events:
-        if event["action"] == "approval.requested":
+        if _PARTS[event["action"]] is ReceiptPart.REQUEST:
             shown = event["data"]["shown"]
-        elif event["action"] == "operation.confirmed" and shown:
+        elif event["action"] == Action.OPERATION_CONFIRMED and shown:
             shown = shown | {"reason": event["data"]["reason"]}
     return shown
 

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import Min
 
 from audit import chain, log
+from audit.actions import Action
 from audit.models import Event, Head
 
 _AT_A_TIME = 2000
@@ -18,8 +19,8 @@ def purge(before: datetime, *, by: str) -> None:
         kept = Event.objects.filter(seq__gt=head.purged, at__gte=before).order_by("seq").values_list("seq").first()
         last = kept[0] - 1 if kept else head.seq
         # A purge's own event is no reason for the next one.
-        if Event.objects.filter(seq__gt=head.purged, seq__lte=last).exclude(action=chain.PURGED).exists():
-            log.record(log.Entry(chain.PURGED, by, subject=str(last), data={"before": chain.timestamp(before)}))
+        if Event.objects.filter(seq__gt=head.purged, seq__lte=last).exclude(action=Action.AUDIT_PURGED).exists():
+            log.record(log.Entry(Action.AUDIT_PURGED, by, subject=str(last), data={"before": chain.timestamp(before)}))
             Head.objects.update(purged=last)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from audit import chain
+from audit.actions import Action
 from foundation.text.jsontext import JSON
 
 
@@ -46,7 +47,7 @@ class Sealer:
         tenant, events = drafts[0]["tenant"], []
         seq, hashed = end.seq, end.hash
         if not self.vouches_for(tenant, end):
-            drafts = [chain.draft(tenant, chain.TAMPERED, {}, outcome="failed"), *drafts]
+            drafts = [chain.draft(tenant, Action.AUDIT_TAMPERED, {}, outcome="failed"), *drafts]
         for draft in drafts:
             seq += 1
             event = draft | {"seq": seq, "at": at, "prev": hashed}

@@ -7,6 +7,7 @@ from django.db.models import Exists, ExpressionWrapper, F, OuterRef, TextField
 from django.utils import timezone
 
 from audit import chain, keys, log, signatures
+from audit.actions import Action
 from audit.models import Event, Head
 from audit.seals import End
 from foundation.scope import current_tenant, tenant_scope
@@ -103,9 +104,9 @@ class Verification:
         try:
             checkpoint = self.checkpoint()
         except signatures.NotVerified as finding:
-            log.record(log.Entry("audit.verified", by, outcome="failed", data={"detail": str(finding)}))
+            log.record(log.Entry(Action.AUDIT_VERIFIED, by, outcome="failed", data={"detail": str(finding)}))
             raise
-        log.record(log.Entry("audit.verified", by, outcome="succeeded", data={"checkpoint": checkpoint}))
+        log.record(log.Entry(Action.AUDIT_VERIFIED, by, outcome="succeeded", data={"checkpoint": checkpoint}))
         return checkpoint
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import django
 
+from audit.actions import Action
+
 os.environ["DJANGO_SETTINGS_MODULE"] = "platform_core.settings"
 django.setup()
 
@@ -84,7 +86,7 @@ def add_events(slug: str, count: int) -> None:
         facts = {"detail": "", "service_ok": True, "duration_ms": 5 + n % 40, "trace_id": f"{n:032x}"}
         who, outcome = f"m{n % 32}@{slug}.example", "succeeded" if n % 50 else "failed"
         what = f"tool_{n % 4998}", f"service/s{n % 997}"
-        return log.Entry("tool.called", who, "dcr_benchmark", *what, outcome=outcome, data=data | facts)
+        return log.Entry(Action.TOOL_CALLED, who, "dcr_benchmark", *what, outcome=outcome, data=data | facts)
 
     for start in range(0, count, 2000):
         log.record(*map(entry, range(start, min(start + 2000, count))))

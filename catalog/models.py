@@ -5,7 +5,7 @@ from django.db import models
 from catalog.formats.templating import Template
 from connectors.models import Connection, HoldsUrls
 from foundation.fields import EncryptedField, JSONTextField
-from tenants.models import Group, Named, Versioned
+from tenants.models import EVERYONE, Group, Named, Versioned
 from tenants.scoping import TenantModel
 
 OPERATION_KEY = "operation_key"
@@ -99,6 +99,24 @@ class Toolset(Named):
     tools = models.ManyToManyField(Tool, related_name="toolsets")
     runbooks = models.ManyToManyField(Runbook, related_name="toolsets")
     prompts = models.ManyToManyField(Prompt, related_name="toolsets")
+
+    @classmethod
+    def with_contents(cls) -> models.QuerySet["Toolset"]:
+        return cls.objects.prefetch_related(
+            "groups",
+            models.Prefetch("tools", Tool.objects.only("name")),
+            models.Prefetch("runbooks", Runbook.objects.only("uri")),
+            models.Prefetch("prompts", Prompt.objects.only("name")),
+        )
+
+    @property
+    def group_names(self) -> list[str]:
+        return [*[EVERYONE] * self.everyone, *sorted(map(str, self.groups.all()))]
+
+    def contents(self) -> dict[str, list[str]]:
+        """The names of its groups and items, by bundle section."""
+        items = {key: sorted(map(str, getattr(self, key).all())) for key in ("tools", "runbooks", "prompts")}
+        return {"groups": self.group_names, **items}
 
 
 class Version(TenantModel):

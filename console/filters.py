@@ -7,6 +7,7 @@ from django import forms
 from django.db.models import QuerySet
 
 from approvals.models import Decision
+from audit.actions import Action
 from gateway.models import Status
 
 _OUTCOMES = (*Status.values, "refused", "invalid", "not_found", "stopped", "asking", "not_connected")
@@ -93,4 +94,6 @@ class EventFilter(Filter):
     outcome = _one_of(_OUTCOMES)
 
     def decided(self, rows: QuerySet[Any], kind: str) -> QuerySet[Any]:
-        return rows.filter(action="operation.confirmed" if kind == "confirmed" else "approval.decided", outcome=kind)
+        return rows.filter(
+            action=Action.OPERATION_CONFIRMED if kind == "confirmed" else Action.APPROVAL_DECIDED, outcome=kind
+        )

@@ -1,7 +1,6 @@
 """The approver's inbox: a page, and the WebSocket that keeps it current."""
 
 import asyncio
-from contextlib import suppress
 
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
@@ -12,17 +11,18 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
 from access.people import sessions
+from approvals import quorum
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest
 from foundation.concurrency.threads import in_database
+from foundation.db import feed
 from foundation.net import origin
 from foundation.scope import tenant_scope
-from gateway.changes import feed
 from gateway.limits import streams
 from gateway.limits.permits import Throttled
-from gateway.operations import actions
 from tenants.actors import Actor, actor_for
 from tenants.models import Role
+from tenants.revisions import EDITS
 
 _SHOWN = 100
 # The time left runs down even when nothing happens.
@@ -37,7 +37,7 @@ def page(request: ConsoleRequest) -> HttpResponse:
 
 def _items(actor: Actor) -> str:
     with tenant_scope(actor.tenant):
-        waiting = actions.inbox_of(actor)
+        waiting = quorum.open_to(actor).defer("object_state")
         return render_to_string("console/inbox_items.html", {"waiting": waiting[:_SHOWN], "count": waiting.count()})
 
 
@@ -79,13 +79,14 @@ class InboxConsumer(AsyncWebsocketConsumer):
     async def _push(self, first: Actor) -> None:
         sent = None
         try:
-            with streams.counted(first):
-                async with feed.watch(first.tenant, approvals=True) as change:
-                    while actor := await self._look_up():
-                        if (items := await in_database(_items, actor)) != sent:
-                            await self.send(text_data=(sent := items))
-                        with suppress(TimeoutError):
-                            await asyncio.wait_for(change(), _REFRESH_SECONDS)
+            with (
+                streams.counted(first),
+                feed.listen(EDITS.of(first.tenant), quorum.WAITING_REQUESTS.of(first.tenant)) as listener,
+            ):
+                while actor := await self._look_up():
+                    if (items := await in_database(_items, actor)) != sent:
+                        await self.send(text_data=(sent := items))
+                    await listener.changed(_REFRESH_SECONDS)
         except (DatabaseError, Throttled):
             # The page connects again by itself.
             await self.close()

@@ -30,3 +30,7 @@ class Invalid(Refused):
     @classmethod
     def at(cls, *place: str | int, message: str) -> "Invalid":
         return cls([Problem(place, message)])
+
+
+class NotFound(Refused):
+    """It does not exist, or it is not for this caller. The two look the same."""

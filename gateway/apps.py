@@ -1,18 +1,25 @@
+from collections.abc import Collection
 from typing import Any
 
 from django.apps import AppConfig
 
-from tenants.signals import host_revoked
-
-
-def _withdraw(user_id: int, client_id: str, by: str, **_: Any) -> None:
-    from gateway.operations.actions import withdraw_requests
-
-    withdraw_requests(user_id, client_id, by=by)
+from tenants.signals import host_revoked, rights_changed
 
 
 class GatewayConfig(AppConfig):
     name = "gateway"
 
     def ready(self) -> None:
-        host_revoked.connect(_withdraw)
+        from approvals import subjects
+        from gateway.operations import actions, store
+        from gateway.operations.subject import OPERATION
+
+        def withdraw(user_id: int, client_id: str, by: str, **_: Any) -> None:
+            actions.withdraw_requests(user_id, client_id, by=by)
+
+        def recheck(user_ids: Collection[int], **_: Any) -> None:
+            store.make_due(user_ids)
+
+        subjects.register(OPERATION)
+        host_revoked.connect(withdraw, weak=False)
+        rights_changed.connect(recheck, weak=False)

@@ -30,6 +30,10 @@ class Status(models.TextChoices):
     CANCELLED = "cancelled"
 
 
+# The operations that still need something from a worker or a person.
+UNSETTLED = (Status.PENDING, Status.RUNNING, Status.UNKNOWN)
+
+
 class Operation(TenantModel):
     """One write, or one call of a long-running read. `gateway.operations.transitions` has its changes of state."""
 
@@ -75,7 +79,7 @@ class Operation(TenantModel):
     due_at = models.DateTimeField(null=True)
     lease = models.UUIDField(null=True)
     attempts = models.PositiveSmallIntegerField(default=0)
-    # How often it was put off after an attempt that certainly had no effect.
+    # How often it was postponed after an attempt that certainly had no effect.
     postponements = models.PositiveIntegerField(default=0)
     # Committed before a write leaves. From then on, it may have had its effect.
     sent_at = models.DateTimeField("sent", null=True)
@@ -100,6 +104,11 @@ class Operation(TenantModel):
     @property
     def is_open(self) -> bool:
         return self.status in (Status.PENDING, Status.RUNNING)
+
+    @property
+    def can_be_cancelled(self) -> bool:
+        """A write that may have been sent cannot be cancelled."""
+        return self.is_open and not (self.is_write and self.sent_at)
 
     @property
     def is_due(self) -> bool:

@@ -17,7 +17,7 @@ from foundation.problems import Refused
 from foundation.scope import tenant_scope
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
-from gateway.calls import pipeline
+from gateway.calls.admission import admit
 from gateway.limits.permits import Throttled
 from mcp_endpoint import server_requests
 from mcp_endpoint.methods import content, server, subscriptions, tasks, tools
@@ -32,7 +32,7 @@ def _counted(handler: Handler) -> Handler:
     """For a method that can write to the audit log, but does not go through the pipeline."""
 
     async def within_limits(request: Request) -> JSON:
-        with (await pipeline.enter(request.call(request.method)))[2]:
+        with await admit(request.call(request.method)):
             return await handler(request)
 
     return within_limits

@@ -7,11 +7,13 @@ from typing import Any, TypeVar
 
 from mcp_types.jsonrpc import INVALID_PARAMS
 
-from audit import log
+from audit.actions import Action
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON, normalized
+from gateway.calls import outcomes
 from gateway.calls.call import Call, Questions
-from gateway.calls.questions import usable_answers
+from gateway.calls.outcomes import CallOutcome
+from gateway.operations.answers import usable_answers
 from mcp_endpoint import sealing
 from mcp_endpoint.protocol import Request, RpcError
 
@@ -37,7 +39,7 @@ async def earlier_state(request: Request, name: str) -> JSON:
         return {}
     state = sealing.unseal(token, request.principal, _purpose(request)) if isinstance(token, str) else None
     if state is None:
-        await log.record_async(request.call(name).entry("request_state.refused", "refused"))
+        await outcomes.audit(request.call(name), CallOutcome("refused", None, action=Action.REQUEST_STATE_REFUSED))
         raise RpcError(INVALID_PARAMS, "The requestState is not valid for this request, or has expired. Start again.")
     return state
 

@@ -1,10 +1,9 @@
 """A 2025-era host has no `input_required`. Its questions go out as server requests, and we do its retry for it."""
 
-import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -12,6 +11,8 @@ from django.utils import timezone
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
 
 from foundation.concurrency.threads import in_database
+from foundation.db import feed
+from foundation.db.feed import Topic
 from foundation.scope import all_tenants, tenant_scope
 from foundation.text.jsontext import JSON
 from gateway.limits import streams
@@ -21,9 +22,11 @@ from mcp_endpoint.sealing import fingerprint
 from tenants.actors import Principal
 
 _PATIENCE = timedelta(minutes=10)
-_POLL_SECONDS = 0.2
 _MAX_ROUNDS = 10
 _NO_ANSWER = {"action": "cancel"}
+
+# The server request with this id has got its response.
+_RESPONSES = Topic[UUID](lambda ids: ServerRequest.objects.filter(pk__in=ids, response__isnull=False).values_list("pk"))
 
 
 async def converse(handler: Callable[[Request], Awaitable[JSON]], request: Request) -> JSON:
@@ -54,20 +57,15 @@ async def _ask(request: Request, question: JSON) -> JSON:
     elif request.version != "2025-11-25":
         params.pop("mode", None)
     request.notify({"jsonrpc": "2.0", "id": str(row.pk), "method": question["method"], "params": params})
-    deadline = time.monotonic() + _PATIENCE.total_seconds()
-    while time.monotonic() < deadline:
-        await asyncio.sleep(_POLL_SECONDS)
-        if (response := await in_database(_collect, row.pk)) is not None:
-            return response
-    return _NO_ANSWER
+    look = partial(in_database, _collect, row.pk)
+    answered = await feed.wait_until(look, _RESPONSES.of(row.pk), _PATIENCE.total_seconds())
+    return dict(answered.response) if answered else _NO_ANSWER
 
 
-def _collect(request_id: UUID) -> JSON | None:
-    row = ServerRequest.objects.filter(pk=request_id, response__isnull=False).first()
-    if row is None:
-        return None
-    row.delete()
-    return dict(row.response)
+def _collect(request_id: UUID) -> ServerRequest | None:
+    if row := ServerRequest.objects.filter(pk=request_id, response__isnull=False).first():
+        row.delete()
+    return row
 
 
 def accept_response(principal: Principal, request_id: Any, result: Any) -> bool:
@@ -78,7 +76,9 @@ def accept_response(principal: Principal, request_id: Any, result: Any) -> bool:
         return False
     with tenant_scope(principal.actor.tenant):
         waiting = ServerRequest.objects.filter(pk=key, principal=fingerprint(principal), response__isnull=True)
-        return bool(waiting.update(response=result if isinstance(result, dict) else _NO_ANSWER))
+        is_awaited = bool(waiting.update(response=result if isinstance(result, dict) else _NO_ANSWER))
+    _RESPONSES.notify(key)
+    return is_awaited
 
 
 def clear_expired() -> None:

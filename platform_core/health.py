@@ -18,7 +18,7 @@ from foundation.concurrency.batching import Batcher
 from foundation.concurrency.threads import in_database
 from foundation.db import sql
 from foundation.scope import all_tenants
-from gateway.models import Operation, Status
+from gateway.models import UNSETTLED, Operation
 
 
 async def _answer(send: Any, status: int, text: bytes, content_type: str = "text/plain") -> None:
@@ -75,12 +75,12 @@ class _Backlog(Collector):
         yield GaugeMetricFamily("signalbox_database_up", "Whether this process reaches the database.", self._is_up)
         if not self._is_up:
             return
-        now, unsettled = timezone.now(), (Status.PENDING, Status.RUNNING, Status.UNKNOWN)
+        now = timezone.now()
         with all_tenants():
-            counts = dict(Operation.objects.filter(status__in=unsettled).values_list("status").annotate(Count("pk")))
+            counts = dict(Operation.objects.filter(status__in=UNSETTLED).values_list("status").annotate(Count("pk")))
             oldest = Operation.objects.filter(due_at__lt=now).aggregate(at=Min("due_at"))["at"] or now
         operations = GaugeMetricFamily("signalbox_operations", "Operations that are not settled.", labels=["status"])
-        for status in unsettled:
+        for status in UNSETTLED:
             operations.add_metric([status.value], counts.get(status, 0))
         yield operations
         about = "How long the oldest due operation has waited for a worker."

@@ -22,8 +22,9 @@ class Actor:
     email: str
     roles: frozenset[str]
     groups: frozenset[str]
-    # The tenant's revision when these rights were read. It picks the catalog that goes with them.
+    # The tenant's revisions when these rights were read. The second picks the catalog that goes with them.
     revision: int
+    catalog_revision: int
     # For a service account, the user who owns it.
     owner_id: int | None = None
 
@@ -50,6 +51,7 @@ def actors(**conditions: Any) -> list[Actor]:
         "user_id",
         "user__email",
         "tenant__revision",
+        "tenant__catalog_revision",
         "groups__name",
         *(f"is_{r}" for r in Role),
     )
@@ -79,6 +81,7 @@ def _assemble(rows: Any) -> list[Actor]:
             roles=frozenset(role for role in Role.values if row[f"is_{role}"]),
             groups=frozenset(groups[key]),
             revision=row["tenant__revision"],
+            catalog_revision=row["tenant__catalog_revision"],
             owner_id=row["owner_id"],
         )
         for key, row in members.items()

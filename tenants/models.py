@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -48,6 +49,8 @@ class Tenant(models.Model):
     name = models.CharField(max_length=100)
     version = models.PositiveIntegerField(default=0, editable=False)
     revision = models.BigIntegerField(default=0, editable=False, help_text="Goes up with any change in the tenant.")
+    # See `tenants.revisions`.
+    catalog_revision = models.BigIntegerField(default=0, editable=False)
 
     require_second_factor = models.BooleanField(default=False)
     require_fresh_signin = models.BooleanField(default=False)
@@ -68,7 +71,7 @@ class Tenant(models.Model):
 
     # Set by `tenants_of`, for one user.
     is_joined = True
-    uncurated_fields = ("revision",)
+    uncurated_fields = ("revision", "catalog_revision")
 
     objects = GuardedQuerySet["Tenant"].as_manager()
 
@@ -85,6 +88,19 @@ class Tenant(models.Model):
     @property
     def stops(self) -> set[str]:
         return {*self.stopped_tools, *[ALL_WRITES] * self.writes_stopped}
+
+    def stop_on(self, tools: Iterable[str], *, is_write: bool, since: int | None = None) -> str | None:
+        """The switch that stops a call of these tools: ALL_WRITES or a tool's name.
+
+        With `since`, a switch also counts if it was on at any time after that revision.
+        """
+        if not self.last_stops:
+            return None
+        stops = self.stops
+        for name in (*[ALL_WRITES] * is_write, *tools):
+            if name in stops or (since is not None and self.last_stops.get(name, -1) >= since):
+                return name
+        return None
 
     @property
     def egress(self) -> EgressPolicy:

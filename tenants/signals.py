@@ -1,5 +1,9 @@
+"""How `gateway` hears from layers that do not import it. Each is sent in the tenant's scope, after the commit."""
+
 from django.dispatch import Signal
 
-# Sent with `user_id`, `client_id` and `by`, in the tenant's scope, once a host's revocation has committed. It lets
-# `gateway` hear from `access`, which are layers that do not import each other.
+# With `user_id`, `client_id` and `by`: a host's access was revoked.
 host_revoked = Signal()
+
+# With `user_ids`: these users' roles, groups, membership or owner have changed.
+rights_changed = Signal()

@@ -8,6 +8,7 @@ from django.utils import timezone
 from access import tokens
 from access.endpoints import MCP_SCOPE, Endpoint
 from access.models import Authorization, Client, RefreshToken
+from audit.actions import Action
 from audit.log import SYSTEM
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
@@ -51,7 +52,7 @@ def exchange(authorization_id: int, generation: int, issued: JSON, *, with_asser
             authorization = None
         if authorization:
             _store(authorization, actor.user_id, issued)
-            tokens.record(authorization, "token.refreshed" if generation else "token.issued", by=actor.email)
+            tokens.record(authorization, Action.TOKEN_REFRESHED if generation else Action.TOKEN_ISSUED, by=actor.email)
     if authorization is None:
         raise Refused("It was already used, so the authorization is revoked. Sign in again.")
 
@@ -69,7 +70,7 @@ def issue_for_service(client: Client, endpoint: Endpoint, issued: JSON) -> None:
     authorization.save()
     issued["scope"] = endpoint.scope
     tokens.store_access_token(authorization, issued["access_token"], scope=endpoint.scope, lifetime=lifetime)
-    tokens.record(authorization, "token.issued", by=actor.email)
+    tokens.record(authorization, Action.TOKEN_ISSUED, by=actor.email)
 
 
 def _store(authorization: Authorization, user_id: int, issued: JSON) -> None:

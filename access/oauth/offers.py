@@ -8,6 +8,7 @@ from access import tokens
 from access.endpoints import Endpoint
 from access.models import Authorization, Client
 from access.oauth.validator import CODE_LIFETIME
+from audit.actions import Action
 from catalog.compiled.snapshots import Exposure, catalog_for
 from foundation.scope import tenant_scope
 from tenants.actors import Actor, actor_for, join
@@ -56,5 +57,5 @@ def accept(offer: Offer, client: Client, *, second_factor: bool) -> Authorizatio
         second_factor=second_factor,
         expires_at=timezone.now() + CODE_LIFETIME,
     )
-    tokens.record(authorization, "access.granted", by=offer.actor.email)
+    tokens.record(authorization, Action.ACCESS_GRANTED, by=offer.actor.email)
     return authorization

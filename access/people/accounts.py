@@ -4,12 +4,13 @@ from allauth.mfa.models import Authenticator
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import F
 
 from access.people.events import record_for
+from audit.actions import Action
 from foundation.problems import Refused
-from foundation.scope import all_tenants
-from tenants.models import Member, Tenant, User
+from foundation.scope import all_tenants, tenant_scope
+from tenants import revisions
+from tenants.models import Member, User
 
 
 @transaction.atomic
@@ -17,10 +18,11 @@ def set_active(user: User, active: bool, *, by: str) -> None:
     with all_tenants():
         theirs = list(Member.objects.filter(user=user).order_by("tenant_id").values_list("tenant_id", flat=True))
     for slug in theirs:
-        Tenant.objects.filter(slug=slug).update(revision=F("revision") + 1)
+        with tenant_scope(slug):
+            revisions.advance(users={user.pk})
     user.is_active = active
     user.save(update_fields=["is_active"])
-    record_for(user, "user.activated" if active else "user.deactivated", by=by)
+    record_for(user, Action.USER_ACTIVATED if active else Action.USER_DEACTIVATED, by=by)
 
 
 @transaction.atomic
@@ -29,7 +31,7 @@ def clear_credentials(user: User, *, by: str) -> None:
     user.set_unusable_password()
     user.save(update_fields=["password"])
     Authenticator.objects.filter(user=user).delete()
-    record_for(user, "user.credentials_cleared", by=by)
+    record_for(user, Action.USER_CREDENTIALS_CLEARED, by=by)
 
 
 @transaction.atomic
@@ -40,4 +42,4 @@ def set_password(user: User, password: str, *, by: str) -> None:
         raise Refused(" ".join(error.messages)) from None
     user.set_password(password)
     user.save(update_fields=["password"])
-    record_for(user, "user.password_changed", by=by)
+    record_for(user, Action.USER_PASSWORD_CHANGED, by=by)

@@ -8,13 +8,14 @@ from django.http import HttpRequest
 
 from access.people.sessions import reachable_tenants
 from audit import log
+from audit.actions import Action
 from foundation.scope import tenant_scope
 from tenants.actors import tenants_of
 from tenants.models import Tenant, User
 
 
 def record_for(
-    user: User, action: str, *, by: str = "", outcome: str = "", tenants: list[Tenant] | None = None, **data: Any
+    user: User, action: Action, *, by: str = "", outcome: str = "", tenants: list[Tenant] | None = None, **data: Any
 ) -> None:
     tenants = tenants_of(user) if tenants is None else tenants
     # Any admin can add any address. That must not let them watch someone who works elsewhere.
@@ -25,10 +26,12 @@ def record_for(
 
 def signed_in(request: HttpRequest, user: User, **_: Any) -> None:
     methods = [record["method"] for record in get_authentication_records(request, user)]
-    record_for(user, "user.signed_in", outcome="succeeded", tenants=reachable_tenants(request, user), methods=methods)
+    record_for(
+        user, Action.USER_SIGNED_IN, outcome="succeeded", tenants=reachable_tenants(request, user), methods=methods
+    )
 
 
-def recorder(action: str, outcome: str = "") -> Callable[..., None]:
+def recorder(action: Action, outcome: str = "") -> Callable[..., None]:
     """A receiver for one of allauth's signals about a user."""
     return lambda user, **_: record_for(user, action, outcome=outcome)
 
@@ -36,4 +39,4 @@ def recorder(action: str, outcome: str = "") -> Callable[..., None]:
 def sign_in_failed(credentials: dict[str, str], **_: Any) -> None:
     email = (credentials.get("email") or credentials.get("username") or "").lower()
     if user := User.objects.filter(email=email).first():
-        record_for(user, "user.signed_in", outcome="refused")
+        record_for(user, Action.USER_SIGNED_IN, outcome="refused")

@@ -10,6 +10,7 @@ from django.urls import reverse
 
 from access import throttle
 from audit import log
+from audit.actions import Action
 from foundation.concurrency.threads import release_connection
 from foundation.net.origin import absolute
 from foundation.problems import Refused
@@ -27,7 +28,7 @@ def invite(member: Member, *, by: str) -> None:
     if not user.has_usable_password():
         key = {"uidb36": user_pk_to_url_str(user), "key": default_token_generator.make_token(user)}
         context["set_password"] = absolute(reverse("account_reset_password_from_key", kwargs=key))
-    log.record(log.Entry("member.invited", actor=by, subject=user.email))
+    log.record(log.Entry(Action.MEMBER_INVITED, actor=by, subject=user.email))
     release_connection()
     try:
         send_mail(

@@ -18,6 +18,7 @@ from access.models import SigninLink
 from access.people.events import record_for
 from access.people.sessions import BY_OPERATOR
 from access.tokens import checksum
+from audit.actions import Action
 from foundation.net.origin import absolute
 from tenants.models import User
 
@@ -28,7 +29,7 @@ LIFETIME = timedelta(minutes=15)
 def signin_link(user: User, *, by: str) -> str:
     secret = secrets.token_urlsafe(32)
     SigninLink.objects.create(checksum=checksum(secret), user=user, expires_at=timezone.now() + LIFETIME)
-    record_for(user, "user.signin_link_issued", by=by)
+    record_for(user, Action.USER_SIGNIN_LINK_ISSUED, by=by)
     return absolute(reverse("signin_link", args=[secret]))
 
 

@@ -15,6 +15,7 @@ from requests import RequestException
 
 from access import throttle
 from audit import log
+from audit.actions import Action
 from connectors.models import IdentityProvider
 from foundation.problems import Refused
 from foundation.scope import tenant_scope
@@ -70,7 +71,7 @@ def _with_provider(view: Callable[..., HttpResponse], request: Any, provider_id:
             reason = error if type(error).__name__ == "ConnectionError" else "check its issuer, client id and secret"
             message = f"The identity provider could not be used: {reason}."
         log.record(
-            log.Entry("user.signed_in", f"identity provider {name}", outcome="refused", data={"detail": message})
+            log.Entry(Action.USER_SIGNED_IN, f"identity provider {name}", outcome="refused", data={"detail": message})
         )
         return _failed(request, message, 403)
 

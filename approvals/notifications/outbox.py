@@ -1,8 +1,6 @@
-"""Telling approvers and admins. Delivery is at least once, and stops when the request is no longer open."""
+"""The queue of notifications. Delivery is at least once, and stops when the request is no longer open."""
 
-import asyncio
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from uuid import UUID
 
@@ -11,19 +9,28 @@ from django.utils import timezone
 
 from approvals import quorum
 from approvals.models import Approval, Notification
-from approvals.notifications import messages
+from approvals.notifications.channel import Channel, NotDelivered
+from approvals.notifications.mail import Mail
+from approvals.notifications.messages import message_for
+from approvals.notifications.slack import Slack
+from approvals.notifications.standard_webhook import StandardWebhook
 from connectors.models import Webhook
 from foundation.concurrency.threads import in_database
-from foundation.net import outbound
 from foundation.problems import Refused
 from tenants.actors import actors
 
 logger = logging.getLogger(__name__)
 
-_TIMEOUT = 10
+_EMAIL = "email"
+# A webhook's channel is named by its `format`.
+CHANNELS: dict[str, type[Channel]] = {
+    _EMAIL: Mail,
+    Webhook.Format.STANDARD: StandardWebhook,
+    Webhook.Format.SLACK: Slack,
+}
+
 _LEASE = timedelta(seconds=60)
 _RETRY_SECONDS = (2, 10, 30, 120, 300, 900, 1800, 3600, 3600, 3600)
-_mail_threads = ThreadPoolExecutor(4, thread_name_prefix="mail")
 
 
 def enqueue(approval: Approval) -> None:
@@ -50,19 +57,18 @@ async def deliver(notification_id: UUID) -> None:
     notification = await in_database(_claim, notification_id)
     if notification is None:
         return
-    error = ""
+    channel = CHANNELS[notification.webhook.format if notification.webhook else _EMAIL](notification)
+    failure = None
     try:
-        if notification.webhook and notification.approval:
-            await _post(notification, notification.approval, notification.webhook)
-        elif notification.recipient:
-            message = messages.email(notification, notification.recipient.email)
-            await asyncio.get_running_loop().run_in_executor(_mail_threads, message.send)
-    except (Refused, outbound.OutboundError) as failure:
-        error = str(failure)
-    except (OSError, ValueError) as failure:
-        logger.warning("A notification could not be sent: %r", failure)
-        error = "it could not be sent; the server's log says why"
-    await in_database(_settle, notification, error)
+        await channel.send(message_for(notification))
+    except NotDelivered as error:
+        failure = error
+    except Refused as refusal:
+        failure = NotDelivered(str(refusal))
+    except (OSError, ValueError) as error:
+        logger.warning("A notification could not be sent: %r", error)
+        failure = NotDelivered("it could not be sent; the server's log says why")
+    await in_database(_settle, notification, failure)
 
 
 def _claim(notification_id: UUID) -> Notification | None:
@@ -78,29 +84,16 @@ def _claim(notification_id: UUID) -> Notification | None:
 def _is_needed(row: Notification) -> bool:
     if (approval := row.approval) is None:
         return bool(actors(is_admin=True, user_id=row.recipient_id))
-    is_open = approval.status == Approval.Status.PENDING and timezone.now() < approval.expires_at
-    return is_open and bool(row.webhook or row.recipient_id in {a.user_id for a in quorum.approvers_for(approval)})
-
-
-async def _post(notification: Notification, approval: Approval, webhook: Webhook) -> None:
-    url, secret, headers = webhook.whole_url(webhook.url), webhook.reveal(), {"Content-Type": "application/json"}
-    if webhook.format == Webhook.Format.SLACK:
-        url, body = secret, messages.slack(approval)
-    else:
-        body, signed = messages.standard_webhook(approval, message_id=str(notification.pk), secret=secret)
-        headers |= signed
-    response = await outbound.request(
-        "POST", url, headers=headers, body=body, egress=notification.tenant.egress, timeout=_TIMEOUT, max_bytes=4096
+    return approval.is_open and bool(
+        row.webhook or row.recipient_id in {a.user_id for a in quorum.approvers_for(approval)}
     )
-    if not response.ok:
-        raise Refused(f"it answered HTTP {response.status}")
 
 
-def _settle(notification: Notification, error: str) -> None:
+def _settle(notification: Notification, failure: NotDelivered | None) -> None:
     now = timezone.now()
-    retry = error and notification.attempts <= len(_RETRY_SECONDS)
+    retry = failure and not failure.is_permanent and notification.attempts <= len(_RETRY_SECONDS)
     Notification.objects.filter(pk=notification.pk).update(
-        error=error,
-        delivered_at=None if error else now,
+        error=str(failure or ""),
+        delivered_at=None if failure else now,
         due_at=now + timedelta(seconds=_RETRY_SECONDS[notification.attempts - 1]) if retry else None,
     )

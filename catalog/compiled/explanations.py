@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from catalog.compiled.snapshots import Catalog, Exposure
-from catalog.editing.kinds import PROMPTS, RUNBOOKS, TOOLS
+from catalog.models import Prompt, Runbook, Tool
 from tenants.actors import Actor
 
 
@@ -19,15 +19,16 @@ class Finding:
 
 def explain(catalog: Catalog, actor: Actor, toolset: str = "") -> Iterator[Finding]:
     exposure = catalog.exposure(actor, toolset)
-    for kind in (TOOLS, RUNBOOKS, PROMPTS):
+    for kind, model, key_field in (("tool", Tool, "name"), ("runbook", Runbook, "uri"), ("prompt", Prompt, "name")):
+        section = f"{kind}s"
         holders: dict[str, list[str]] = {}
         for name, document in catalog.toolsets.items():
-            for key in document.get(kind.section, ()):
+            for key in document.get(section, ()):
                 holders.setdefault(key, []).append(name)
-        for key in kind.model._default_manager.values_list(kind.key, flat=True):
-            available = key in getattr(exposure, kind.section)
+        for key in model._default_manager.values_list(key_field, flat=True):
+            available = key in getattr(exposure, section)
             why = _through_toolsets(catalog, actor, toolset, holders.get(key, []))
-            yield Finding(kind.name, key, available, _for_tool(catalog, exposure, key, why) if kind is TOOLS else why)
+            yield Finding(kind, key, available, _for_tool(catalog, exposure, key, why) if model is Tool else why)
 
 
 def _through_toolsets(catalog: Catalog, actor: Actor, endpoint: str, holders: list[str]) -> str:

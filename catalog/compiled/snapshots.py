@@ -1,4 +1,4 @@
-"""A tenant's catalog, compiled once for each revision, and who may use what in it."""
+"""A tenant's catalog, compiled once for each catalog revision, and who may use what in it."""
 
 import logging
 import threading
@@ -9,9 +9,8 @@ from typing import Any
 from audit.keys import sealer
 from catalog.compiled.prompts import CompiledPrompt
 from catalog.compiled.tools import CompiledTool
-from catalog.editing.kinds import TOOLSETS
 from catalog.formats.uris import fits, may_fit
-from catalog.models import Pin, Prompt, Runbook, Tool
+from catalog.models import Pin, Prompt, Runbook, Tool, Toolset
 from connectors.models import Connection
 from foundation.concurrency.threads import in_database
 from foundation.text.jsontext import JSON
@@ -22,7 +21,8 @@ logger = logging.getLogger(__name__)
 
 _MAX_TENANTS = 2000
 # In place of a toolset: every item, drafts too, for an admin who tries one in the console. No URL can spell it.
-ADMIN_PREVIEW = "(preview)"
+# Waiting operations store this value, so it must not change.
+ADMIN_PREVIEW = "(workbench)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +61,9 @@ class Exposure:
 class Catalog:
     def __init__(self, tenant: Tenant) -> None:
         self.tenant = tenant
-        self._stops = tenant.stops
-        self.toolsets: dict[str, JSON] = {row.name: TOOLSETS.document(row) for row in TOOLSETS.rows()}
+        self.toolsets: dict[str, JSON] = {
+            row.name: row.contents() | {"search": row.search} for row in Toolset.with_contents()
+        }
         self.tools: dict[str, CompiledTool] = {}
         connections: dict[int | None, Connection] = {row.pk: row for row in Connection.objects.select_related("tenant")}
 
@@ -120,13 +121,9 @@ class Catalog:
         """Empty unless the tool or its version's reader is held, or is stopped now or was `since` that revision."""
         if self._held and (held := why_held(tool, self._held)):
             return held
-        if not (last_stops := self.tenant.last_stops):
-            return ""
-        names = [*[ALL_WRITES] * tool.is_write, *(row.name for row in (tool.row, tool.row.version_reader) if row)]
-        for name in names:
-            if name in self._stops or (since is not None and last_stops.get(name, -1) >= since):
-                return f"An admin has stopped {'all writes' if name == ALL_WRITES else name}."
-        return ""
+        names = (row.name for row in (tool.row, tool.row.version_reader) if row)
+        stop = self.tenant.stop_on(names, is_write=tool.is_write, since=since)
+        return f"An admin has stopped {'all writes' if stop == ALL_WRITES else stop}." if stop else ""
 
     def version_reader(self, tool: CompiledTool) -> CompiledTool | None:
         reader = self.tools.get(tool.row.version_reader.name) if tool.row.version_reader else None
@@ -166,7 +163,7 @@ async def catalog_for_async(actor: Actor) -> Catalog:
 
 def _cached(actor: Actor) -> Catalog | None:
     catalog = _catalogs.get(actor.tenant)
-    return catalog if catalog and catalog.tenant.revision == actor.revision else None
+    return catalog if catalog and catalog.tenant.catalog_revision == actor.catalog_revision else None
 
 
 def _load(slug: str) -> Catalog:
@@ -174,7 +171,7 @@ def _load(slug: str) -> Catalog:
         tenant = Tenant.objects.get(slug=slug)
         catalog = Catalog(tenant)
         # The queries above are separate reads. They are of one revision only if no edit committed among them.
-        if Tenant.objects.filter(slug=slug, revision=tenant.revision).exists():
+        if Tenant.objects.filter(slug=slug, catalog_revision=tenant.catalog_revision).exists():
             break
     if len(_catalogs) >= _MAX_TENANTS:
         _catalogs.pop(next(iter(list(_catalogs))), None)

@@ -6,9 +6,11 @@ from typing import Any
 from django.db import transaction
 
 from audit import log
+from audit.actions import Action
 from catalog.editing.editor import Change, Editor, add_tenant, editing, is_unchanged
 from catalog.editing.kinds import GROUPS, MEMBERS, SECTIONS, TENANT
 from catalog.editing.kinds.base import Author, Kind
+from catalog.editing.kinds.tenant import OPERATOR_KEYS
 from catalog.formats import yamltext
 from catalog.formats.specs import place
 from foundation.problems import Invalid, Problem
@@ -17,7 +19,6 @@ from foundation.text.jsontext import JSON
 
 FORMAT = 1
 _MAX_PROBLEMS = 20
-_OPERATOR_DEFAULTS = {"suspended": False, "private_networks": [], "python_tools": [], "limits": {}, "retention": ""}
 
 
 def apply(source: bytes | str, *, by: Author, dry_run: bool = False, prune: bool = False) -> list[Change]:
@@ -49,7 +50,7 @@ def export(*, by: Author) -> str:
     with editing(by):
         sections = {kind.section: documents(kind) for kind in SECTIONS}
         bundle = {"format": FORMAT, "tenant": documents(TENANT)[0], **{k: v for k, v in sections.items() if v}}
-        log.record(log.Entry("bundle.exported", actor=by.name, data={"via": by.via}))
+        log.record(log.Entry(Action.BUNDLE_EXPORTED, actor=by.name, data={"via": by.via}))
     return yamltext.dump(bundle)
 
 
@@ -68,7 +69,7 @@ def _check_outline(bundle: Any) -> None:
 
 def _apply(editor: Editor, bundle: JSON, prune: bool) -> None:
     with place("tenant"):
-        editor.put(TENANT, (_OPERATOR_DEFAULTS if prune and editor.by.is_operator else {}) | bundle["tenant"])
+        editor.put(TENANT, (OPERATOR_KEYS if prune and editor.by.is_operator else {}) | bundle["tenant"])
     listed = {kind: _apply_section(editor, kind, bundle.get(kind.section) or []) for kind in SECTIONS}
     if prune:
         listed[GROUPS] |= editor.mentioned_groups

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, Max, ProtectedError
+from django.db.models import Max, ProtectedError
 
 from audit import log
+from audit.actions import Action
 from catalog.editing.kinds import GROUPS, TOOLSETS
 from catalog.editing.kinds.base import Author, Kind
 from catalog.formats.specs import place
@@ -18,7 +19,7 @@ from catalog.models import Version
 from foundation.problems import Refused
 from foundation.scope import current_tenant
 from foundation.text.jsontext import JSON
-from tenants import curation
+from tenants import curation, revisions
 from tenants.models import EVERYONE, Group, Tenant
 
 _MAX_SECONDS = 3
@@ -52,6 +53,8 @@ class Editor:
         self.by = by
         self.changes: list[Change] = []
         self.entries: list[log.Entry] = []
+        self.changes_catalog = False
+        self.changed_users: set[int] = set()
         self.mentioned_groups: set[str] = set()
         self._edit = curation.Edit(by.name, self.entries)
         self._started = time.monotonic()
@@ -70,7 +73,7 @@ class Editor:
             kind.store(row, spec, self.by)
             after, new_secret = kind.document(row), hidden != kind.hidden(row)
             if row.version == 0 or new_secret or not is_unchanged(before, after):
-                row.version = self._record(kind, key, before if row.version else None, after, new_secret)
+                row.version = self._record(kind, row, key, before if row.version else None, after, new_secret)
                 kind.model._default_manager.filter(pk=row.pk).update(version=row.version)
         return row
 
@@ -96,16 +99,17 @@ class Editor:
         except ProtectedError as error:
             users = ", ".join(sorted(map(str, error.protected_objects)))
             raise Refused(f"The {kind.name} {key} is still used by {users}.") from None
-        self._record(kind, key, before, None)
+        self._record(kind, row, key, before, None)
 
     def remove_all(self, kind: Kind[Any, Any], rows: Iterable[Any], *, expected_version: int | None = None) -> None:
         """A write goes before the read that supplies its version."""
         for row in sorted(rows, key=lambda row: getattr(row, "version_reader_id", None) is None):
             self.remove(kind, kind.key_of(row), expected_version=expected_version)
 
-    def note(self, action: str, subject: str, **data: Any) -> None:
+    def note(self, action: Action, subject: str, **data: Any) -> None:
         """Account for a change to what calls may do that is not a change to a document."""
         self.entries.append(log.Entry(action, actor=self.by.name, subject=subject, data=data))
+        self.changes_catalog = True
 
     def _keep_time(self) -> None:
         """On SQLite an edit holds the only write lock, so a tenant's admin may not hold it for long."""
@@ -119,7 +123,13 @@ class Editor:
                 self.put(GROUPS, {"name": name})
 
     def _record(
-        self, kind: Kind[Any, Any], key: str, before: JSON | None, after: JSON | None, new_secret: bool = False
+        self,
+        kind: Kind[Any, Any],
+        row: Any,
+        key: str,
+        before: JSON | None,
+        after: JSON | None,
+        new_secret: bool = False,
     ) -> int:
         # Numbers go on after a deletion, so a name and a number never mean two different things.
         number = 1 + Version.objects.filter(kind=kind.name, key=key).aggregate(n=Max("number", default=0))["n"]
@@ -130,8 +140,11 @@ class Editor:
         )
         data = {"via": self.by.via, "version": number, "before": change.before, "after": change.after}
         data |= {"secret_changed": True} if new_secret else {}
-        self.entries.append(log.Entry(f"{kind.name}.{change.action}", actor=self.by.name, subject=key, data=data))
+        self.entries.append(log.Entry(kind.audit_actions[change.action], actor=self.by.name, subject=key, data=data))
         self.changes.append(change)
+        self.changes_catalog |= kind.is_compiled
+        if user_id := kind.user_id_of(row):
+            self.changed_users.add(user_id)
         return int(number)
 
 
@@ -158,7 +171,7 @@ def editing(by: Author, *, dry_run: bool = False) -> Iterator[Editor]:
         if dry_run:
             transaction.set_rollback(True)
         elif editor.entries:
-            tenant.update(revision=F("revision") + 1)
+            revisions.advance(catalog=editor.changes_catalog, users=editor.changed_users)
             # Last, because the tenant's calls wait from here until the commit.
             log.record(*editor.entries)
 

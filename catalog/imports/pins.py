@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from audit import log
+from audit.actions import Action
 from catalog.editing.editor import Editor, Outdated, editing
 from catalog.editing.kinds import TOOLS
 from catalog.editing.kinds.base import Author
@@ -49,7 +50,7 @@ def compare(connection: Connection, offers: Iterable[Offer]) -> list[Pin]:
                 newly.append(pin)
                 changed = [key for key in _WATCHED if not same(pin.accepted.get(key), pin.offered.get(key))]
                 for tool in tools_of(pin):
-                    editor.note("tool.held", tool.name, connection=connection.name, changed=changed)
+                    editor.note(Action.TOOL_HELD, tool.name, connection=connection.name, changed=changed)
             pin.save()
     return newly
 
@@ -85,7 +86,7 @@ def accept(editor: Editor, pin: Pin, shown: str) -> None:
         raise Outdated(f"The change to {pin.source} is not the one that you saw. Look again.")
     for row in tools_of(pin):
         editor.put(TOOLS, as_accepted(TOOLS.document(row), pin))
-        editor.note("tool.released", row.name, connection=pin.connection.name)
+        editor.note(Action.TOOL_RELEASED, row.name, connection=pin.connection.name)
     records = ImportedItem.objects.filter(connection=pin.connection_id, kind="tool", source=pin.source)
     for record in records:
         records.update(document={k: v for k, v in record.document.items() if k not in _WATCHED} | pin.offered)

@@ -3,26 +3,47 @@
 import asyncio
 import time
 from datetime import timedelta
+from functools import partial
+from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Max, Q
 from django.urls import reverse
 from django.utils import timezone
 
 from audit import log
+from audit.actions import Action
 from connectors.auth import oauth
 from connectors.auth.oauth import TokenServerDown
 from connectors.models import Connection, UpstreamGrant
 from foundation.concurrency.threads import in_background, in_database
+from foundation.db import feed
+from foundation.db.feed import Topic
 from foundation.net.origin import absolute
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
 from tenants.actors import Actor
 from tenants.curation import current_edit
 
-__all__ = ["NotConnected", "TokenServerDown", "connect", "disconnect", "is_connected", "token_for"]
+__all__ = [
+    "NotConnected",
+    "TokenServerDown",
+    "connect",
+    "disconnect",
+    "is_connected",
+    "token_for",
+    "wait_until_connected",
+]
 
 _RENEWAL_LEASE = timedelta(seconds=oauth.TIMEOUT + 5)
+
+
+# An account was connected to the connection with this id.
+_ACCOUNTS = Topic[int](
+    lambda ids: UpstreamGrant.objects.filter(connection__in=ids).values_list("connection").annotate(Max("pk"))
+)
+# An attempt to renew the grant with this id has ended.
+_RENEWALS = Topic[int](lambda ids: UpstreamGrant.objects.filter(pk__in=ids).values_list("pk", "renewals"))
 
 
 class NotConnected(Refused):
@@ -38,6 +59,11 @@ def is_connected(connection: Connection, member_id: int) -> bool:
     return UpstreamGrant.objects.filter(connection=connection, member_id=member_id).exists()
 
 
+async def wait_until_connected(connection: Connection, member_id: int, seconds: float) -> bool:
+    look = partial(in_database, is_connected, connection, member_id)
+    return await (feed.wait_until(look, _ACCOUNTS.of(connection.pk), seconds) if seconds else look())
+
+
 @transaction.atomic
 def connect(connection: Connection, actor: Actor, tokens: JSON) -> None:
     """Raises Refused if the connection was edited meanwhile: the credential was meant for what the person saw."""
@@ -47,13 +73,13 @@ def connect(connection: Connection, actor: Actor, tokens: JSON) -> None:
     UpstreamGrant.objects.create(
         connection=connection, member_id=actor.member_id, audience=connection.audience, tokens=tokens
     )
-    log.record(log.Entry("account.connected", actor=actor.email, subject=connection.name))
+    log.record(log.Entry(Action.ACCOUNT_CONNECTED, actor=actor.email, subject=connection.name))
 
 
 @transaction.atomic
 def disconnect(connection: Connection, actor: Actor) -> None:
     if UpstreamGrant.objects.filter(connection=connection, member_id=actor.member_id).delete()[0]:
-        log.record(log.Entry("account.disconnected", actor=actor.email, subject=connection.name))
+        log.record(log.Entry(Action.ACCOUNT_DISCONNECTED, actor=actor.email, subject=connection.name))
 
 
 def note_deletion_by_edit(instance: UpstreamGrant, **_: object) -> None:
@@ -70,7 +96,7 @@ def _drop(grant: UpstreamGrant) -> None:
 
 def _dropped(grant: UpstreamGrant, by: str, why: str) -> log.Entry:
     return log.Entry(
-        "account.disconnected", by, subject=grant.connection.name, target=str(grant.member), data={"detail": why}
+        Action.ACCOUNT_DISCONNECTED, by, subject=grant.connection.name, target=str(grant.member), data={"detail": why}
     )
 
 
@@ -84,8 +110,16 @@ async def token_for(connection: Connection, member_id: int | None, *, rejected: 
         if await in_database(_claim_renewal, grant):
             # In the background: if the caller left half way, a rotated refresh token would be lost.
             return await asyncio.shield(asyncio.wrap_future(in_background(_renew(connection, grant))))
-        await asyncio.sleep(0.05)
+        await _wait_for_renewal(grant)
     raise TokenServerDown(f"The token for {connection.name} is still being renewed.")
+
+
+async def _wait_for_renewal(grant: UpstreamGrant) -> None:
+    """Until whoever is renewing it has finished, or their lease has run out."""
+    unchanged = UpstreamGrant.objects.filter(pk=grant.pk, renewals=grant.renewals)
+    with feed.listen(_RENEWALS.of(grant.pk)) as listener:
+        if until := await in_database(unchanged.values_list("renewing_until", flat=True).first):
+            await listener.changed((until - timezone.now()).total_seconds())
 
 
 def _find(connection: Connection, member_id: int | None) -> UpstreamGrant:
@@ -104,8 +138,12 @@ def _claim_renewal(grant: UpstreamGrant) -> bool:
     return bool(free.filter(pk=grant.pk, renewals=grant.renewals).update(renewing_until=now + _RENEWAL_LEASE))
 
 
+def _end_renewal(grant: UpstreamGrant, **changes: Any) -> None:
+    UpstreamGrant.objects.filter(pk=grant.pk).update(renewals=grant.renewals + 1, renewing_until=None, **changes)
+    _RENEWALS.notify(grant.pk)
+
+
 async def _renew(connection: Connection, grant: UpstreamGrant) -> str:
-    stored = UpstreamGrant.objects.filter(pk=grant.pk)
     try:
         if not connection.is_per_user:
             fresh = await oauth.request_tokens(
@@ -119,11 +157,11 @@ async def _renew(connection: Connection, grant: UpstreamGrant) -> str:
         if connection.is_per_user and isinstance(refusal, oauth.GrantRejected):
             await in_database(_drop, grant)
             raise NotConnected(connection, grant.member_id) from None
-        await in_database(stored.update, renewing_until=None)
+        await in_database(_end_renewal, grant)
         if connection.is_per_user and not isinstance(refusal, TokenServerDown):
             # The grant is kept: the fault may be the connection's, such as a wrong client secret.
             link = NotConnected(connection, grant.member_id).url
             raise Refused(f"{refusal} If this goes on, ask the user to connect their account again at {link}") from None
         raise
-    await in_database(stored.update, tokens=grant.tokens | fresh, renewals=grant.renewals + 1, renewing_until=None)
+    await in_database(_end_renewal, grant, tokens=grant.tokens | fresh)
     return str(fresh["token"])

@@ -9,7 +9,7 @@ from console.admin.logs import LogAdmin
 from console.filters import ApprovalFilter, OperationFilter
 from console.tenancy import actor_of
 from gateway.models import Operation
-from gateway.operations import actions
+from gateway.operations import permissions
 from tenants.models import Role
 
 
@@ -22,7 +22,7 @@ class OperationAdmin(LogAdmin[Operation]):
     first_step = "Every write that a host asks for appears here, with its outcome."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Operation]:
-        return actions.visible_to(actor_of(request)).defer("arguments", "result", "answers", "mac_key")
+        return permissions.visible_to(actor_of(request)).defer("arguments", "result", "answers", "mac_key")
 
 
 @admin.register(Approval)
@@ -34,4 +34,4 @@ class ApprovalAdmin(LogAdmin[Approval]):
     first_step = "Nothing has needed an approval yet. A write does, unless one of its rules allows it."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
-        return actions.approvals_visible_to(actor_of(request))
+        return permissions.approvals_visible_to(actor_of(request))

@@ -10,7 +10,6 @@ from console.admin.content import ContentAdmin, sample_arguments
 from console.admin.documents import DocumentAdmin
 from console.forms.catalog import PromptForm, RunbookForm, ToolsetForm
 from foundation.text.jsontext import JSON
-from tenants.models import EVERYONE
 
 _HELD = ("tool", "runbook", "prompt")
 
@@ -62,7 +61,7 @@ class ToolsetAdmin(DocumentAdmin[Toolset]):
         return Toolset.objects.prefetch_related("groups").annotate(**{f"{name}_count": count(name) for name in _HELD})
 
     def exposed_to(self, toolset: Toolset) -> str:
-        return ", ".join([*[EVERYONE] * toolset.everyone, *map(str, toolset.groups.all())]) or "nobody"
+        return ", ".join(toolset.group_names) or "nobody"
 
     def holds(self, toolset: Toolset) -> str:
         counts = {name: getattr(toolset, f"{name}_count") for name in _HELD}

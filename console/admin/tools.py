@@ -60,7 +60,7 @@ class ToolAdmin(ContentAdmin[Tool]):
 
     @admin.display(description="kind", ordering="kind")
     def access(self, tool: Tool) -> str:
-        stopped = tool.name in tool.tenant.stopped_tools or (tool.kind == "write" and tool.tenant.writes_stopped)
+        stopped = tool.tenant.stop_on([tool.name], is_write=tool.kind == "write")
         state = "stopped" if stopped else "held" if getattr(tool, "is_held", False) else ""
         return format_html("{} {}", tool.kind, badge(state))
 

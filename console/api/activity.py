@@ -11,7 +11,7 @@ from console.api import description
 from console.api.base import FilteredViewSet
 from console.filters import ApprovalFilter, OperationFilter
 from gateway.models import Operation
-from gateway.operations import actions
+from gateway.operations import permissions
 from tenants.models import Role
 
 
@@ -83,7 +83,7 @@ class OperationViewSet(_ActivityViewSet):
     serializer_class = OperationSerializer
 
     def get_queryset(self) -> QuerySet[Operation]:
-        return actions.visible_to(self.actor)
+        return permissions.visible_to(self.actor)
 
 
 @extend_schema_view(list=extend_schema(parameters=[OwnStatus, *description.of_filter(ApprovalFilter)]))
@@ -96,4 +96,4 @@ class ApprovalViewSet(_ActivityViewSet):
     serializer_class = ApprovalSerializer
 
     def get_queryset(self) -> QuerySet[Approval]:
-        return actions.approvals_visible_to(self.actor)
+        return permissions.approvals_visible_to(self.actor)

@@ -21,7 +21,7 @@ from console.api import description
 from console.api.base import FilteredViewSet, TenantViewSet
 from console.downloads import attachment, download
 from console.filters import EventFilter
-from gateway.operations import actions
+from gateway.operations import permissions
 from tenants.models import Role
 
 # How many events one filtered poll looks through.
@@ -99,5 +99,5 @@ class ReceiptViewSet(TenantViewSet):
     @extend_schema(responses=OpenApiTypes.OBJECT)
     def retrieve(self, request: Request, pk: UUID, **_: str) -> Response:
         """A finished operation's signed receipt."""
-        get_object_or_404(actions.visible_to(self.actor), pk=pk)
+        get_object_or_404(permissions.visible_to(self.actor), pk=pk)
         return Response(issue_receipt(str(pk), by=self.actor.email))

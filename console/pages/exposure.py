@@ -13,7 +13,7 @@ from catalog.models import Toolset
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
 from foundation.problems import Refused
-from gateway.calls.pipeline import tool_listings
+from gateway.calls.built_in import tool_listings
 from tenants.actors import find_actor
 from tenants.models import EVERYONE, Group, Member, Role
 
@@ -23,10 +23,7 @@ def matrix(request: ConsoleRequest) -> HttpResponse:
     if request.method == "POST":
         _save(request)
         return redirect(request.path)
-    rows = [
-        (toolset, sorted([*[EVERYONE] * toolset.everyone, *map(str, toolset.groups.all())]))
-        for toolset in Toolset.objects.prefetch_related("groups")
-    ]
+    rows = [(toolset, sorted(toolset.group_names)) for toolset in Toolset.objects.prefetch_related("groups")]
     groups = [EVERYONE, *Group.objects.values_list("name", flat=True)]
     return show(request, "exposure", title="Exposure", rows=rows, groups=groups)
 

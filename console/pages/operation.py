@@ -1,4 +1,4 @@
-"""An operation's page: where approvers decide, requesters confirm or cancel, and auditors follow its story."""
+"""An operation's page: where approvers decide, requesters confirm or cancel, and auditors see its history."""
 
 import json
 from typing import Any
@@ -13,7 +13,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods
 
 from access.people.sessions import signed_in_at
-from approvals import quorum
+from approvals import decisions, quorum
 from approvals.models import Approval
 from audit.models import Event
 from audit.receipts import issue_receipt
@@ -23,16 +23,15 @@ from console.pages.questions import question_forms
 from console.tenancy import ConsoleRequest
 from foundation.problems import Refused
 from gateway.models import Operation, Status
-from gateway.operations import actions, evidence
+from gateway.operations import actions, evidence, permissions
+from gateway.operations.subject import OPERATION
 from tenants.actors import Actor
-from tenants.clients import CONSOLE
-from tenants.models import Role
 
 
 @never_cache
 @require_http_methods(["GET", "POST"])
 def page(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpResponse:
-    operation = get_object_or_404(actions.visible_to(request.actor), pk=operation_id)
+    operation = get_object_or_404(permissions.visible_to(request.actor), pk=operation_id)
     refusal = None
     if request.method == "POST":
         try:
@@ -41,7 +40,7 @@ def page(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpRespon
         except Refused as error:
             refusal = error
     is_current = evidence.end_if_void(operation)
-    operation = actions.visible_to(request.actor).get(pk=operation_id)
+    operation = permissions.visible_to(request.actor).get(pk=operation_id)
     stale_signin = operation.approval and quorum.needs_fresh_signin(operation.approval, signed_in_at(request))
     context = _context(operation, request.actor) | {
         "refusal": refusal,
@@ -54,8 +53,8 @@ def page(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpRespon
 @never_cache
 @require_GET
 def receipt(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpResponse:
-    get_object_or_404(actions.visible_to(request.actor), pk=operation_id)
-    if not request.actor.has_role(Role.ADMIN, Role.AUDITOR):
+    get_object_or_404(permissions.visible_to(request.actor), pk=operation_id)
+    if not permissions.sees_everything(request.actor):
         raise PermissionDenied
     try:
         signed = issue_receipt(str(operation_id), by=request.actor.email)
@@ -69,7 +68,8 @@ def _act(request: ConsoleRequest, operation: Operation) -> str:
     match form.get("decision") or form.get("action"):
         case "approve" | "deny" as decision:
             comment, digest = form.get("comment", ""), form.get("digest", "")
-            actions.decide(
+            decisions.decide(
+                OPERATION,
                 operation.pk,
                 actor=actor,
                 approve=decision == "approve",
@@ -79,7 +79,7 @@ def _act(request: ConsoleRequest, operation: Operation) -> str:
             )
             return "Your approval is recorded." if decision == "approve" else "You denied it. It will not run."
         case "confirm":
-            actions.confirm(operation.pk, actor=actor, reason=form.get("reason", ""), via="web")
+            decisions.confirm(OPERATION, operation.pk, actor=actor, reason=form.get("reason", ""), via="web")
             return "Your confirmation is recorded."
         case "cancel":
             actions.cancel(operation.pk, actor=actor)
@@ -98,22 +98,21 @@ def _act(request: ConsoleRequest, operation: Operation) -> str:
 
 def _context(operation: Operation, actor: Actor) -> dict[str, Any]:
     is_requester, approval = operation.actor_id == actor.user_id, operation.approval
-    reviews = actor.has_role(Role.ADMIN, Role.AUDITOR)
-    obstacle = actions.why_not_reconcile(operation, actor)
+    reviews = permissions.sees_everything(actor)
+    obstacle = permissions.why_not_reconcile(operation, actor)
     context = {
         "operation": operation,
         "approval": approval,
         "arguments": list(operation.masked_arguments.items()),
         "is_requester": is_requester,
-        # An admin who tried the tool here has no host to show it.
-        "result": is_requester and operation.client_id == CONSOLE and actor.has_role(Role.ADMIN) and operation.result,
-        "can_cancel": is_requester and actions.can_cancel(operation),
+        "result": permissions.sees_result(operation, actor) and operation.result,
+        "can_cancel": is_requester and operation.can_be_cancelled,
         "evidence": None if obstacle else evidence.evidence_for(operation, actor),
         "why_not_reconcile": obstacle if operation.status == Status.UNKNOWN else None,
         "questions": question_forms(operation.questions) if is_requester else [],
         "timeline": Event.objects.filter(operation=str(operation.pk)).order_by("seq")[:200] if reviews else [],
         "has_receipt": reviews and not (operation.is_open or operation.purged),
-        "next_to_decide": actions.inbox_of(actor).exclude(pk=operation.pk).first(),
+        "next_to_decide": quorum.open_to(actor).exclude(pk=operation.pk).first(),
         "is_moving": operation.is_open and not operation.questions and not (approval and approval.status == "pending"),
     }
     return context | (_approval_context(operation, approval, actor) if approval else {})
@@ -123,8 +122,7 @@ def _approval_context(operation: Operation, approval: Approval, actor: Actor) ->
     is_waiting = operation.status == Status.PENDING and approval.status == Approval.Status.PENDING
     obstacle = quorum.why_not_now(approval, actor)
     linked = approval.request["runbook"]
-    # The requester may have no right to the runbook, or to the tool that reads the object.
-    privileged = operation.actor_id != actor.user_id
+    privileged = permissions.sees_context(operation, actor)
     runbook = linked and Version.objects.filter(kind="runbook", key=linked["uri"], number=linked["version"]).first()
     return {
         "shown": approval.shown,

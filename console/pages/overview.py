@@ -8,6 +8,8 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from access.models import Authorization
+from approvals import quorum
+from audit.actions import Action
 from audit.models import Event
 from catalog.editing import publishing
 from catalog.imports import pins
@@ -19,7 +21,7 @@ from console.pages.held import with_health
 from console.tenancy import ConsoleRequest, author_of
 from gateway.jobs import statistics
 from gateway.models import Status
-from gateway.operations import actions
+from gateway.operations import permissions
 from tenants.clients import CONSOLE
 from tenants.models import Member, Role
 
@@ -36,13 +38,13 @@ class Step(NamedTuple):
 @page_for()
 def page(request: ConsoleRequest) -> HttpResponse:
     actor = request.actor
-    operations = actions.visible_to(actor).order_by("-created_at")
+    operations = permissions.visible_to(actor).order_by("-created_at")
     context: dict[str, Any] = {
         "waiting": operations.filter(status=Status.PENDING)[:_SHOWN],
         "unknown": operations.filter(status=Status.UNKNOWN, reported_error=False)[:_SHOWN],
         "errors": operations.filter(status=Status.UNKNOWN, reported_error=True)[:_SHOWN],
         "recent": operations.exclude(status__in=[Status.PENDING, Status.UNKNOWN])[:5],
-        "to_decide": actions.inbox_of(actor).count(),
+        "to_decide": quorum.open_to(actor).count(),
         "has_host": Authorization.objects.filter(member_id=actor.member_id, generation__gt=0).exists(),
     }
     if actor.has_role(Role.ADMIN, Role.AUDITOR):
@@ -62,7 +64,7 @@ def _set_up() -> list[Step]:
     exposed = Toolset.objects.exclude(everyone=False, groups=None).filter(tools__isnull=False)
     first_toolset = f"{reverse('admin:catalog_toolset_add')}?name=default&groups=everyone"
     hosts = Authorization.objects.filter(generation__gt=0)
-    calls = Event.objects.filter(action="tool.called").exclude(client=CONSOLE).order_by("-at")
+    calls = Event.objects.filter(action=Action.TOOL_CALLED).exclude(client=CONSOLE).order_by("-at")
     return [
         Step(
             bool(connection) or has_tool,

@@ -5,19 +5,14 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from audit.log import Entry
 from connectors.base import Invocation, Progress
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
-from foundation.tracing import continue_trace, trace_id
+from foundation.tracing import continue_trace
 from tenants.actors import Principal
 
 # Hosts give up on a call after about a minute.
 LONGEST_WAIT = 45.0
-
-
-class NotFound(Refused):
-    """It does not exist, or it is not for this caller. The two look the same."""
 
 
 class TaskRequired(Refused):
@@ -57,16 +52,3 @@ class Call:
         asking: JSON = {"answers": self.answers, "ask_modes": self.ask_modes}
         asking |= {"relays": relays, "declared": self.declared, "log": self.log}
         return Invocation(self.principal.actor, arguments, self.traceparent, report=self.report, **asking)
-
-    def entry(self, action: str, outcome: str, *, target: str = "", operation: str = "", **data: Any) -> Entry:
-        timing = {"duration_ms": round((time.perf_counter() - self.started) * 1000, 1)}
-        return Entry(
-            action,
-            actor=self.principal.actor.email,
-            client=self.principal.client_id,
-            subject=self.name,
-            target=target,
-            operation=operation,
-            outcome=outcome,
-            data={**data, **timing, "trace_id": trace_id(self.traceparent)},
-        )

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from approvals import quorum
-from approvals.models import Approval
 from catalog.compiled.snapshots import ADMIN_PREVIEW
 from catalog.compiled.tools import CompiledTool
 from catalog.models import OPERATION_KEY
@@ -11,10 +10,10 @@ from catalog.policy.rules import Verdict
 from foundation.concurrency.threads import wait_for
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
-from gateway.calls import pipeline
+from gateway.calls import checks, pipeline
 from gateway.calls.call import Call, Questions
 from gateway.calls.results import error_result, operation_result
-from gateway.operations.watching import OperationView
+from gateway.operations.status import OperationView
 from tenants.actors import Actor, Principal
 from tenants.clients import CONSOLE
 
@@ -31,17 +30,11 @@ class DryRun:
 def dry_run(tool: CompiledTool, arguments: JSON, actor: Actor) -> DryRun:
     """What the pipeline would decide. Nothing is sent or recorded. Raises Refused for arguments that do not fit."""
     key = {OPERATION_KEY: "dry-run"} if tool.is_write else {}
-    if inexact := pipeline.why_inexact(arguments):
+    if inexact := checks.why_inexact(arguments):
         raise Refused(inexact)
     arguments = tool.typed(arguments)
-    verdict = pipeline.evaluate(tool, key | arguments, actor)
-    rule = verdict.rule
-    approval = Approval(
-        requester_id=actor.user_id,
-        requester_owner_id=actor.owner_id,
-        approvers=rule.approvers,
-        quorum=rule.quorum if rule.then == "approve" else 0,
-    )
+    verdict = checks.evaluate(tool, key | arguments, actor)
+    approval = quorum.required_by(verdict.rule, actor)
     return DryRun(
         verdict, tool.target(arguments), tool.effect(arguments) if tool.is_write else "", quorum.shortage(approval)
     )

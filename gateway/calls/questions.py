@@ -1,26 +1,23 @@
-"""What the requester is asked, and which of their answers count."""
+"""What the requester is asked during a call: missing arguments, a confirmation, or to open a link."""
 
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from mcp_types import CreateMessageResultWithTools, ListRootsResult
-from pydantic import BaseModel, ValidationError
-
+from approvals import decisions
 from catalog.compiled.tools import MAX_REASON_LENGTH
 from catalog.formats.asking import forms_for
-from catalog.formats.schemas import Validator, check_schema
-from foundation.problems import Invalid
+from foundation.problems import Refused
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
 from gateway.calls.call import Call, Questions
 from gateway.models import Operation
+from gateway.operations import actions
+from gateway.operations.status import OperationView, get_status
+from gateway.operations.subject import OPERATION
+from tenants.actors import Actor, Principal
 
 CONFIRMATION = "confirmation"
 LINK = "link"
-_RESULTS: dict[str, type[BaseModel]] = {
-    "sampling/createMessage": CreateMessageResultWithTools,
-    "roots/list": ListRootsResult,
-}
 
 
 def confirmation_form(operation: Operation) -> JSON:
@@ -58,24 +55,28 @@ def with_asked_arguments(call: Call, asks: JSON, properties: JSON) -> Call | Que
     return replace(call, arguments=call.arguments | filled) if filled else call
 
 
-def usable_answers(questions: JSON, responses: JSON) -> JSON:
-    """The responses that answer an open question in the shape it asked for. The rest are ignored."""
-    return {key: responses[key] for key in questions if _fits(questions[key], responses.get(key))}
+def take_responses(principal: Principal, operation_id: str, responses: JSON) -> OperationView:
+    operation = get_status(principal, operation_id).operation
+    # A refusal is audited, and the caller learns the rest from the operation's status.
+    with suppress(Refused):
+        if operation.awaits_requester:
+            _take_confirmation(operation, principal.actor, responses)
+        elif operation.questions:
+            actions.answer(operation.pk, actor=principal.actor, responses=responses)
+    return get_status(principal, operation_id)
 
 
-def _fits(question: JSON, response: Any) -> bool:
-    if not isinstance(response, dict):
-        return False
-    if result := _RESULTS.get(question["method"]):
-        try:
-            return bool(result.model_validate(response))
-        except ValidationError:
-            return False
-    if response.get("action") == "accept" and (schema := question["params"].get("requestedSchema")):
-        try:
-            # It may come from an upstream server, which then checks the answer itself.
-            check_schema(schema)
-        except Invalid:
-            return isinstance(response.get("content"), dict)
-        return not Validator(schema).faults(response.get("content") or {})
-    return response.get("action") in ("accept", "decline", "cancel")
+def _take_confirmation(operation: Operation, actor: Actor, responses: JSON) -> None:
+    """Take a host's answer to the confirmation form. Only the explicit field counts, either way.
+
+    A form that comes back declined or empty leaves the request waiting, because some hosts do that without showing it.
+    """
+    response = responses.get(CONFIRMATION)
+    content = response.get("content") if isinstance(response, dict) and response.get("action") == "accept" else None
+    if not isinstance(content, dict):
+        return
+    if content.get("confirm") is True:
+        reason = content["reason"] if isinstance(content.get("reason"), str) else ""
+        decisions.confirm(OPERATION, operation.pk, actor=actor, reason=reason, via="form")
+    elif content.get("confirm") is False:
+        actions.cancel(operation.pk, actor=actor)

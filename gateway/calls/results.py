@@ -9,8 +9,8 @@ from connectors.base import Outcome, Reply, text_block
 from foundation.text.display import sentence
 from foundation.text.jsontext import JSON, canonical
 from gateway.models import Operation, Status
-from gateway.operations.watching import OperationView
-from tenants.models import EVERYONE
+from gateway.operations.permissions import who_reconciles
+from gateway.operations.status import OperationView
 
 META_KEY = "signalbox/operation"
 VERSION_KEY = "signalbox/version"
@@ -123,11 +123,6 @@ def describe(view: OperationView) -> str:
     return " ".join(filter(None, parts))
 
 
-def who_reconciles(operation: Operation) -> str:
-    """Approvers see only what was theirs to decide."""
-    return "an admin or approver" if operation.approval and operation.approval.quorum else "an admin"
-
-
 def what_it_waits_for(operation: Operation) -> str:
     approval = operation.approval
     if links := [asked["params"]["url"] for asked in operation.questions.values() if "url" in asked["params"]]:
@@ -144,7 +139,7 @@ def what_it_waits_for(operation: Operation) -> str:
     if approval.awaits_requester:
         step = "give a reason" if approval.quorum else "confirm it"
         return f"It has not run. If the user wants it, they must {step} {until} at {operation.url}"
-    group = "" if approval.approvers == EVERYONE else f" in the group {approval.approvers}"
+    group = approval.group_phrase
     who = f"{approval.quorum} approvers{group} approve" if approval.quorum > 1 else f"an approver{group} approves"
     return f"It has not run. It runs by itself if {who} {until} at {operation.url}"
 

@@ -3,7 +3,6 @@
 import json
 import re
 
-from audit import log
 from catalog.compiled.snapshots import Exposure
 from catalog.compiled.tools import CompiledTool
 from catalog.formats.schemas import Validator
@@ -11,7 +10,9 @@ from catalog.models import CALL_TOOL, SEARCH_TOOLS
 from connectors.base import text_block
 from foundation.text.jsontext import JSON
 from gateway.calls.call import Call
+from gateway.calls.outcomes import CallOutcome
 from gateway.calls.results import MAX_TEXT, error_result
+from gateway.calls.tool_call import Answer
 
 _MOST_RESULTS = 10
 _SEARCH_SCHEMA = {
@@ -53,15 +54,14 @@ def inner_call(name: str, arguments: JSON, exposure: Exposure) -> JSON:
     return {"arguments": {}} | arguments if is_wrapped and arguments["name"] != CALL_TOOL else {}
 
 
-async def answer(call: Call, exposure: Exposure) -> JSON:
+async def answer(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     """A search, or a call that names no real tool."""
     if call.name == CALL_TOOL:
         faults = _call_validator.faults(call.arguments) or [f"name: use one that {SEARCH_TOOLS} returned"]
     else:
         faults = _search_validator.faults(call.arguments)
     if faults:
-        await log.record_async(call.entry("tool.called", "invalid", detail=faults))
-        return error_result(f"Invalid arguments: {'; '.join(faults)}.")
+        return CallOutcome("invalid", error_result(f"Invalid arguments: {'; '.join(faults)}."), {"detail": faults})
     query = call.arguments["query"].strip().casefold()
     words = set(re.findall(r"[^\W_]+", query))
     scores = {name: score for name, tool in exposure.tools.items() if (score := _score(tool, query, words))}
@@ -70,9 +70,13 @@ async def answer(call: Call, exposure: Exposure) -> JSON:
         listing = exposure.listing(exposure.tools[name])
         if not found or len(json.dumps([*found, listing])) <= MAX_TEXT:
             found.append(listing)
-    await log.record_async(call.entry("tool.called", "succeeded", arguments=call.arguments))
     data = {"matches": len(scores), "tools": found}
-    return {"content": [text_block(json.dumps(data, ensure_ascii=False))], "structuredContent": data, "isError": False}
+    result = {
+        "content": [text_block(json.dumps(data, ensure_ascii=False))],
+        "structuredContent": data,
+        "isError": False,
+    }
+    return CallOutcome("succeeded", result, {"arguments": call.arguments})
 
 
 def _score(tool: CompiledTool, query: str, words: set[str]) -> int:

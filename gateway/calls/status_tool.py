@@ -1,13 +1,15 @@
 """The built-in tool `operation_status`."""
 
-from audit import log
+from catalog.compiled.snapshots import Exposure
 from catalog.formats.schemas import Validator
 from catalog.models import OPERATION_STATUS
 from foundation.concurrency.threads import in_database
-from foundation.text.jsontext import JSON
-from gateway.calls.call import LONGEST_WAIT, Call, NotFound
+from foundation.problems import NotFound
+from gateway.calls.call import LONGEST_WAIT, Call
+from gateway.calls.outcomes import CallOutcome, status_read
 from gateway.calls.results import error_result, operation_result
-from gateway.operations import watching
+from gateway.calls.tool_call import Answer
+from gateway.operations.status import get_status, wait_for_outcome
 
 _SCHEMA = {
     "type": "object",
@@ -32,16 +34,13 @@ LISTING = {
 }
 
 
-async def call_status_tool(call: Call) -> JSON:
+async def answer(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     if faults := _validator.faults(call.arguments):
-        await log.record_async(call.entry("tool.called", "invalid", detail=faults))
-        return error_result(f"Invalid arguments: {'; '.join(faults)}.")
+        return CallOutcome("invalid", error_result(f"Invalid arguments: {'; '.join(faults)}."), {"detail": faults})
     try:
-        now = await in_database(watching.get_status, call.principal, call.arguments["id"])
+        view = await in_database(get_status, call.principal, call.arguments["id"])
         seconds = min(call.arguments.get("wait_seconds", 0), LONGEST_WAIT)
-        now = await watching.wait(call.principal, now, seconds, for_requester=True, for_approvers=True)
+        view = await wait_for_outcome(call.principal, view, seconds, for_requester=True, for_approvers=True)
     except NotFound as error:
-        await log.record_async(call.entry("tool.called", "not_found"))
-        return error_result(str(error))
-    await log.record_async(call.entry("operation.read", now.operation.status, operation=str(now.operation.pk)))
-    return operation_result(now)
+        return CallOutcome("not_found", error_result(str(error)))
+    return status_read(view, operation_result(view))

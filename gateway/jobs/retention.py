@@ -9,7 +9,7 @@ from approvals.models import Approval, Decision
 from audit import log, retention
 from foundation.scope import all_tenants, tenant_scope
 from foundation.text.durations import parse_duration
-from gateway.models import TASK_LIFETIME, Operation, Status
+from gateway.models import TASK_LIFETIME, UNSETTLED, Operation
 from tenants.models import Tenant
 
 _AT_A_TIME = 200
@@ -41,7 +41,7 @@ def clear_expired_tasks() -> bool:
 @transaction.atomic
 def _blank_some(before: datetime) -> bool:
     # Whoever reconciles an unknown outcome still needs its arguments.
-    settled = Operation.objects.exclude(status__in=[Status.PENDING, Status.RUNNING, Status.UNKNOWN])
+    settled = Operation.objects.exclude(status__in=UNSETTLED)
     old = list(settled.filter(purged=False, updated_at__lt=before).values_list("pk", flat=True)[:_AT_A_TIME])
     Operation.objects.filter(pk__in=old).update(
         purged=True, masked_arguments={}, result=None, effect="Purged", detail="", progress=""

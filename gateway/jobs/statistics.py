@@ -11,12 +11,13 @@ from django.db.models import F, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from audit.actions import Action
 from audit.models import Event, Head
+from catalog.editing.kinds import CONNECTIONS
 from catalog.models import Tool
 from connectors.models import Connection
 from foundation.scope import all_tenants, current_tenant, tenant_scope
 from gateway.models import Health, MetricBucket, MetricCursor
-from gateway.upstream.probes import TESTED
 from tenants.models import Tenant
 
 MINUTE, HOUR = 60, 3600
@@ -25,7 +26,7 @@ DURATIONS = [1.25**step for step in range(72)]
 _KEPT = {MINUTE: timedelta(hours=2), HOUR: timedelta(days=8)}
 _AT_A_TIME = 1000
 _BACKLOG = 500
-_EDITED = "connection.updated"
+_EDITED = str(CONNECTIONS.audit_actions["updated"])
 _ERRORS = ("failed", "unknown", "invalid", "not_found")
 
 
@@ -102,11 +103,11 @@ def _floor(moment: datetime, seconds: int) -> datetime:
 def _count(events: list[Any]) -> dict[tuple[int, datetime], Counts]:
     minutes: dict[int, Counts] = {}
     for event in events:
-        if event.action not in ("tool.called", "operation.finished"):
+        if event.action not in (Action.TOOL_CALLED, Action.OPERATION_FINISHED):
             continue
         data, number = event.data or {}, int(event.at.timestamp() // MINUTE)
         minute = minutes.get(number) or minutes.setdefault(number, Counts(_floor(event.at, MINUTE)))
-        minute.calls += event.action == "tool.called"
+        minute.calls += event.action == Action.TOOL_CALLED
         minute.errors += event.outcome in _ERRORS and not data.get("replayed")
         # Time spent waiting for people is not latency.
         if "service_ok" in data and data["rule"]["then"] == "allow":
@@ -130,7 +131,7 @@ def _store(counts: dict[tuple[int, datetime], Counts]) -> None:
 
 
 def _note_health(events: list[Any]) -> None:
-    about_connections = (TESTED, _EDITED)
+    about_connections = (Action.CONNECTION_TESTED, _EDITED)
     telling = [e for e in events if e.data and (e.action in about_connections or "service_ok" in e.data)]
     names = {event.subject for event in telling}
     tools = dict(Tool.objects.filter(name__in=names).values_list("name", "connection"))

@@ -9,12 +9,12 @@ import secrets
 import threading
 import time
 from collections import Counter
-from collections.abc import Coroutine
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.conf import settings
 
-from foundation.concurrency.loops import PerLoop
+from foundation.concurrency import stopping
+from foundation.concurrency.loops import BackgroundTasks, PerLoop
 
 logger = logging.getLogger(__name__)
 
@@ -98,7 +98,6 @@ class _Redis:
         self._client = Redis.from_pool(pool)
         self._scripts = {source: self._client.register_script(source) for source in (_TAKE, _RENEW, _GIVE_BACK)}
         self._down_until = 0.0
-        self._errands: set[asyncio.Task[Any]] = set()
 
     async def run(self, script: str, keys: list[str], *arguments: str | int) -> int | None:
         """None if Redis cannot be reached."""
@@ -114,19 +113,13 @@ class _Redis:
             self._down_until = time.monotonic() + _RETRY_SECONDS
             return None
 
-    def start(self, errand: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        self._errands.add(task := asyncio.create_task(errand))
-        task.add_done_callback(self._errands.discard)
-        return task
-
     async def close(self) -> None:
-        if self._errands:
-            await asyncio.wait(self._errands, timeout=_TIMEOUT_SECONDS)
         await self._client.aclose()
 
 
 _here = _Here()
 _redis = PerLoop(_Redis, _Redis.close)
+_releases = BackgroundTasks("releases of shared limits")
 
 
 class Ticket:
@@ -136,7 +129,7 @@ class Ticket:
         self._renewing: asyncio.Task[None] | None = None
 
     async def share(self, minute: int) -> Limit | None:
-        """Take it in Redis too. Returns the limit that has no room, if there is one."""
+        """Count it in Redis too. Returns the limit that has no room, if there is one."""
         shared, self._name = [limit for limit in self._limits if limit.shared], secrets.token_hex(8)
         if not shared:
             return None
@@ -146,7 +139,7 @@ class Ticket:
         if full := await _redis.get().run(_TAKE, keys, self._name, _LEASE_SECONDS, *terms):
             return shared[full - 1]
         if self._keys:
-            self._renewing = _redis.get().start(self._renew())
+            self._renewing = asyncio.create_task(self._renew())
         return None
 
     def give_back(self) -> None:
@@ -154,11 +147,11 @@ class Ticket:
         if self._renewing:
             self._renewing.cancel()
         if self._keys:
-            _redis.get().start(self._return_places())
+            _releases.start(self._release())
 
-    async def _return_places(self) -> None:
+    async def _release(self) -> None:
         for _ in range(_LEASE_SECONDS):
-            if await _redis.get().run(_GIVE_BACK, self._keys, self._name) is not None:
+            if await _redis.get().run(_GIVE_BACK, self._keys, self._name) is not None or stopping.has_begun():
                 return
             await asyncio.sleep(1)
 

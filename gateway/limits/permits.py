@@ -1,20 +1,16 @@
 """The operator's limits on calls: so many a minute, and so many at once, for an actor, a tool and a tenant."""
 
 import asyncio
-import time
 from collections.abc import Iterator
 from typing import Any
 
-from audit import log
 from foundation.problems import Refused
-from gateway.calls.call import Call
 from gateway.limits import counters
 from gateway.limits.counters import Limit
 from tenants.models import Tenant
 
 # In each process, unless the operator sets `concurrent_calls`. It keeps one tenant from taking all of a process.
 DEFAULT_CONCURRENT_CALLS = 500
-_audited: dict[int, set[str]] = {}
 
 
 class Throttled(Refused):
@@ -24,7 +20,7 @@ class Throttled(Refused):
 
 
 class Permit:
-    """A call's place among those that may run at once."""
+    """Lets one call run, and counts towards the limits on concurrent calls until it is released."""
 
     def __init__(self, ticket: counters.Ticket) -> None:
         self._ticket, self._holders = ticket, 1
@@ -43,22 +39,14 @@ class Permit:
             self._ticket.give_back()
 
 
-async def admit(call: Call, tenant: Tenant, tool: str = "") -> Permit:
-    """Raises Throttled. A refused call counts towards nothing, so one actor cannot use up the tenant's share."""
-    taken = await counters.take(list(_limits(tenant, call.principal.actor.user_id, tool)))
-    if isinstance(taken, counters.Ticket):
-        return Permit(taken)
-    minute, second = divmod(int(time.time()), 60)
-    if minute not in _audited:
-        _audited.clear()
-    if taken.key not in (audited := _audited.setdefault(minute, set())):
-        audited.add(taken.key)
-        await log.record_async(call.entry("limit.reached", "refused", limit=taken.name))
-    raise Throttled(60 - second) if taken.per_minute else Throttled(1, "Too many calls are running at once.")
+async def admit(tenant: Tenant, user_id: int, tool: str = "") -> Permit | Limit:
+    """Or the limit that has no room. A refused call counts towards nothing, so it cannot use up the tenant's share."""
+    taken = await counters.take(list(_limits(tenant, user_id, tool)))
+    return Permit(taken) if isinstance(taken, counters.Ticket) else taken
 
 
 async def admit_run(tenant: Tenant, user_id: int, tool: str) -> Permit | None:
-    """A place for a worker's run, if there is one. Runs are counted apart from the calls that wait for them."""
+    """A permit for a worker's run, if there is room. Runs are counted apart from the calls that wait for them."""
     at_once = (limit for limit in _limits(tenant, user_id, tool) if limit.shared and not limit.per_minute)
     taken = await counters.take([limit._replace(key=f"{limit.key}:runs") for limit in at_once])
     return Permit(taken) if isinstance(taken, counters.Ticket) else None

@@ -1,42 +1,35 @@
 """What a worker does with an operation that has come due."""
 
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from approvals import services as approvals
+from approvals import requests
 from approvals.models import Approval
 from gateway.models import Operation, Status
-from gateway.operations import transitions
+from gateway.operations import store, transitions
 from gateway.operations.authorization import NoLongerValid, recheck
 
 MAX_ATTEMPTS = 4
 
 
 def due() -> QuerySet[Operation]:
-    """Those whose time has come, and those that wait in a tenant where something was edited."""
-    edited = Q(status=Status.PENDING, revision__lt=F("tenant__revision"))
+    """Those whose time has come, and those that have waited since before the catalog was last edited."""
+    edited = Q(status=Status.PENDING, revision__lt=F("tenant__catalog_revision"))
     return Operation.objects.filter(Q(due_at__isnull=False), Q(due_at__lte=timezone.now()) | edited)
 
 
 def claim(operation_id: UUID) -> Operation | None:
     """Lease the operation if it should run now. End it if it never can."""
-    with transitions.locked(operation_id) as operation:
+    with store.locked(operation_id) as operation:
         if operation.status == Status.PENDING:
             ready = _spend_approval(operation)
         else:
             ready = operation.is_due and _may_go_on(operation)
         if not ready:
             return None
-        transitions.update(
-            operation,
-            status=Status.RUNNING,
-            lease=uuid4(),
-            due_at=timezone.now() + transitions.LEASE,
-            attempts=operation.attempts + 1,
-            questions={},
-        )
+        store.commit(operation, transitions.claim(operation))
         return operation
 
 
@@ -45,10 +38,10 @@ def review(operation: Operation) -> None:
     try:
         revision = recheck(operation).actor.revision
     except NoLongerValid as invalid:
-        transitions.finish(operation, invalid.status, invalid.detail)
+        store.finish(operation, invalid.status, invalid.detail)
     else:
-        if revision != operation.revision:
-            transitions.update(operation, revision=revision)
+        if operation.approval and (revision != operation.revision or operation.is_due):
+            store.commit(operation, transitions.still_valid(operation.approval, revision))
 
 
 def _spend_approval(operation: Operation) -> bool:
@@ -56,20 +49,20 @@ def _spend_approval(operation: Operation) -> bool:
     approval = operation.approval
     if operation.status != Status.PENDING or approval is None or approval.status != Approval.Status.APPROVED:
         return False
-    return approvals.spend(approval)
+    return requests.spend(approval)
 
 
 def _may_go_on(operation: Operation) -> bool:
-    """For a running operation that nobody holds: it is queued, it was put off, or its worker died."""
+    """For a running operation that nobody holds: it is queued, it was postponed, or its worker died."""
     if operation.questions and not operation.lease:
-        transitions.finish(operation, Status.EXPIRED, "Its question was not answered in time.")
+        store.finish(operation, Status.EXPIRED, "Its question was not answered in time.")
     elif operation.sent_at and not _may_resend(operation):
         # With the lease still held, any detail is that of an earlier attempt.
         crash = "The process that sent it stopped before it recorded an answer."
         detail = crash if operation.lease else operation.detail or crash
-        transitions.finish(operation, Status.UNKNOWN, detail)
+        store.finish(operation, Status.UNKNOWN, detail)
     elif operation.attempts >= MAX_ATTEMPTS:
-        transitions.finish(operation, Status.FAILED, operation.detail or f"It was interrupted {MAX_ATTEMPTS} times.")
+        store.finish(operation, Status.FAILED, operation.detail or f"It was interrupted {MAX_ATTEMPTS} times.")
     return operation.is_open
 
 

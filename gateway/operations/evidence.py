@@ -4,13 +4,15 @@ import asyncio
 from contextlib import suppress
 from typing import NamedTuple
 
+from audit import log
+from audit.actions import Action
 from catalog.compiled.snapshots import catalog_for
 from catalog.compiled.versioning import steps_in
 from connectors.base import Outcome, Reply
 from foundation.concurrency.threads import wait_for
 from foundation.problems import Refused
 from gateway.models import Operation, Status
-from gateway.operations import transitions, versions
+from gateway.operations import store, versions
 from gateway.operations.authorization import AuthorizedCall, NoLongerValid, recheck
 from tenants.actors import Actor, actor_for
 
@@ -39,15 +41,15 @@ def end_if_void(operation: Operation) -> bool:
             with suppress(Refused, TimeoutError):
                 return bool(wait_for(asyncio.wait_for(versions.require_unchanged(operation, authorized), _SECONDS)))
     except NoLongerValid as invalid:
-        with transitions.locked(operation.pk) as stored:
+        with store.locked(operation.pk) as stored:
             if stored.status == Status.PENDING:
-                transitions.finish(stored, invalid.status, invalid.detail)
+                store.finish(stored, invalid.status, invalid.detail)
     return False
 
 
 def evidence_for(operation: Operation, viewer: Actor) -> Evidence:
     """The look is audited, since it shows what a service said."""
-    transitions.record(operation, "operation.inspected", actor=viewer.email)
+    log.record(store.entry_for(operation, Action.OPERATION_INSPECTED, viewer.email))
     catalog, requester = catalog_for(viewer), actor_for(operation.actor_id)
     tool = catalog.tools.get(operation.tool)
     places = tool.secret_places if tool else list(map(steps_in, operation.masked_arguments))

@@ -1,26 +1,25 @@
 """Holding an operation while it runs: keeping its lease, and passing on its progress and its questions."""
 
 import asyncio
+import copy
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from datetime import timedelta
-from uuid import UUID
+from typing import Any
 
 from django.db import OperationalError
-from django.utils import timezone
 
 from connectors.base import Progress
 from foundation.concurrency.threads import in_database
+from foundation.db import feed
 from foundation.text.display import shorten, visible
 from foundation.text.jsontext import JSON
 from gateway.models import Operation
-from gateway.operations import transitions
+from gateway.operations import store, transitions
+from gateway.operations.store import LeaseLost
 
-ANSWER_WITHIN = timedelta(hours=1)
 MAX_OPEN_QUESTIONS = 3
 _HEARTBEAT_SECONDS = 1.0
-_ANSWER_POLL_SECONDS = 0.3
 # The calls in this process that are held open until their requester answers.
 asking: list[Operation] = []
 
@@ -33,7 +32,8 @@ class Lease:
 
     async def keep_during(self, work: Awaitable[None]) -> None:
         task = asyncio.ensure_future(work)
-        lease, is_write = self._operation.lease, self._operation.is_write
+        # A copy, because the work changes the original while a renewal is under way.
+        held, is_write = copy.copy(self._operation), self._operation.is_write
         stored, renewed_at = self._progress, time.monotonic()
         try:
             while not (await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS))[0]:
@@ -47,17 +47,19 @@ class Lease:
                 with suppress(OperationalError):
                     stored = self._progress
                     # A write is left to finish: its lease is checked before it is sent, and its reply is evidence.
-                    if not await in_database(self._renew, lease) and not is_write:
+                    if not await in_database(self._renew, held) and not is_write:
                         return
                     renewed_at = time.monotonic()
             task.result()
         finally:
             task.cancel()
 
-    def _renew(self, lease: UUID | None) -> bool:
-        now = timezone.now()
-        held = Operation.objects.filter(pk=self._operation.pk, lease=lease)
-        return bool(held.update(due_at=now + transitions.LEASE, progress=self._progress, updated_at=now))
+    def _renew(self, held: Operation) -> bool:
+        try:
+            store.commit(held, transitions.renew_lease(self._progress))
+        except LeaseLost:
+            return False
+        return True
 
     def report(self, progress: Progress) -> None:
         amount = f"{progress.done:g}" + (f" of {progress.total:g}" if progress.total else "")
@@ -76,17 +78,16 @@ class Lease:
             asking.remove(self._operation)
 
     async def _answer_to(self, key: str, question: JSON) -> JSON:
-        deadline = timezone.now() + ANSWER_WITHIN
         await in_database(self._post_question, key, question)
         self.has_asked.set()
         stored = Operation.objects.values_list("answers", flat=True)
-        while timezone.now() < deadline:
-            await asyncio.sleep(_ANSWER_POLL_SECONDS)
-            if answer := (await in_database(stored.get, pk=self._operation.pk) or {}).get(key):
-                return dict(answer)
-        return {"action": "cancel"}
+
+        async def look() -> Any:
+            return (await in_database(stored.get, pk=self._operation.pk) or {}).get(key)
+
+        seconds = transitions.ANSWER_WITHIN.total_seconds()
+        return dict(await feed.wait_until(look, store.PROGRESS.of(self._operation.pk), seconds) or {"action": "cancel"})
 
     def _post_question(self, key: str, question: JSON) -> None:
-        with transitions.locked(self._operation.pk) as stored:
-            transitions.update(self._operation, questions=stored.questions | {key: question})
-            transitions.record(self._operation, "operation.asked", questions=[key])
+        with store.locked(self._operation.pk) as stored:
+            store.commit(self._operation, transitions.ask_during_call(stored.questions, key, question))

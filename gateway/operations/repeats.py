@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from audit import log
 from catalog.compiled.tools import CompiledTool
 from catalog.models import OPERATION_KEY
 from foundation.concurrency.batching import Batcher
@@ -12,11 +11,10 @@ from foundation.db import sql
 from foundation.problems import Refused
 from foundation.text.display import visible
 from foundation.text.jsontext import JSON, in_one_spelling, same
-from gateway.calls.call import Call
 from gateway.models import Operation, Status
-from gateway.operations import transitions, watching
 from gateway.operations.authorization import arguments_mac
-from gateway.operations.watching import OperationView
+from gateway.operations.status import OperationView, get_status
+from tenants.actors import Principal
 
 
 class _Asked(NamedTuple):
@@ -26,19 +24,19 @@ class _Asked(NamedTuple):
     tool: str
 
 
-def key_of(call: Call) -> str:
-    return visible(call.arguments[OPERATION_KEY])
+def key_in(arguments: JSON) -> str:
+    return visible(arguments[OPERATION_KEY])
 
 
-async def earlier(call: Call, tool: CompiledTool) -> OperationView | None:
+async def earlier(principal: Principal, tool: CompiledTool, arguments: JSON) -> OperationView | None:
     """The operation that this call repeats. Raises Refused if its key was used for anything else."""
-    if not isinstance(call.arguments.get(OPERATION_KEY), str):
+    if not isinstance(arguments.get(OPERATION_KEY), str):
         return None
-    actor = call.principal.actor
-    is_used, has_unknown = await _lookups.submit(_Asked(actor.tenant, actor.user_id, key_of(call), tool.name))
+    actor = principal.actor
+    is_used, has_unknown = await _lookups.submit(_Asked(actor.tenant, actor.user_id, key_in(arguments), tool.name))
     if is_used:
-        return await in_database(_by_key, call)
-    return await in_database(_by_arguments, call, tool) if has_unknown else None
+        return await in_database(_by_key, principal, tool, arguments)
+    return await in_database(_by_arguments, principal, tool, arguments) if has_unknown else None
 
 
 def unknown_twin(actor_id: int, tool: CompiledTool, arguments: JSON) -> Operation | None:
@@ -68,39 +66,16 @@ async def _look_up(asked: list[_Asked]) -> list[tuple[bool, bool]]:
 _lookups = Batcher(_look_up)
 
 
-def _by_key(call: Call) -> OperationView:
-    first = transitions.operations().get(actor_id=call.principal.actor.user_id, key=key_of(call))
-    if first.tool != call.name or first.arguments_mac != arguments_mac(first.mac_key, call.arguments):
+def _by_key(principal: Principal, tool: CompiledTool, arguments: JSON) -> OperationView:
+    first = Operation.objects.get(actor_id=principal.actor.user_id, key=key_in(arguments))
+    if first.tool != tool.name or first.arguments_mac != arguments_mac(first.mac_key, arguments):
         raise Refused(
             f"This {OPERATION_KEY} already names a different call (operation {first.pk}, {first.tool}). Nothing "
             "was done. To retry that call, repeat its arguments exactly; for a new action, make up a new key."
         )
-    return _replayed(call, first)
+    return replace(get_status(principal, first.pk), replayed=True)
 
 
-def _by_arguments(call: Call, tool: CompiledTool) -> OperationView | None:
-    first = unknown_twin(call.principal.actor.user_id, tool, call.arguments)
-    return replace(_replayed(call, first), under_new_key=True) if first else None
-
-
-def _replayed(call: Call, first: Operation) -> OperationView:
-    now = replace(watching.get_status(call.principal, first.pk), replayed=True)
-    log.record(call_entry(call, now.operation, replayed=True))
-    return now
-
-
-def call_entry(call: Call, operation: Operation, *, replayed: bool) -> log.Entry:
-    return call.entry(
-        "tool.called",
-        operation.status,
-        target=operation.target,
-        operation=str(operation.pk),
-        tool_version=operation.tool_version,
-        arguments=operation.masked_arguments,
-        rule=operation.rule,
-        effect=operation.effect,
-        object_version=operation.object_version,
-        operation_key=key_of(call) if replayed else operation.key,
-        detail=operation.detail,
-        replayed=replayed,
-    )
+def _by_arguments(principal: Principal, tool: CompiledTool, arguments: JSON) -> OperationView | None:
+    first = unknown_twin(principal.actor.user_id, tool, arguments)
+    return replace(get_status(principal, first.pk), replayed=True, under_new_key=True) if first else None

@@ -1,20 +1,17 @@
-"""What becomes of a leased operation after an attempt: it ends, it waits for an answer, or it goes again."""
+"""What becomes of a leased operation after an attempt: it ends, it waits for an answer, or it is tried again."""
 
 import asyncio
 from dataclasses import replace
 from datetime import timedelta
 
-from django.db import OperationalError, transaction
+from django.db import OperationalError
 from django.utils import timezone
 
 from connectors.base import Outcome, Reply
 from foundation.concurrency.threads import in_database
-from foundation.text.display import visible
-from foundation.text.jsontext import JSON
 from gateway.models import Operation, Status
-from gateway.operations import claims, transitions
-from gateway.operations.leases import ANSWER_WITHIN
-from gateway.operations.transitions import LeaseLost
+from gateway.operations import claims, store, transitions
+from gateway.operations.store import LeaseLost
 
 _LONGEST_PAUSE = 30
 # For an operation that has no approval to keep. Its caller can simply ask again.
@@ -24,7 +21,6 @@ _MOST_POSTPONEMENTS = 3
 async def settle(operation: Operation, reply: Reply, *, is_resend: bool, may_resend: bool) -> float | None:
     """Returns how many seconds to wait, if the holder of the lease is to try again itself."""
     # The reply exists only in this process, so it is worth waiting out a database restart.
-    unsettled = dict(vars(operation))
     for pause in (1, 2, 4, 8, None):
         try:
             return await _settle(operation, reply, is_resend, may_resend)
@@ -35,7 +31,6 @@ async def settle(operation: Operation, reply: Reply, *, is_resend: bool, may_res
         except OperationalError:
             if pause is None:
                 raise
-            vars(operation).update(unsettled)
             await asyncio.sleep(pause)
     return None
 
@@ -53,15 +48,17 @@ async def _settle(operation: Operation, reply: Reply, is_resend: bool, may_resen
         and not is_final_word
         and operation.attempts < claims.MAX_ATTEMPTS
     ):
-        await in_database(_resend_later, operation, reply.reason)
+        await in_database(store.commit, operation, transitions.resend_later(operation, reply.reason))
     elif reply.outcome == Outcome.ASKING or (
         reply.outcome == Outcome.FAILED and reply.questions and operation.approval
     ):
-        await in_database(wait_for_answers, operation, reply)
+        await in_database(store.commit, operation, transitions.wait_for_answers(reply.questions))
     elif reply.outcome == Outcome.FAILED and (seconds := _pause_before_retry(operation, reply)) is not None:
         return await _retry_later(operation, reply, seconds)
     else:
-        await transitions.finish_leased(operation, reply.outcome.value, reply)
+        await store.commit_async(
+            operation, transitions.finish(operation, reply.outcome.value, reply.reason, reply=reply)
+        )
     return None
 
 
@@ -71,14 +68,15 @@ async def _retry_later(operation: Operation, reply: Reply, seconds: float) -> fl
         and (reply.retry_after or 0) > (operation.approval.expires_at - timezone.now()).total_seconds()
     ):
         reason = f"{reply.reason} It asks for a wait of {seconds:.0f} s, which is longer than the approval lasts."
-        await transitions.finish_leased(operation, Status.EXPIRED, replace(reply, reason=reason))
+        await store.commit_async(operation, transitions.finish(operation, Status.EXPIRED, reason, reply=reply))
         return None
-    await in_database(_postpone, operation, reply.reason, seconds)
+    until = timezone.now() + timedelta(seconds=seconds)
+    await in_database(store.commit, operation, transitions.postpone(operation, reply.reason, until))
     return None if operation.approval else seconds
 
 
 def _pause_before_retry(operation: Operation, reply: Reply) -> float | None:
-    """None if it is not to go again."""
+    """None if it must not be tried again."""
     # A token that was renewed for the last attempt and is refused again will not get better.
     if not reply.may_retry or (reply.unauthorized and operation.detail == reply.reason):
         return None
@@ -90,34 +88,6 @@ def _pause_before_retry(operation: Operation, reply: Reply) -> float | None:
     return seconds if is_brief and operation.postponements < _MOST_POSTPONEMENTS else None
 
 
-@transaction.atomic
-def _postpone(operation: Operation, why: str, seconds: float) -> None:
-    """The intent is taken back, so that a crash while it waits leaves no doubt."""
-    is_news = operation.sent_at or operation.detail != visible(why)
-    changes: JSON = {"detail": visible(why), "sent_at": None, "postponements": operation.postponements + 1}
-    if operation.approval:
-        due_at = min(timezone.now() + timedelta(seconds=seconds), operation.approval.expires_at)
-        changes |= {"lease": None, "due_at": due_at, "attempts": operation.attempts - 1}
-    transitions.update(operation, **changes)
-    if is_news:
-        transitions.record(operation, "operation.postponed")
-
-
-@transaction.atomic
-def wait_for_answers(operation: Operation, reply: Reply) -> None:
-    waiting = {"lease": None, "sent_at": None, "attempts": 0, "due_at": timezone.now() + ANSWER_WITHIN}
-    transitions.update(operation, questions=reply.questions, **waiting)
-    transitions.record(operation, "operation.asked", questions=list(reply.questions))
-
-
-def _resend_later(operation: Operation, why: str) -> None:
-    pause = timedelta(seconds=2 ** (operation.attempts - 1) / 2)
-    transitions.update(operation, lease=None, questions={}, due_at=timezone.now() + pause, detail=visible(why))
-
-
 def _note_late(operation: Operation, reply: Reply) -> None:
-    """The lease ran out first. The outcome stays as it is, but whoever reconciles it should know of this reply."""
-    with transitions.locked(operation.pk) as stored:
-        if stored.status == Outcome.UNKNOWN and not stored.result:
-            transitions.update(stored, result={"content": reply.content, "data": None})
-        transitions.record(stored, "operation.late_reply", reply=reply.outcome.value, reason=reply.reason)
+    with store.locked(operation.pk) as stored:
+        store.commit(stored, transitions.note_late_reply(stored, reply))

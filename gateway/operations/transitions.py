@@ -1,32 +1,32 @@
-"""The states of an operation, and the only code that moves between them.
+"""Every way in which an operation changes. Each function describes one change, and `store` commits it.
 
-Each move is a conditional update on the status and lease that the mover last saw, so of two racing moves one loses.
+    (new) -> pending_approval -> running -> succeeded, accepted, failed, stale, expired, cancelled or unknown
+    (new) -> running
+    (new) -> denied, failed or stale
+    pending_approval -> denied, expired, cancelled or stale
+    unknown -> succeeded or failed, when a person reconciles it
+
+`due_at` is set for as long as an operation is open. It says when a worker must next look at it.
 """
 
-import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import timedelta
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any
-from uuid import UUID
+from uuid import uuid4
 
-from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
-from approvals import services as approvals
-from audit import log
+from approvals.models import Approval
+from audit.actions import Action
 from connectors.base import Reply
-from foundation.db import sql
 from foundation.text.display import visible
 from foundation.text.jsontext import JSON, inexact_place
-from foundation.tracing import trace_id
 from gateway.models import Operation, Status
 
 LEASE = timedelta(seconds=15)
-_TENANTS_REVISION = "(SELECT revision FROM tenants_tenant WHERE slug = stored.tenant_id)"
+ANSWER_WITHIN = timedelta(hours=1)
 
-NEXT: dict[str, set[str]] = {
+_NEXT: dict[str, set[str]] = {
     Status.PENDING: {Status.RUNNING, Status.DENIED, Status.EXPIRED, Status.CANCELLED, Status.STALE},
     # Cancelled and expired are for a read, and for a write that has had no effect.
     Status.RUNNING: {*Status.values} - {Status.PENDING, Status.RUNNING, Status.DENIED},
@@ -34,120 +34,151 @@ NEXT: dict[str, set[str]] = {
 }
 
 
-class LeaseLost(Exception):
-    """Someone else moved the operation, or took over its lease."""
+@dataclass(frozen=True, slots=True)
+class Transition:
+    changes: JSON
+    # The audit event that commits with the changes. Without an actor, it is the requester's.
+    action: Action | None = None
+    data: JSON = field(default_factory=dict)
+    actor: str = ""
+    # If set, it commits only while the tenant is still at this revision.
+    at_revision: int | None = None
+    # If set, the approval was not spent, and ends with this status.
+    approval_ends_as: str | None = None
+
+    def check(self, operation: Operation) -> None:
+        status = self.changes.get("status", operation.status)
+        if status != operation.status and status not in _NEXT.get(operation.status, ()):
+            raise RuntimeError(f"An operation cannot go from {operation.status} to {status}.")
 
 
-def operations() -> QuerySet[Operation]:
-    return Operation.objects.select_related("approval", "actor")
+# First states. These change an operation that is not saved yet.
 
 
-@contextmanager
-def locked(operation_id: UUID) -> Iterator[Operation]:
-    """A transaction in which nobody else changes this operation or its approval."""
-    with transaction.atomic():
-        # Two queries: PostgreSQL would not re-read the joined approval after waiting for the lock.
-        Operation.objects.select_for_update().values("pk").get(pk=operation_id)
-        yield operations().get(pk=operation_id)
+def begin_refused(operation: Operation, status: str, detail: str) -> None:
+    operation.status, operation.detail, operation.arguments = status, visible(detail), None
 
 
-def update(operation: Operation, **changes: Any) -> None:
-    changes = _checked(operation, changes)
-    if not Operation.objects.filter(pk=operation.pk, status=operation.status, lease=operation.lease).update(**changes):
-        raise LeaseLost
-    for name, value in changes.items():
-        setattr(operation, name, value)
+def begin_waiting(operation: Operation, approval: Approval) -> None:
+    operation.status, operation.approval, operation.due_at = Status.PENDING, approval, approval.expires_at
 
 
-def finish(operation: Operation, status: str, detail: str, *, reply: Reply | None = None, by: str = "") -> None:
-    was_waiting = operation.status == Status.PENDING
-    with transaction.atomic():
-        update(operation, **_ending(status, detail, reply))
-        if was_waiting:
-            approvals.close(operation.pk, status)
-        log.record(_finished(operation, reply, by))
+def begin_queued(operation: Operation) -> None:
+    """For a worker to run."""
+    operation.status, operation.due_at = Status.RUNNING, timezone.now()
 
 
-async def finish_leased(operation: Operation, status: str, reply: Reply) -> None:
-    """As `finish`, for the holder of the lease, in a commit shared with other writes."""
-    if not await _move(operation, _ending(status, reply.reason, reply), lambda ended: _finished(ended, reply, "")):
-        raise LeaseLost
+def begin_leased(operation: Operation) -> None:
+    """For the process that took the call to run at once."""
+    vars(operation).update(claim(operation).changes)
 
 
-async def commit_intent(operation: Operation, *, revision: int, **changes: Any) -> bool:
-    """False if the lease is lost, or if the tenant is no longer at the revision under which the call was authorized.
+# While it waits for approval
 
-    An edit holds the audit head when it commits. So no write's `operation.started` comes after an edit that forbids it.
+
+def still_valid(approval: Approval, revision: int) -> Transition:
+    is_granted = approval.status == Approval.Status.APPROVED
+    return Transition({"revision": revision} | ({} if is_granted else {"due_at": approval.expires_at}))
+
+
+def grant() -> Transition:
+    return Transition({"due_at": timezone.now()})
+
+
+def void_after_restore() -> Transition:
+    """It may have run after the backup was made, so it goes on as if it had started."""
+    return Transition({"status": Status.RUNNING}, approval_ends_as=Approval.Status.STALE)
+
+
+# While it runs
+
+
+def claim(operation: Operation) -> Transition:
+    lease = {"lease": uuid4(), "due_at": timezone.now() + LEASE, "attempts": operation.attempts + 1}
+    return Transition({"status": Status.RUNNING, "questions": {}, **lease})
+
+
+def renew_lease(progress: str) -> Transition:
+    return Transition({"due_at": timezone.now() + LEASE, "progress": progress})
+
+
+def intend(operation: Operation, *, revision: int, leaves: bool, version: Any) -> Transition:
+    """The last step before a call is made. If it `leaves` this process as a write, it may from now on have its effect.
+
+    An edit holds the audit head when it commits, so no `operation.started` comes after an edit that forbids it.
     """
-
-    def entry(started: Operation) -> log.Entry:
-        return _entry(started, "operation.started", "", {"attempt": started.attempts})
-
-    changes |= {"due_at": timezone.now() + LEASE}
-    return await _move(operation, changes, entry, (_TENANTS_REVISION, revision))
+    now = timezone.now()
+    sent = {"sent_at": operation.sent_at or now, "sent_version": version} if leaves else {}
+    data = {"attempt": operation.attempts}
+    return Transition({"due_at": now + LEASE, **sent}, Action.OPERATION_STARTED, data, at_revision=revision)
 
 
-async def _move(
-    operation: Operation,
-    changes: JSON,
-    entry: Callable[[Operation], log.Entry],
-    condition: tuple[str, int] | None = None,
-) -> bool:
-    changes, moved = _checked(operation, changes), copy.copy(operation)
-    vars(moved).update(changes)
-    change = sql.Change.updating(operation, changes, status=operation.status, lease=operation.lease)
-    if took := await log.record_async(entry(moved), change._replace(condition=condition) if condition else change):
-        vars(operation).update(changes)
-    return took
+def postpone(operation: Operation, why: str, until: datetime) -> Transition:
+    """The attempt certainly had no effect. The intent is taken back, so that a crash while it waits leaves no doubt."""
+    changes: JSON = {"detail": visible(why), "sent_at": None, "postponements": operation.postponements + 1}
+    if operation.approval:
+        due_at = min(until, operation.approval.expires_at)
+        changes |= {"lease": None, "due_at": due_at, "attempts": operation.attempts - 1}
+    is_news = operation.sent_at or operation.detail != changes["detail"]
+    return Transition(changes, Action.OPERATION_POSTPONED if is_news else None)
 
 
-def _checked(operation: Operation, changes: JSON) -> JSON:
-    status = changes.get("status", operation.status)
-    if status != operation.status and status not in NEXT.get(operation.status, ()):
-        raise RuntimeError(f"An operation cannot go from {operation.status} to {status}.")
-    return changes | {"updated_at": timezone.now()}
+def resend_later(operation: Operation, why: str) -> Transition:
+    """The outcome is not known, but the service honours the idempotency key."""
+    due_at = timezone.now() + timedelta(seconds=2 ** (operation.attempts - 1) / 2)
+    return Transition({"lease": None, "questions": {}, "due_at": due_at, "detail": visible(why)})
 
 
-def _ending(status: str, detail: str, reply: Reply | None) -> JSON:
-    result = None
+def ask_during_call(open_questions: JSON, key: str, question: JSON) -> Transition:
+    return Transition({"questions": open_questions | {key: question}}, Action.OPERATION_ASKED, {"questions": [key]})
+
+
+def wait_for_answers(questions: JSON) -> Transition:
+    """The tool stopped to ask, and is called again with the answers."""
+    waiting = {"lease": None, "sent_at": None, "attempts": 0, "due_at": timezone.now() + ANSWER_WITHIN}
+    return Transition({"questions": questions, **waiting}, Action.OPERATION_ASKED, {"questions": list(questions)})
+
+
+def answer(operation: Operation, answers: JSON) -> Transition:
+    remaining = {key: question for key, question in operation.questions.items() if key not in answers}
+    changes = {
+        "answers": (operation.answers or {}) | answers,
+        "questions": remaining,
+        "due_at": operation.due_at if remaining or operation.lease else timezone.now(),
+    }
+    return Transition(changes, Action.OPERATION_ANSWERED, {"questions": list(answers)})
+
+
+# Endings
+
+
+def finish(operation: Operation, status: str, detail: str, *, reply: Reply | None = None, by: str = "") -> Transition:
+    changes: JSON = {"status": status, "detail": visible(detail), "questions": {}, "reported_error": False}
+    changes |= dict.fromkeys(("result", "answers", "lease", "due_at"))
+    data: JSON = {"by": by} if by else {}
     if reply:
         # The text has the digits that storing the data would round.
-        data = reply.data if inexact_place(reply.data) is None else None
-        result = {"content": reply.content, "data": data, "version": reply.version}
-    # Whoever reconciles an unknown outcome needs the arguments to read the object, and a repeat is recognised by them.
-    erased = dict.fromkeys(("answers", "lease", "due_at", *["arguments"] * (status != Status.UNKNOWN)))
-    outcome = {"status": status, "reported_error": status == Status.UNKNOWN and bool(reply and reply.reported_error)}
-    return {**outcome, "detail": visible(detail), "result": result, "questions": {}, **erased}
+        exact = reply.data if inexact_place(reply.data) is None else None
+        changes["result"] = {"content": reply.content, "data": exact, "version": reply.version}
+        data["service_ok"] = reply.is_healthy
+    if status == Status.UNKNOWN:
+        # The arguments stay: whoever reconciles needs them to read the object, and a repeat is recognised by them.
+        changes["reported_error"] = data["reported_error"] = bool(reply and reply.reported_error)
+    else:
+        changes["arguments"] = None
+    was_waiting = operation.status == Status.PENDING
+    return Transition(changes, Action.OPERATION_FINISHED, data, approval_ends_as=status if was_waiting else None)
 
 
-def _finished(operation: Operation, reply: Reply | None, by: str) -> log.Entry:
-    facts: JSON = ({"by": by} if by else {}) | ({"service_ok": reply.is_healthy} if reply else {})
-    facts |= {"reported_error": operation.reported_error} if operation.status == Status.UNKNOWN else {}
-    return _entry(operation, "operation.finished", "", facts)
+def note_late_reply(operation: Operation, reply: Reply) -> Transition:
+    """The lease ran out first. The outcome stays as it is, but whoever reconciles it gets to see this reply."""
+    keeps = operation.status == Status.UNKNOWN and not operation.result
+    changes = {"result": {"content": reply.content, "data": None}} if keeps else {}
+    return Transition(changes, Action.OPERATION_LATE_REPLY, {"reply": reply.outcome.value, "reason": reply.reason})
 
 
-def record(operation: Operation, action: str, *, actor: str = "", **data: Any) -> None:
-    log.record(_entry(operation, action, actor, data))
-
-
-def _entry(operation: Operation, action: str, actor: str, data: JSON) -> log.Entry:
-    """An audit event that stands alone: it repeats who asked for what, under which rule."""
-    return log.Entry(
-        action,
-        actor=actor or operation.actor.email,
-        client="" if actor else operation.client_id,
-        subject=operation.tool,
-        target=operation.target,
-        operation=str(operation.pk),
-        outcome=operation.status,
-        data={
-            "tool_version": operation.tool_version,
-            "arguments": operation.masked_arguments,
-            "rule": operation.rule,
-            "object_version": operation.object_version,
-            "detail": operation.detail,
-            "duration_ms": round((timezone.now() - operation.created_at).total_seconds() * 1000, 1),
-            "trace_id": trace_id(operation.traceparent),
-            **data,
-        },
-    )
+def reconcile(*, happened: bool, reason: str, by: str) -> Transition:
+    status = Status.SUCCEEDED if happened else Status.FAILED
+    detail = visible(f"{by} checked and recorded this outcome: {' '.join(reason.split())}")
+    changes = {"status": status, "detail": detail, "result": None, "arguments": None}
+    return Transition(changes, Action.OPERATION_RECONCILED, {"reason": reason.strip()}, actor=by)

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from audit import log
+from audit.actions import Action
 from connectors.base import Invocation
 from connectors.http.connector import HttpConnector
 from connectors.http.mapping import HttpMapping
@@ -14,8 +15,6 @@ from foundation.tracing import continue_trace
 from gateway.upstream import sources
 from gateway.upstream.invoking import invoke
 from tenants.actors import Actor
-
-TESTED = "connection.tested"
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ def probe(connection: Connection, actor: Actor) -> Probe:
     found = (_list if connection.type == "mcp" else _get)(connection, actor)
     data = {"detail": found.detail, "duration_ms": round((time.perf_counter() - started) * 1000, 1)}
     outcome = "succeeded" if found.ok else "failed"
-    log.record(log.Entry(TESTED, actor.email, subject=connection.name, outcome=outcome, data=data))
+    log.record(log.Entry(Action.CONNECTION_TESTED, actor.email, subject=connection.name, outcome=outcome, data=data))
     return found
 
 

@@ -18,7 +18,7 @@ async def offers_of(connection: Connection, actor: Actor | None, *, only_tools: 
 
     if actor is None and connection.is_per_user:
         raise Refused(f"{connection.name} uses each person's own account. Name a connected member with --user.")
-    actor = actor or Actor(connection.tenant_id, 0, 0, "", frozenset(), frozenset(), 0)
+    actor = actor or Actor(connection.tenant_id, 0, 0, "", frozenset(), frozenset(), 0, 0)
     # Some servers list a tool that asks questions only to a client that can answer them.
     invocation = Invocation(actor, {}, continue_trace(), ask_modes=("form", "url"), skips_queue=only_tools)
     reply = (await invoke(partial(list_items, connection, only_tools=only_tools), invocation)).reply

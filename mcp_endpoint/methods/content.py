@@ -8,10 +8,15 @@ from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
 
 from catalog.compiled.snapshots import Exposure
 from catalog.models import Runbook
+from foundation.problems import NotFound
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
-from gateway.calls import pipeline, reading
-from gateway.calls.call import Call, NotFound, Questions
+from gateway.calls import prompts, runbooks
+from gateway.calls.admission import exposure_for
+from gateway.calls.built_in import tool_listings
+from gateway.calls.call import Call, Questions
+from gateway.calls.relaying import Unavailable
+from gateway.calls.suggestions import suggest
 from mcp_endpoint import rounds, sealing
 from mcp_endpoint.methods.server import cacheable
 from mcp_endpoint.protocol import Prepared, Request, RpcError
@@ -25,14 +30,14 @@ _first_pages: WeakKeyDictionary[Exposure, dict[tuple[str, str], tuple[Prepared, 
 
 
 def _described(runbook: Runbook) -> JSON:
-    mime_type = runbook.mime_type or ("" if runbook.connection else reading.MARKDOWN)
+    mime_type = runbook.mime_type or ("" if runbook.connection else runbooks.MARKDOWN)
     details = {"title": runbook.title, "description": runbook.description, "mimeType": mime_type}
     address = {"uriTemplate" if runbook.is_template else "uri": runbook.uri, "name": runbook.title or runbook.uri}
     return address | {key: value for key, value in details.items() if value}
 
 
 LISTINGS: dict[str, Callable[[Exposure], list[JSON]]] = {
-    "tools": pipeline.tool_listings,
+    "tools": tool_listings,
     "prompts": lambda exposure: [prompt.listing for prompt in exposure.prompts.values()],
     "resources": lambda exposure: [_described(runbook) for runbook in exposure.runbooks.values()],
 }
@@ -46,7 +51,7 @@ async def _page(request: Request, listing: str, field: str, key: str) -> JSON:
         if state is None:
             raise RpcError(INVALID_PARAMS, "The cursor is not valid. List again without one.")
         after = state["after"]
-    exposure = (await pipeline.exposure_for(request.principal))[1]
+    exposure = await exposure_for(request.principal)
     items, last = _items(exposure, listing, key, after) if after else _first_page(exposure, listing, key)
     result: JSON = {field: items}
     if last:
@@ -83,8 +88,11 @@ async def list_resource_templates(request: Request) -> JSON:
 
 async def complete(request: Request) -> JSON:
     reference, argument = request.params["ref"], request.params["argument"]
-    kind, name = ("prompt", reference["name"]) if reference["type"] == "ref/prompt" else ("runbook", reference["uri"])
-    offered, typed = await reading.suggest(request.call(name), kind, argument["name"]), argument["value"].casefold()
+    is_prompt = reference["type"] == "ref/prompt"
+    offered = await suggest(
+        request.call(reference["name" if is_prompt else "uri"]), argument["name"], is_prompt=is_prompt
+    )
+    typed = argument["value"].casefold()
     values = [value for value in offered if value.casefold().startswith(typed)]
     more = {"total": len(values), "hasMore": len(values) > _MOST_COMPLETIONS}
     return {"completion": {"values": values[:_MOST_COMPLETIONS], **more}}
@@ -99,7 +107,7 @@ async def _read(request: Request, name: str, read: Callable[[Call], Awaitable[JS
     answers = rounds.answers_so_far(request, await rounds.earlier_state(request, name))
     try:
         result, answers = await rounds.attempt(request, request.call(name, answers=answers), read)
-    except reading.Unavailable as error:
+    except Unavailable as error:
         raise RpcError(INTERNAL_ERROR, str(error)) from None
     return rounds.put_to_caller(request, result, answers) if isinstance(result, Questions) else result
 
@@ -107,7 +115,7 @@ async def _read(request: Request, name: str, read: Callable[[Call], Awaitable[JS
 async def read_resource(request: Request) -> JSON:
     uri = request.params["uri"]
     try:
-        result = await _read(request, uri, reading.read_runbook)
+        result = await _read(request, uri, runbooks.read_runbook)
     except NotFound:
         raise resource_not_found(request) from None
     # Not cached by the host, so that each read is authorized and audited.
@@ -115,4 +123,4 @@ async def read_resource(request: Request) -> JSON:
 
 
 async def get_prompt(request: Request) -> JSON:
-    return await _read(request, request.params["name"], reading.get_prompt)
+    return await _read(request, request.params["name"], prompts.get_prompt)

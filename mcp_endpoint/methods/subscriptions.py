@@ -8,13 +8,15 @@ from mcp_types.jsonrpc import INVALID_PARAMS
 
 from catalog.compiled.snapshots import Exposure
 from foundation.concurrency.threads import in_database
+from foundation.db import feed
 from foundation.text.jsontext import JSON
-from gateway.calls import pipeline
-from gateway.changes import feed
+from gateway.calls.admission import admit, exposure_for
 from gateway.limits import streams
+from gateway.operations import store
 from mcp_endpoint import sessions
 from mcp_endpoint.methods import content, tasks
 from mcp_endpoint.protocol import Request, RpcError
+from tenants.revisions import EDITS
 
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 _LISTS = ("tools", "prompts", "resources")
@@ -35,34 +37,30 @@ async def unsubscribe(request: Request) -> JSON:
 async def listen(request: Request) -> NoReturn:
     """`subscriptions/listen`, or a 2025-era host's standing stream. It goes on until it is cancelled."""
     with streams.counted(request.principal.actor):
-        exposure = await (_admitted(request) if request.is_modern else _exposure(request))
+        exposure = await (_admitted(request) if request.is_modern else exposure_for(request.principal))
 
         wanted: JSON = (
             await _granted(request, exposure) if request.is_modern else {f"{n}ListChanged": True for n in _LISTS}
         )
         told: dict[str, JSON] = {}
-        async with feed.watch(request.principal.actor.tenant, list(map(UUID, wanted.get("taskIds", ())))) as change:
+        followed = (store.PROGRESS.of(UUID(task_id)) for task_id in wanted.get("taskIds", ()))
+        with feed.listen(EDITS.of(request.principal.actor.tenant), *followed) as listener:
             if request.is_modern:
                 _notify(request, "subscriptions/acknowledged", {"notifications": wanted})
             else:
                 request.begin_stream()
             while True:
                 request = await request.with_current_rights()
-                before, exposure = exposure, await _exposure(request)
+                before, exposure = exposure, await exposure_for(request.principal)
                 if exposure is not before:
                     await _tell_of_edits(request, wanted, before, exposure)
                 await _tell_of_tasks(request, wanted.get("taskIds", []), told)
-                await change()
+                await listener.changed()
 
 
 async def _admitted(request: Request) -> Exposure:
-    _, exposure, permit = await pipeline.enter(request.call(request.method))
-    with permit:
-        return exposure
-
-
-async def _exposure(request: Request) -> Exposure:
-    return (await pipeline.exposure_for(request.principal))[1]
+    with await admit(request.call(request.method)) as admission:
+        return admission.exposure
 
 
 async def _granted(request: Request, exposure: Exposure) -> JSON:
@@ -73,7 +71,7 @@ async def _granted(request: Request, exposure: Exposure) -> JSON:
         raise RpcError.needs_tasks()
     if not isinstance(task_ids, list) or len(uris) + len(task_ids) > sessions.MAX_SUBSCRIPTIONS:
         raise RpcError(INVALID_PARAMS, f"A stream can follow {sessions.MAX_SUBSCRIPTIONS} resources and tasks at most.")
-    own = {str(now.operation.pk) for task_id in task_ids if (now := await tasks.get_status(request, task_id))}
+    own = {str(view.operation.pk) for task_id in task_ids if (view := await tasks.find_task(request, task_id))}
     granted: JSON = {f"{name}ListChanged": asked.get(f"{name}ListChanged") is True for name in _LISTS}
     granted |= {"resourceSubscriptions": [u for u in dict.fromkeys(uris) if exposure.runbook_at(u)]}
     return {key: value for key, value in (granted | {"taskIds": sorted(own)}).items() if value}

@@ -6,38 +6,38 @@ from typing import Any
 from django.utils import timezone
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
 
-from audit import log
+from audit.actions import Action
 from audit.chain import timestamp
 from foundation.concurrency.threads import in_database
-from foundation.problems import Refused
+from foundation.problems import NotFound, Refused
 from foundation.text.jsontext import JSON
-from gateway.calls.call import NotFound
+from gateway.calls import outcomes
+from gateway.calls.outcomes import CallOutcome
 from gateway.calls.results import operation_meta, operation_result, what_it_waits_for
 from gateway.models import TASK_LIFETIME, Status
-from gateway.operations import actions, watching
-from gateway.operations.watching import OperationView
+from gateway.operations import actions
+from gateway.operations.status import OperationView, get_status
 from mcp_endpoint import rounds
 from mcp_endpoint.protocol import Request, RpcError
 
 ENDED = ("completed", "failed", "cancelled")
 
 
-def created(now: OperationView) -> JSON:
-    return {"resultType": "task", **_task(now)}
+def created(view: OperationView) -> JSON:
+    return {"resultType": "task", **_task(view)}
 
 
 async def get(request: Request) -> JSON:
-    now = await _find(request)
-    operation, task = now.operation, _task(now)
-    if operation.questions and now.may_see_result and not request.lacks(operation.questions):
+    view = await _find(request)
+    operation, task = view.operation, _task(view)
+    if operation.questions and view.may_see_result and not request.lacks(operation.questions):
         return task | {"status": "input_required", "inputRequests": operation.questions}
     if task["status"] == "failed":
         return task | {"error": {"code": INTERNAL_ERROR, "message": operation.detail}}
     if task["status"] != "completed":
         return task
-    call = request.call(operation.tool)
-    await log.record_async(call.entry("operation.read", operation.status, operation=str(operation.pk)))
-    return task | {"result": {"resultType": "complete", **operation_result(now)}}
+    await outcomes.audit(request.call(operation.tool), outcomes.status_read(view, None))
+    return task | {"result": {"resultType": "complete", **operation_result(view)}}
 
 
 async def update(request: Request) -> JSON:
@@ -56,30 +56,30 @@ async def cancel(request: Request) -> JSON:
     return {}
 
 
-async def get_status(request: Request, task_id: Any) -> OperationView | None:
+async def find_task(request: Request, task_id: Any) -> OperationView | None:
     with suppress(NotFound):
-        now = await in_database(watching.get_status, request.principal, task_id)
-        if timezone.now() < now.operation.created_at + TASK_LIFETIME:
-            return now
+        view = await in_database(get_status, request.principal, task_id)
+        if timezone.now() < view.operation.created_at + TASK_LIFETIME:
+            return view
     return None
 
 
 async def _find(request: Request) -> OperationView:
     if not request.takes_task:
         raise RpcError.needs_tasks()
-    if now := await get_status(request, request.params.get("taskId")):
-        return now
-    await log.record_async(request.call(request.method).entry("operation.read", "not_found"))
+    if view := await find_task(request, request.params.get("taskId")):
+        return view
+    await outcomes.audit(request.call(request.method), CallOutcome("not_found", None, action=Action.OPERATION_READ))
     raise RpcError(INVALID_PARAMS, "There is no such task, or it has expired.")
 
 
-def _task(now: OperationView) -> JSON:
-    operation = now.operation
+def _task(view: OperationView) -> JSON:
+    operation = view.operation
     status = "working" if operation.is_open else "cancelled" if operation.status == Status.CANCELLED else "completed"
     # The tool said nothing at all. A write is always `completed`: its result says whether it may be tried again.
     if operation.status == Status.FAILED and not operation.is_write and not (operation.result or {}).get("content"):
         status = "failed"
-    message = what_it_waits_for(operation) if operation.is_open and now.may_see_result else operation.detail
+    message = what_it_waits_for(operation) if operation.is_open and view.may_see_result else operation.detail
     return {
         "taskId": str(operation.pk),
         "status": status,
@@ -88,5 +88,5 @@ def _task(now: OperationView) -> JSON:
         "lastUpdatedAt": timestamp(operation.updated_at),
         "ttlMs": int(TASK_LIFETIME.total_seconds() * 1000),
         "pollIntervalMs": 2000 if operation.status == Status.PENDING else 500,
-        "_meta": operation_meta(now),
+        "_meta": operation_meta(view),
     }

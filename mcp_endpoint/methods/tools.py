@@ -11,16 +11,17 @@ from foundation.concurrency.threads import in_database
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
 from gateway.calls import pipeline, questions, search_tools
+from gateway.calls.admission import exposure_for
 from gateway.calls.call import Questions, TaskRequired
 from gateway.calls.results import error_result, operation_result
-from gateway.operations.watching import OperationView
+from gateway.operations.status import OperationView
 from mcp_endpoint import rounds, sessions
 from mcp_endpoint.methods import tasks
 from mcp_endpoint.protocol import Request, RpcError
 
 
 async def call_tool(request: Request) -> JSON:
-    exposure = (await pipeline.exposure_for(request.principal))[1]
+    exposure = await exposure_for(request.principal)
     inner = search_tools.inner_call(request.params["name"], request.params.get("arguments") or {}, exposure)
     request = replace(request, params=request.params | inner) if inner else request
     # A host knows of no marked arguments in a tool that it was never listed, but a header that it sends must be true.

@@ -4,15 +4,17 @@ from importlib.resources import files
 from typing import Any
 from uuid import uuid4
 
+from approvals import decisions
 from catalog.editing import bundles
 from catalog.editing.kinds.base import OPERATOR
 from foundation.concurrency.threads import wait_for
 from foundation.scope import tenant_scope
-from gateway.calls import pipeline, reading
+from gateway.calls import pipeline, runbooks
 from gateway.calls.call import Call
 from gateway.calls.results import VERSION_KEY
-from gateway.operations import actions, execution
-from gateway.operations.watching import OperationView
+from gateway.operations import execution
+from gateway.operations.status import OperationView
+from gateway.operations.subject import OPERATION
 from incidents import samples
 from tenants.actors import Actor, Principal, actors
 from tenants.models import Tenant
@@ -32,7 +34,7 @@ def _acme() -> None:
     _call(ben, "search_incidents", query="search")
     _call(ben, "get_incident", id="inc-acme-2")
     _call(ben, "list_deployments", service="search")
-    wait_for(reading.read_runbook(Call(_principal(ben), "runbook://checkout")))
+    wait_for(runbooks.read_runbook(Call(_principal(ben), "runbook://checkout")))
     note = {"incident_id": "inc-acme-2", "text": "Latency rose with 2.8.0.", "operation_key": str(uuid4())}
     _call(ben, "add_note", **note)
     _call(ben, "add_note", **note)
@@ -70,5 +72,7 @@ def _rollback(actor: Actor, service: str, release: str) -> OperationView:
 def _decide(actor: Actor, view: OperationView, *, approve: bool, comment: str) -> None:
     operation = view.operation
     assert operation.approval is not None
-    actions.decide(operation.pk, actor=actor, approve=approve, comment=comment, digest=operation.approval.digest)
+    decisions.decide(
+        OPERATION, operation.pk, actor=actor, approve=approve, comment=comment, digest=operation.approval.digest
+    )
     wait_for(execution.process_due(operation.pk))

@@ -20,31 +20,30 @@ def allow_loopback_documents():
 
 
 def die_at(fatal_step):
+    from django.db import connection
     from django.db.backends.base.base import BaseDatabaseWrapper
-    from django.db.backends.utils import CursorWrapper
 
     from audit import log
     from foundation.net import outbound
+    from gateway.operations import store
 
     steps = count(1)
-    commit, execute, request = BaseDatabaseWrapper.commit, CursorWrapper.execute, outbound.request
+    commit, request = BaseDatabaseWrapper.commit, outbound.request
 
     def step(name):
         if next(steps) == fatal_step:
             print(f"dying {name}", flush=True)
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def noting_execute(self, sql, params=None):
-        """Only the ORM quotes the table's name. Shared commits are counted below."""
-        if (
-            sql.startswith(('INSERT INTO "gateway_operation"', 'UPDATE "gateway_operation"'))
-            and self.db.in_atomic_block
-        ):
-            self.db.touched_operation = True
-        return execute(self, sql, params)
+    def noting(change):
+        def noted(*args, **kwargs):
+            connection.changed_operation = True
+            return change(*args, **kwargs)
+
+        return noted
 
     def deadly_commit(self):
-        counts = self.__dict__.pop("touched_operation", False)
+        counts = self.__dict__.pop("changed_operation", False)
         counts and step("before a commit")
         commit(self)
         counts and step("after a commit")
@@ -62,7 +61,8 @@ def die_at(fatal_step):
         step(f"after a {method}")
         return response
 
-    BaseDatabaseWrapper.commit, CursorWrapper.execute, outbound.request = deadly_commit, noting_execute, deadly_request
+    store.commit = noting(store.commit)
+    BaseDatabaseWrapper.commit, outbound.request = deadly_commit, deadly_request
 
 
 if __name__ == "__main__":

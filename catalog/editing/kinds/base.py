@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from django.db import models
 
+from audit.actions import register_edits
 from catalog.formats.specs import Spec
 from foundation.problems import FieldPath, Invalid
 from foundation.text.jsontext import JSON
@@ -39,6 +40,11 @@ class Kind(Generic[M, S]):
     columns: ClassVar[tuple[str, ...]]
     model: type[M]
     spec: type[S]
+    # False for what calls never read from the compiled catalog, so that an edit does not recompile it.
+    is_compiled: ClassVar[bool] = True
+
+    def __init__(self) -> None:
+        self.audit_actions = register_edits(self.name)
 
     @property
     def section(self) -> str:
@@ -95,6 +101,10 @@ class Kind(Generic[M, S]):
 
     def mentioned_groups(self, spec: S) -> list[str]:
         return []
+
+    def user_id_of(self, row: M) -> int | None:
+        """The user whose rights an edit to this row changes, if any."""
+        return None
 
     def before_removal(self, row: M, by: Author) -> None:
         """Raise Refused if the row must stay."""

@@ -186,6 +186,7 @@ class WebhookSpec(SecretSpec):
 
 class WebhookKind(Kind[Webhook, WebhookSpec]):
     name = "webhook"
+    is_compiled = False
     columns = ("name", "format", "url")
     model = Webhook
     spec = WebhookSpec

@@ -38,6 +38,7 @@ class IdentityProviderSpec(SecretSpec):
 
 class IdentityProviderKind(Kind[IdentityProvider, IdentityProviderSpec]):
     name = "identity_provider"
+    is_compiled = False
     columns = (
         *("name", "issuer", "client_id", "scopes", "groups_claim", "groups", "roles"),
         *("create_members", "enforces_second_factor"),
@@ -72,6 +73,7 @@ class ServiceAccountSpec(Spec):
 
 class ServiceAccountKind(Kind[ServiceAccount, ServiceAccountSpec]):
     name = "service_account"
+    is_compiled = False
     columns = ()
     model = ServiceAccount
     spec = ServiceAccountSpec
@@ -79,6 +81,9 @@ class ServiceAccountKind(Kind[ServiceAccount, ServiceAccountSpec]):
     def rows(self) -> QuerySet[ServiceAccount]:
         accounts = ServiceAccount.objects.filter(owner__isnull=False).select_related("user", "owner")
         return accounts.prefetch_related("groups").order_by("user__email")
+
+    def user_id_of(self, row: ServiceAccount) -> int:
+        return row.user_id
 
     def find(self, key: str) -> ServiceAccount | None:
         return self.rows().filter(user__email=_address(key)).first()

@@ -21,6 +21,7 @@ class GroupKind(Kind[Group, GroupSpec]):
     """A group also comes into being when a member, a rule or a toolset names it."""
 
     name = "group"
+    is_compiled = False
     columns = ("name",)
     model = Group
     spec = GroupSpec
@@ -45,6 +46,7 @@ class MemberSpec(Spec):
 
 class MemberKind(Kind[Member, MemberSpec]):
     name = "member"
+    is_compiled = False
     key = "email"
     columns = ()
     model = Member
@@ -60,6 +62,9 @@ class MemberKind(Kind[Member, MemberSpec]):
 
     def key_of(self, row: Member) -> str:
         return row.user.email
+
+    def user_id_of(self, row: Member) -> int:
+        return row.user_id
 
     def references(self, row: Member) -> JSON:
         return {"email": row.user.email, "roles": row.roles, "groups": sorted(group.name for group in row.groups.all())}

@@ -10,7 +10,8 @@ from foundation.scope import current_tenant
 from foundation.text.jsontext import JSON
 from tenants.models import Tenant
 
-OPERATOR_KEYS = ("suspended", "private_networks", "python_tools", "limits", "retention")
+# The keys that only the operator may set, each with the value that clears it.
+OPERATOR_KEYS: JSON = {"suspended": False, "private_networks": [], "python_tools": [], "limits": {}, "retention": ""}
 _SWITCHES = {"writes_stopped", "stopped_tools"}
 
 

@@ -1,4 +1,4 @@
-from django.db.models import Prefetch, QuerySet
+from django.db.models import QuerySet
 
 from catalog.editing.kinds.base import Author, Kind, look_up
 from catalog.formats.specs import Name, Paragraph, Spec, Uri
@@ -24,16 +24,10 @@ class ToolsetKind(Kind[Toolset, ToolsetSpec]):
     spec = ToolsetSpec
 
     def rows(self) -> QuerySet[Toolset]:
-        return Toolset.objects.prefetch_related(
-            "groups",
-            Prefetch("tools", Tool.objects.only("name")),
-            Prefetch("runbooks", Runbook.objects.only("uri")),
-            Prefetch("prompts", Prompt.objects.only("name")),
-        )
+        return Toolset.with_contents()
 
     def references(self, row: Toolset) -> JSON:
-        names = {key: sorted(map(str, getattr(row, key).all())) for key in ("groups", "tools", "runbooks", "prompts")}
-        return names | {"groups": [EVERYONE, *names["groups"]]} if row.everyone else names
+        return row.contents()
 
     def mentioned_groups(self, spec: ToolsetSpec) -> list[str]:
         return spec.groups

@@ -5,6 +5,7 @@ from django.db import transaction
 
 from access.models import Authorization, SigninLink
 from audit import log
+from audit.actions import Action
 from catalog.editing.kinds.base import OPERATOR
 from foundation.scope import tenant_scope
 from gateway.operations.actions import mark_unknown_after_restore
@@ -22,7 +23,7 @@ class Command(SignalboxCommand):
                 ended += mark_unknown_after_restore(by=OPERATOR.name)
                 # The backup knows of no revocation that came after it.
                 Authorization.objects.all().delete()
-                log.record(log.Entry("tenant.restored", OPERATOR.name, subject=slug))
+                log.record(log.Entry(Action.TENANT_RESTORED, OPERATOR.name, subject=slug))
         Session.objects.all().delete()
         SigninLink.objects.all().delete()
         self.say(f"Every token and session is ended, and so are {ended} open operations. Check the unknown outcomes.")

@@ -13,7 +13,7 @@ from approvals.models import Approval
 from connectors.python import connector as python_connector
 from foundation.concurrency.threads import FairThreads
 from gateway.models import Operation
-from gateway.operations import execution
+from gateway.operations import attempt
 from tests.support.host import RpcFailure, operation, text
 from tests.support.world import eventually, run_worker
 
@@ -62,7 +62,7 @@ def test_a_write_that_waits_for_a_thread_has_no_intent_and_uses_no_time(acme, mo
 
 
 def test_the_object_is_read_again_after_a_wait(acme, deploys, monkeypatch):
-    monkeypatch.setattr(execution, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(attempt, "_FRESH_SECONDS", 0)
     deploys.on_read = lambda request: (deploys.read(request), setattr(deploys, "version", 8))[0]
     assert (acme.status(acme.ask(name="sandbox")), deploys.writes) == ("stale", [])
 
@@ -223,7 +223,7 @@ def test_a_wait_that_would_outlast_the_approval_ends_it_at_once(acme, deploys):
 
 
 def test_an_identical_call_that_was_slow_to_start_is_not_sent_once_the_first_is_unknown(acme, deploys, monkeypatch):
-    monkeypatch.setattr(execution, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(attempt, "_FRESH_SECONDS", 0)
     deploys.on_write = lambda request: (500, {})
 
     def lose_the_first(request):

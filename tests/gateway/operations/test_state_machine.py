@@ -3,16 +3,19 @@
 from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from django.utils import timezone
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
+from approvals import decisions
 from approvals.models import Approval
 from foundation.concurrency.threads import wait_for
 from foundation.problems import Refused
 from gateway.operations import actions, claims, execution
+from gateway.operations.subject import OPERATION
 from tests.support.upstream import Deploys
 from tests.support.world import World
 
@@ -55,7 +58,7 @@ class Lifecycle(RuleBasedStateMachine):
 
     def decide(self, name, approve):
         digest = self.world.operation(self.id).approval.digest
-        return self.act(actions.decide, name, approve=approve, comment="", digest=digest)
+        return self.act(partial(decisions.decide, OPERATION), name, approve=approve, comment="", digest=digest)
 
     @rule(name=st.sampled_from(["cho", "eve", "ben", "fay"]))
     def approve(self, name):

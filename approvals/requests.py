@@ -1,0 +1,85 @@
+"""Opening and ending an approval request. The caller holds a transaction, and the lock on the request's subject."""
+
+import secrets
+from datetime import datetime
+from uuid import UUID
+
+from approvals import quorum
+from approvals.models import Approval
+from approvals.notifications import outbox
+from approvals.subjects import Subject
+from audit import log
+from audit.actions import Action
+from catalog.compiled.tools import MAX_REASON_LENGTH
+from catalog.policy.rules import Rule
+from foundation.problems import Refused
+from foundation.text.display import visible
+from foundation.text.jsontext import JSON, digest
+from tenants.actors import Actor
+
+
+def draft(
+    subject: Subject,
+    key: UUID,
+    *,
+    requester: Actor,
+    rule: Rule,
+    request: JSON,
+    object_state: str | None = None,
+    reason: str = "",
+    expires_at: datetime,
+) -> Approval:
+    """An unsaved approval. Raises Refused if too few people could grant it."""
+    # The salt keeps the digest from confirming a guess at the state.
+    state = None if object_state is None else {"text": object_state, "salt": secrets.token_hex(16)}
+    approval = quorum.required_by(rule, requester)
+    approval.id, approval.subject_type, approval.expires_at = key, subject.name, expires_at
+    approval.request = request | {"object_state_digest": state and digest(state)}
+    approval.object_state, approval.reason = state, clean_note(reason)
+    approval.awaits_requester = not approval.quorum or approval.needs_reason
+    if problem := quorum.shortage(approval):
+        raise Refused(problem)
+    approval.keep_in_scope()
+    return approval
+
+
+def submit(approval: Approval) -> None:
+    approval.save(force_insert=True)
+    record(approval, Action.APPROVAL_REQUESTED, approval.summary.requester, {"shown": approval.shown})
+    if not approval.awaits_requester:
+        outbox.enqueue(approval)
+
+
+def spend(approval: Approval) -> bool:
+    """Use up a granted approval. Only one caller ever gets True."""
+    granted = Approval.objects.filter(pk=approval.pk, status=Approval.Status.APPROVED)
+    return bool(granted.update(status=Approval.Status.SPENT))
+
+
+def close(key: UUID, status: str) -> None:
+    """End an approval that was not spent."""
+    Approval.objects.filter(pk=key, status__in=[Approval.Status.PENDING, Approval.Status.APPROVED]).update(
+        status=status
+    )
+
+
+def clean_note(text: str) -> str:
+    """A reason or a comment, as it is stored."""
+    if len(text) > MAX_REASON_LENGTH:
+        raise Refused(f"Keep it to {MAX_REASON_LENGTH:,} characters.")
+    return visible(text.replace("\r\n", "\n").strip(), keep="\n")
+
+
+def record(approval: Approval, action: Action, actor: str, data: JSON, outcome: str = "") -> None:
+    summary, data = approval.summary, data | {"digest": approval.digest}
+    log.record(
+        log.Entry(
+            action,
+            actor,
+            subject=summary.name,
+            target=summary.target,
+            operation=str(approval.pk),
+            outcome=outcome,
+            data=data,
+        )
+    )

@@ -1,0 +1,62 @@
+"""What an approval can be about. An approval knows who may decide and what they were shown; its subject does the rest.
+
+A subject's row has the same id as its approval. `gateway.operations.subject` is the subject for a single tool call.
+"""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from uuid import UUID
+
+from tenants.actors import Actor
+
+if TYPE_CHECKING:
+    from approvals.models import Approval
+
+
+class Summary(NamedTuple):
+    """How lists, notifications and audit events name a request. `target` and `effect` may hold a model's text."""
+
+    requester: str
+    # What would run, such as a tool's name.
+    name: str
+    target: str
+    effect: str
+    # The page where people decide.
+    path: str
+
+
+class Subject(ABC):
+    # Stored in `Approval.subject_type`.
+    name: ClassVar[str]
+
+    @abstractmethod
+    def summary(self, approval: "Approval") -> Summary:
+        """It must not query the database."""
+
+    @abstractmethod
+    def recheck(self, key: UUID) -> None:
+        """End the request if it is void. This runs before an approval counts, outside any transaction."""
+
+    @abstractmethod
+    def acting(self, key: UUID, actor: Actor, attempt: str) -> AbstractContextManager["Approval"]:
+        """A transaction with the open approval locked. It raises Refused if there is none, and audits any refusal."""
+
+    @abstractmethod
+    def granted(self, approval: "Approval") -> None:
+        """Enough people have agreed. This runs in the transaction of the last decision."""
+
+    @abstractmethod
+    def denied(self, approval: "Approval", *, by: Actor, comment: str) -> None:
+        """This runs in the transaction of the decision."""
+
+
+_subjects: dict[str, Subject] = {}
+
+
+def register(subject: Subject) -> None:
+    _subjects[subject.name] = subject
+
+
+def named(name: str) -> Subject:
+    return _subjects[name]

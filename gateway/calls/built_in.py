@@ -1,0 +1,28 @@
+"""The tools that Signalbox itself provides, and the list of tools that a caller sees."""
+
+from collections.abc import Awaitable, Callable
+
+from catalog.compiled.snapshots import Exposure
+from catalog.models import CALL_TOOL, OPERATION_STATUS, SEARCH_TOOLS
+from foundation.text.jsontext import JSON
+from gateway.calls import search_tools, status_tool
+from gateway.calls.call import Call
+from gateway.calls.outcomes import CallOutcome
+from gateway.calls.tool_call import Answer
+
+BuiltIn = Callable[[Call, Exposure], Awaitable[CallOutcome[Answer]]]
+
+
+def find(name: str, exposure: Exposure) -> BuiltIn | None:
+    if name == OPERATION_STATUS:
+        return status_tool.answer
+    return search_tools.answer if name in (SEARCH_TOOLS, CALL_TOOL) and exposure.unlisted else None
+
+
+def tool_listings(exposure: Exposure) -> list[JSON]:
+    listings = [exposure.listing(tool) for tool in exposure.tools.values() if tool.name not in exposure.unlisted]
+    if exposure.unlisted:
+        listings += search_tools.LISTINGS
+    if any(tool.is_operation for tool in exposure.tools.values()):
+        listings.append(status_tool.LISTING)
+    return sorted(listings, key=lambda listing: listing["name"])

@@ -1,0 +1,101 @@
+"""The checks that a tool call must pass before anything is recorded or sent. Each raises Stop if it does not pass."""
+
+from dataclasses import replace
+
+from catalog.compiled.tools import CompiledTool
+from catalog.models import OBJECT_VERSION, OPERATION_KEY
+from catalog.policy.rules import Verdict
+from foundation.problems import NotFound, Problem, Refused
+from foundation.text.display import shorten
+from foundation.text.jsontext import JSON, inexact_place
+from foundation.text.masking import MASK
+from gateway.calls.admission import Admission
+from gateway.calls.call import Call, Questions, TaskRequired
+from gateway.calls.outcomes import CallOutcome, Stop
+from gateway.calls.questions import with_asked_arguments
+from gateway.calls.results import error_result
+from gateway.calls.tool_call import ToolCall
+from gateway.upstream import drift
+from tenants.actors import Actor
+
+
+def require_exact_numbers(call: Call) -> None:
+    if inexact := why_inexact(call.arguments):
+        raise Stop(CallOutcome("invalid", error_result(inexact), {"detail": "A number has too many digits."}))
+
+
+def why_inexact(arguments: JSON) -> str:
+    if (path := inexact_place(arguments)) is None:
+        return ""
+    problem = Problem(path, "it has more digits than can be passed on exactly")
+    return f"{shorten(str(problem), 300)}. Nothing was done. Use up to 15 significant digits."
+
+
+def find_exposed_tool(call: Call, admission: Admission) -> ToolCall:
+    if tool := admission.exposure.tools.get(call.name):
+        return ToolCall(call, admission, tool)
+    unknown = NotFound(f"Unknown tool: {shorten(call.name, 100)}. It may have been withdrawn; list the tools again.")
+    # The values are left out, because without a tool nothing says which of them are sensitive.
+    raise Stop(CallOutcome("not_found", unknown, {"arguments": dict.fromkeys(call.arguments, MASK)}))
+
+
+def require_task_support(tool_call: ToolCall) -> None:
+    tool = tool_call.tool
+    if tool.row.requires_task and not tool_call.call.takes_task:
+        refusal = TaskRequired(f"{tool.name} runs only as a task, which this host cannot follow. Nothing was done.")
+        raise Stop(tool_call.outcome("invalid", refusal, detail="The host does not take tasks."))
+
+
+def ask_for_missing_arguments(tool_call: ToolCall) -> None:
+    """Once the user has answered, the call goes on with their values added."""
+    tool = tool_call.tool
+    filled = with_asked_arguments(tool_call.call, tool.row.ask, tool.input_schema.get("properties", {}))
+    if isinstance(filled, Questions):
+        raise Stop(tool_call.outcome("asking", filled))
+    tool_call.call = replace(filled, arguments=tool.typed(filled.arguments))
+
+
+async def require_not_stopped(tool_call: ToolCall) -> None:
+    """An admin can stop a tool, and a tool is held when its MCP server changes it."""
+    catalog, tool = tool_call.admission.catalog, tool_call.tool
+    if why := catalog.why_stopped(tool) or await drift.why_held(catalog, tool, tool_call.call.principal.actor):
+        result = error_result(f"{why} Nothing was done. Tell the user, and do not look for another way.")
+        raise Stop(tool_call.outcome("stopped", result, detail=why))
+
+
+def validate_and_apply_rules(tool_call: ToolCall) -> Verdict:
+    try:
+        return evaluate(tool_call.tool, tool_call.call.arguments, tool_call.call.principal.actor)
+    except Refused as refusal:
+        raise tool_call.invalid(refusal) from None
+
+
+def evaluate(tool: CompiledTool, given: JSON, actor: Actor) -> Verdict:
+    """Raises Refused for arguments that the model can correct."""
+    arguments = tool.own_arguments(given)
+    faults = tool.validator.faults(arguments)
+    if tool.is_write:
+        faults += tool.added_validator.faults(given)
+    if faults:
+        raise Refused(f"Invalid arguments for {tool.name}: {'; '.join(faults)}. Nothing was done; correct the call.")
+    tool.connector.check(tool.with_version(arguments, "0"))
+    return tool.policy.decide(arguments, actor)
+
+
+def require_object_version(tool_call: ToolCall) -> None:
+    """A caller who could have read the object must say which version they saw."""
+    call, tool = tool_call.call, tool_call.tool
+    if not (tool.needs_callers_version and tool.row.version_reader) or call.arguments.get(OBJECT_VERSION):
+        return
+    try:
+        lookup = tool.version_arguments(call.arguments)
+    except Refused as refusal:
+        raise tool_call.invalid(refusal) from None
+    reader = tool_call.admission.exposure.tools.get(tool.row.version_reader.name)
+    if reader and reader.policy.decide(lookup, call.principal.actor).rule.then == "allow":
+        advice = (
+            f"{tool.name} needs {OBJECT_VERSION}. Read the object with {reader.name}, check that this call is still "
+            f"right, and call again with that result's {OBJECT_VERSION}. Nothing was done, and the {OPERATION_KEY} "
+            "is not used up."
+        )
+        raise tool_call.invalid(Refused(advice))

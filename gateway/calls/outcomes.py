@@ -1,0 +1,69 @@
+"""How a call ends. Each step of a pipeline passes, or gives an outcome; `conclude` audits it and then answers."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from audit import log
+from audit.actions import Action
+from foundation.text.jsontext import JSON
+from foundation.tracing import trace_id
+from gateway.calls.call import Call
+from gateway.operations.status import OperationView
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class CallOutcome(Generic[T]):
+    # The outcome of the audit event, such as "succeeded" or "denied".
+    name: str
+    # What the caller gets once the event is committed: a value, an exception to raise, or a function to await.
+    answer: T | BaseException | Callable[[], Awaitable[T]]
+    # The rest of the audit event.
+    data: JSON = field(default_factory=dict)
+    action: Action = Action.TOOL_CALLED
+    target: str = ""
+    operation: str = ""
+    # For an event that must commit together with something else, such as a new operation.
+    commit: Callable[[log.Entry], Awaitable[object]] | None = None
+
+
+class Stop(Exception):
+    """A step raises this to end the call early."""
+
+    def __init__(self, outcome: CallOutcome[Any]) -> None:
+        self.outcome = outcome
+
+
+async def conclude(call: Call, steps: Awaitable[CallOutcome[T]]) -> T:
+    """Run a call's steps. No answer leaves before its event is durable."""
+    try:
+        outcome = await steps
+    except Stop as stop:
+        outcome = stop.outcome
+    await audit(call, outcome)
+    if isinstance(outcome.answer, BaseException):
+        raise outcome.answer
+    return await outcome.answer() if callable(outcome.answer) else outcome.answer
+
+
+async def audit(call: Call, outcome: CallOutcome[Any]) -> None:
+    duration = round((time.perf_counter() - call.started) * 1000, 1)
+    entry = log.Entry(
+        outcome.action,
+        actor=call.principal.actor.email,
+        client=call.principal.client_id,
+        subject=call.name,
+        target=outcome.target,
+        operation=outcome.operation,
+        outcome=outcome.name,
+        data={**outcome.data, "duration_ms": duration, "trace_id": trace_id(call.traceparent)},
+    )
+    await (outcome.commit or log.record_async)(entry)
+
+
+def status_read(view: OperationView, answer: T) -> CallOutcome[T]:
+    """The caller is told the status of an operation that an earlier call started."""
+    return CallOutcome(view.operation.status, answer, action=Action.OPERATION_READ, operation=str(view.operation.pk))

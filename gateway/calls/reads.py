@@ -1,0 +1,41 @@
+"""The last step for a read: invoke the connector, and shape its reply for the host."""
+
+import asyncio
+from functools import partial
+
+from catalog.policy.rules import Verdict
+from connectors.base import Outcome, Reply
+from foundation.problems import Refused
+from gateway.calls.call import Call, Questions
+from gateway.calls.outcomes import CallOutcome
+from gateway.calls.results import as_promised, error_result, read_result
+from gateway.calls.tool_call import Answer, ToolCall
+from gateway.upstream.invoking import invoke
+
+
+async def read(tool_call: ToolCall, verdict: Verdict) -> CallOutcome[Answer]:
+    call, tool = tool_call.call, tool_call.tool
+    try:
+        target = tool.target(call.arguments)
+    except Refused as refusal:
+        raise tool_call.invalid(refusal) from None
+    outcome = partial(tool_call.outcome, target=target, arguments=tool.masked(call.arguments), rule=verdict.as_json())
+    if verdict.rule.then != "allow":
+        return outcome("denied", error_result(verdict.refusal), detail=verdict.refusal)
+    try:
+        reply = (await invoke(tool.connector.call, call.invocation(call.arguments, tool.relays), tool)).reply
+    except asyncio.CancelledError as cancellation:
+        return outcome("cancelled", cancellation)
+    except Refused as refusal:
+        return outcome("failed", error_result(str(refusal)), detail=str(refusal))
+    except Exception as error:
+        return outcome("failed", error)
+    reply = as_promised(reply, tool.output_validator) if tool.output_validator else reply
+    ending = reply.outcome if reply.is_good or reply.outcome == Outcome.ASKING else Outcome.FAILED
+    return outcome(ending.value, _answer(call, reply), detail=reply.reason, service_ok=reply.is_healthy)
+
+
+def _answer(call: Call, reply: Reply) -> Answer:
+    """A failure can come with a link for the user to open, which is offered once."""
+    offers_link = reply.questions and "url" in call.ask_modes and reply.questions.keys().isdisjoint(call.answers)
+    return Questions(reply.questions) if reply.outcome == Outcome.ASKING or offers_link else read_result(reply)

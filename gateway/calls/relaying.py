@@ -1,0 +1,43 @@
+"""Fetching a runbook or a prompt from the upstream MCP server that holds it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+from audit.actions import Action
+from connectors.base import Invocation, Outcome, Reply
+from connectors.models import Connection
+from foundation.problems import Refused
+from foundation.text.jsontext import JSON, digest
+from gateway.calls import accounts
+from gateway.calls.call import Call, Questions
+from gateway.calls.outcomes import CallOutcome
+from gateway.upstream.invoking import invoke
+
+
+class Unavailable(Refused):
+    """The upstream server did not give it."""
+
+
+async def relay(
+    call: Call,
+    action: Action,
+    connection: Connection,
+    fetch: Callable[[Connection, str, Invocation], Awaitable[Reply]],
+    name: str,
+    data: JSON,
+    arguments: JSON | None = None,
+) -> CallOutcome[JSON | Questions]:
+    await accounts.require_connected(call, action, [connection])
+    # A prompt can embed runbooks of several servers. What the user told one of them must not reach another.
+    prefix = f"{digest([connection.name, name])[:8]}-"
+    own = replace(call, answers={k.removeprefix(prefix): v for k, v in call.answers.items() if k.startswith(prefix)})
+    reply = (await invoke(partial(fetch, connection, name), own.invocation(arguments or {}, connection.relay))).reply
+    data = data | {"detail": reply.reason}
+    if reply.outcome == Outcome.SUCCEEDED:
+        return CallOutcome("succeeded", dict(reply.data), data, action)
+    if reply.outcome == Outcome.ASKING:
+        questions = Questions({prefix + key: question for key, question in reply.questions.items()})
+        return CallOutcome("asking", questions, data, action)
+    words = " ".join([reply.reason, *(block.get("text", "") for block in reply.content)])
+    return CallOutcome("failed", Unavailable(words), data, action)

@@ -1,0 +1,123 @@
+"""The last step for a write or a long-running read: record it as an operation, and run it if nobody has to approve.
+
+The work belongs to the process and not to the request, so a host that disconnects cannot stop it half way.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any, TypeVar
+
+from audit import log
+from catalog.policy.rules import Verdict
+from foundation.concurrency.loops import BackgroundTasks
+from foundation.concurrency.threads import in_database
+from foundation.problems import NotFound, Refused
+from gateway.calls.outcomes import CallOutcome, Stop
+from gateway.calls.results import error_result
+from gateway.calls.tool_call import Answer, ToolCall
+from gateway.models import Operation
+from gateway.operations import creation, repeats, store
+from gateway.operations.authorization import AuthorizedCall
+from gateway.operations.execution import Run
+from gateway.operations.status import OperationView, get_status, wait_for_outcome
+from gateway.operations.versions import ObjectState
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# After a write that took longer than this, the caller's rights are read again before they get the result.
+_RIGHTS_SECONDS = 1
+_under_way = BackgroundTasks("writes")
+
+
+async def stop_if_repeated(tool_call: ToolCall) -> None:
+    """A write that was asked for before is answered with the earlier operation, and nothing new is done."""
+    call = tool_call.call
+    try:
+        view = (
+            await repeats.earlier(call.principal, tool_call.tool, call.arguments) if tool_call.tool.is_write else None
+        )
+    except Refused as refusal:
+        raise tool_call.invalid(refusal) from None
+    if view:
+        answer = partial(_wait, tool_call, view)
+        raise Stop(_outcome(view.operation, answer, operation_key=repeats.key_in(call.arguments), replayed=True))
+
+
+async def start(tool_call: ToolCall, verdict: Verdict) -> CallOutcome[Answer]:
+    call = tool_call.call
+    authorized = AuthorizedCall(call.principal.actor, tool_call.admission.catalog, tool_call.tool, call.started)
+    try:
+        operation, state = await creation.prepare(call.principal, call.arguments, call.traceparent, authorized, verdict)
+    except Refused as refusal:
+        raise tool_call.invalid(refusal) from None
+    # Revoking a host cancels its operations, but this one did not exist yet while its object was being read.
+    if tool_call.tool.versioning and call.authenticate:
+        await call.authenticate()
+    new = _NewOperation(tool_call, operation, authorized, state)
+    outcome = _outcome(operation, new.answer, operation_key=operation.key, replayed=False)
+    outcome.commit = new.commit
+    return outcome
+
+
+def _outcome(operation: Operation, answer: Callable[[], Awaitable[Answer]], **more: Any) -> CallOutcome[Answer]:
+    data = {name: getattr(operation, name) for name in ("tool_version", "rule", "effect", "object_version", "detail")}
+    data |= {"arguments": operation.masked_arguments, **more}
+    return CallOutcome(operation.status, answer, data, target=operation.target, operation=str(operation.pk))
+
+
+async def _wait(tool_call: ToolCall, view: OperationView, *, read_again: bool = False) -> Answer:
+    principal = tool_call.call.principal
+    try:
+        view = await in_database(get_status, principal, view.operation.pk) if read_again else view
+        return await wait_for_outcome(principal, view, tool_call.seconds_left)
+    except NotFound:
+        return error_result(
+            "The user has lost access to this tenant, so this call's outcome is withheld. Do not repeat it."
+        )
+
+
+class _NewOperation:
+    def __init__(
+        self, tool_call: ToolCall, operation: Operation, authorized: AuthorizedCall, state: ObjectState | None
+    ) -> None:
+        self._tool_call, self._operation, self._authorized, self._state = tool_call, operation, authorized, state
+        self._running: tuple[Run, asyncio.Task[None]] | None = None
+
+    async def commit(self, entry: log.Entry) -> None:
+        await asyncio.shield(self._detach(self._insert_and_run(entry)))
+
+    async def _insert_and_run(self, entry: log.Entry) -> None:
+        await store.insert(self._operation, entry)
+        if self._operation.lease:
+            run = Run(self._operation, self._tool_call.call.report)
+            self._running = run, self._detach(run.run(self._authorized, self._state))
+            self._running[1].add_done_callback(_report_failure)
+
+    async def answer(self) -> Answer:
+        # Unless the run ended cleanly, the copy in memory may hold uncommitted changes, or lack those of others.
+        is_exact = self._running is None or await self._ends_in_time(*self._running)
+        is_slow = time.perf_counter() - self._tool_call.call.started > _RIGHTS_SECONDS
+        return await _wait(self._tool_call, OperationView(self._operation), read_again=is_slow or not is_exact)
+
+    async def _ends_in_time(self, run: Run, sending: asyncio.Task[None]) -> bool:
+        """Wait until it is done, it has a question, or the caller's time is up."""
+        asked, timeout = asyncio.ensure_future(run.lease.has_asked.wait()), max(0, self._tool_call.seconds_left)
+        try:
+            await asyncio.wait([sending, asked], timeout=timeout, return_when="FIRST_COMPLETED")
+        finally:
+            asked.cancel()
+        return sending.done() and not sending.exception() and not self._operation.is_open
+
+    def _detach(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = _under_way.start(work)
+        self._tool_call.admission.permit.keep_for(task)
+        return task
+
+
+def _report_failure(sending: asyncio.Task[None]) -> None:
+    if not sending.cancelled() and (error := sending.exception()):
+        logger.error("A write was interrupted. A worker takes it over when its lease runs out.", exc_info=error)

@@ -1,0 +1,148 @@
+"""Reading and writing operations' rows.
+
+A transition becomes one conditional update on the status and lease that the caller last saw, so of two racing changes
+one fails. It commits together with its audit event.
+"""
+
+import copy
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from approvals import requests
+from approvals.models import Approval
+from audit import log
+from audit.actions import Action
+from connectors.base import Reply
+from foundation.concurrency.threads import in_database
+from foundation.db.feed import Topic
+from foundation.db.rows import RowChange
+from foundation.scope import ScopeError, current_tenant
+from foundation.text.jsontext import JSON
+from foundation.tracing import trace_id
+from gateway.models import Operation, Status
+from gateway.operations import transitions
+from gateway.operations.transitions import Transition
+
+_TENANTS_REVISION = "(SELECT revision FROM tenants_tenant WHERE slug = stored.tenant_id)"
+
+# The operation with this id, or its approval, has changed.
+PROGRESS = Topic[UUID](
+    lambda ids: Operation.objects.filter(pk__in=ids).values_list(
+        "pk", "updated_at", "approval__status", "approval__awaits_requester"
+    )
+)
+
+
+class LeaseLost(Exception):
+    """The transition did not apply: someone else changed the operation's status or took over its lease."""
+
+
+class KeyTaken(Exception):
+    """A concurrent call with the same operation key was recorded first."""
+
+
+def operations() -> QuerySet[Operation]:
+    return Operation.objects.select_related("approval", "actor")
+
+
+@contextmanager
+def locked(operation_id: UUID) -> Iterator[Operation]:
+    """A transaction in which nobody else changes this operation or its approval."""
+    with transaction.atomic():
+        # Two queries: PostgreSQL would not re-read the joined approval after waiting for the lock.
+        Operation.objects.select_for_update().values("pk").get(pk=operation_id)
+        yield operations().get(pk=operation_id)
+
+
+async def insert(operation: Operation, entry: log.Entry) -> None:
+    """Commit a new operation together with its call's event, and its approval if it has one. Raises KeyTaken."""
+    operation.created_at = operation.updated_at = timezone.now()
+    row = RowChange.inserting(operation)
+
+    @transaction.atomic
+    def with_approval(approval: Approval) -> bool:
+        if is_new := log.record_with(entry, row):
+            requests.submit(approval)
+        return is_new
+
+    approval = operation.approval
+    if not await (in_database(with_approval, approval) if approval else log.record_async(entry, row)):
+        raise KeyTaken
+
+
+def commit(operation: Operation, transition: Transition) -> None:
+    """Inside the caller's transaction, if there is one. Raises LeaseLost."""
+    changes, row, entry = _prepare(operation, transition)
+    with transaction.atomic():
+        if transition.approval_ends_as:
+            requests.close(operation.pk, transition.approval_ends_as)
+        if not (log.record_with(entry, row) if entry else row.make()):
+            raise LeaseLost
+        transaction.on_commit(partial(PROGRESS.notify, operation.pk))
+    vars(operation).update(changes)
+
+
+async def commit_async(operation: Operation, transition: Transition) -> None:
+    """As `commit`, in a transaction shared with concurrent calls. It is for the holder of the lease."""
+    changes, row, entry = _prepare(operation, transition)
+    assert entry is not None
+    if not await log.record_async(entry, row):
+        raise LeaseLost
+    vars(operation).update(changes)
+    PROGRESS.notify(operation.pk)
+
+
+def make_due(user_ids: Collection[int]) -> None:
+    """Have a worker check the waiting requests of these users, and of the service accounts that they own."""
+    theirs = Q(actor_id__in=user_ids) | Q(approval__requester_owner_id__in=user_ids)
+    for key in Operation.objects.filter(theirs, status=Status.PENDING).values_list("pk", flat=True):
+        Operation.objects.filter(pk=key, status=Status.PENDING).update(due_at=timezone.now())
+
+
+def _prepare(operation: Operation, transition: Transition) -> tuple[JSON, RowChange, log.Entry | None]:
+    if operation.tenant_id != current_tenant():
+        raise ScopeError("This operation belongs to a tenant other than the one in scope.")
+    transition.check(operation)
+    changes = transition.changes | {"updated_at": timezone.now()}
+    row = RowChange.updating(operation, changes, status=operation.status, lease=operation.lease)
+    if transition.at_revision is not None:
+        row = row._replace(condition=(_TENANTS_REVISION, transition.at_revision))
+    if transition.action is None:
+        return changes, row, None
+    changed = copy.copy(operation)
+    vars(changed).update(changes)
+    return changes, row, entry_for(changed, transition.action, transition.actor, transition.data)
+
+
+def entry_for(operation: Operation, action: Action, actor: str = "", data: JSON | None = None) -> log.Entry:
+    """An audit event that can be read by itself: it repeats who asked for what, under which rule."""
+    return log.Entry(
+        action,
+        actor=actor or operation.actor.email,
+        client="" if actor else operation.client_id,
+        subject=operation.tool,
+        target=operation.target,
+        operation=str(operation.pk),
+        outcome=operation.status,
+        data={
+            "tool_version": operation.tool_version,
+            "arguments": operation.masked_arguments,
+            "rule": operation.rule,
+            "object_version": operation.object_version,
+            "detail": operation.detail,
+            "duration_ms": round((timezone.now() - operation.created_at).total_seconds() * 1000, 1),
+            "trace_id": trace_id(operation.traceparent),
+            **(data or {}),
+        },
+    )
+
+
+def finish(operation: Operation, status: str, detail: str, *, reply: Reply | None = None, by: str = "") -> None:
+    """Short for committing `transitions.finish`."""
+    commit(operation, transitions.finish(operation, status, detail, reply=reply, by=by))
