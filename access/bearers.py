@@ -2,10 +2,11 @@
 
 import json
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.utils import timezone
 
+from access import admission
 from access.endpoints import METADATA_PATH, Endpoint
 from access.models import AccessToken
 from access.tokens import checksum, client_id_of
@@ -58,16 +59,16 @@ async def authenticate_async(header: str | None, endpoint: Endpoint) -> Principa
         raise Rejected(401, "invalid_token", "The token is unknown, expired or revoked.")
     actor = remembered_actor(token.member_id, token.revision) or await load_actor(token.tenant, token.member_id)
     client_id = client_id_of(token.authorization_id, token.client_id)
-    if rejection := _objection(token, client_id, actor, endpoint):
+    try:
+        actor = _admit(token, client_id, actor, endpoint)
+    except Rejected as rejection:
+        data = {"detail": rejection.message}
+        entry = log.Entry(
+            Action.ACCESS_REFUSED, token.email, client_id, target=endpoint.path, outcome="refused", data=data
+        )
         with tenant_scope(token.tenant):
-            details: dict[str, Any] = {
-                "target": endpoint.path,
-                "outcome": "refused",
-                "data": {"detail": rejection.message},
-            }
-            await log.record_async(log.Entry(Action.ACCESS_REFUSED, token.email, client_id, **details))
-        raise rejection
-    assert actor is not None
+            await log.record_async(entry)
+        raise
     return Principal(actor, client_id, token.client_name or token.name, endpoint.toolset)
 
 
@@ -92,6 +93,9 @@ class _Token(NamedTuple):
     # As JSON text.
     allowed_clients: str
     blocked_clients: str
+
+    def admits(self, client_id: str) -> bool:
+        return _is_admitted(client_id, self.allowed_clients, self.blocked_clients)
 
 
 _LOOK_UP = """
@@ -120,22 +124,25 @@ async def _look_up(checksums: list[str]) -> list[_Token | None]:
 _tokens = Batcher(_look_up)
 
 
-def _objection(token: _Token, client_id: str, actor: Actor | None, endpoint: Endpoint) -> Rejected | None:
+def _admit(token: _Token, client_id: str, actor: Actor | None, endpoint: Endpoint) -> Actor:
     if token.endpoint != endpoint.path:
-        return Rejected(401, "invalid_token", "The token is for another endpoint.")
-    if token.suspended:
-        return Rejected(403, "access_denied", "This tenant is suspended.")
-    if actor is None or not token.is_active or token.client_made_by not in (None, actor.owner_id):
-        return Rejected(401, "invalid_token", "This account is deactivated, or has lost or changed its owner.")
-    if not _is_admitted(client_id, token.allowed_clients, token.blocked_clients):
-        return Rejected(403, "access_denied", "This tenant does not allow this client.")
-    if token.require_second_factor and not token.second_factor:
-        return Rejected(401, "invalid_token", "This tenant now requires a second factor. Sign in again.")
+        raise Rejected(401, "invalid_token", "The token is for another endpoint.")
+    try:
+        actor = admission.admit(
+            token,
+            actor if token.is_active else None,
+            client_id=client_id,
+            client_made_by=token.client_made_by,
+            second_factor=token.second_factor,
+        )
+    except admission.NotAdmitted as refusal:
+        status, error = (401, "invalid_token") if refusal.signing_in_helps else (403, "access_denied")
+        raise Rejected(status, error, str(refusal)) from None
     if token.client_has_lapsed:
-        return Rejected(401, "invalid_token", "The client's metadata document is no longer available.")
+        raise Rejected(401, "invalid_token", "The client's metadata document is no longer available.")
     if endpoint.scope not in token.scope.split():
-        return Rejected(403, "insufficient_scope", f"The token lacks the scope {endpoint.scope}.")
-    return None
+        raise Rejected(403, "insufficient_scope", f"The token lacks the scope {endpoint.scope}.")
+    return actor
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,7 @@
 """Clients that a tenant registers itself: for a host, or as a service account's credential."""
 
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 
 from django.db import transaction
@@ -67,6 +68,15 @@ def delete(client: Client, *, by: str) -> None:
         revoke(authorization, by=by)
     log.record(_deleted(client, by))
     client.delete()
+
+
+def disconnect_host(authorization: Authorization, *, by: str) -> None:
+    """A service account's credentials go too, since they would only fetch another token."""
+    client = authorization.client
+    if client and client.service_account_id:
+        with suppress(Refused):
+            delete(client, by=by)
+    revoke(authorization, by=by)
 
 
 def note_deletion_by_edit(instance: Client, **_: object) -> None:

@@ -8,13 +8,13 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from access import admission
 from access.endpoints import Endpoint
 from access.models import AccessToken, Authorization, Grant, RefreshToken, SigninLink
 from audit import log
 from audit.actions import Action
-from foundation.problems import Refused
 from foundation.scope import all_tenants
-from tenants.actors import Actor
+from tenants.actors import Actor, find_actor
 from tenants.clients import PERSONAL_TOKEN
 from tenants.curation import current_edit
 from tenants.models import Role
@@ -31,6 +31,17 @@ def checksum(secret: str) -> str:
 def new_token(request: object = None) -> str:
     """The prefix lets secret scanners find a leaked token."""
     return f"sbx_{secrets.token_urlsafe(32)}"
+
+
+def admit(authorization: Authorization) -> Actor:
+    """Raises NotAdmitted unless a token for this authorization would work now."""
+    return admission.admit(
+        authorization.tenant,
+        find_actor(pk=authorization.member_id),
+        client_id=client_of(authorization),
+        client_made_by=authorization.client.user_id if authorization.client else None,
+        second_factor=authorization.second_factor,
+    )
 
 
 def store_access_token(authorization: Authorization, token: str, *, scope: str, lifetime: timedelta) -> None:
@@ -55,8 +66,7 @@ def issue_personal_token(
         second_factor=second_factor,
         expires_at=timezone.now() + lifetime,
     )
-    if not authorization.tenant.admits(client_of(authorization)):
-        raise Refused("This tenant does not allow personal tokens.")
+    admit(authorization)
     token = new_token()
     store_access_token(authorization, token, scope=endpoint.scope, lifetime=lifetime)
     record(authorization, Action.TOKEN_ISSUED, by=by)
@@ -64,7 +74,7 @@ def issue_personal_token(
 
 
 def revocable_by(actor: Actor) -> QuerySet[Authorization]:
-    """An admin's reach is the tenant. Anyone else's is their own hosts, and their service accounts."""
+    """An admin can revoke any in the tenant. Others can revoke their own, and their service accounts'."""
     authorizations = Authorization.objects.select_related("client", "member__user").order_by("-created_at")
     own = Q(member_id=actor.member_id) | Q(member__owner_id=actor.user_id)
     return authorizations if actor.has_role(Role.ADMIN) else authorizations.filter(own)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import sys
 
 from platform_core import home
@@ -17,22 +18,19 @@ def main() -> None:
         use_own_folder()
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "platform_core.settings")
 
-    import django
     from django.core.exceptions import ImproperlyConfigured
-    from django.core.management import execute_from_command_line
     from django.db import Error as DatabaseError
+
+    from platform_core.management.utility import Utility
 
     try:
         if command in ("migrate", "demo"):
             home.create()
-        try:
-            django.setup()
-        except (ImportError, ValueError) as error:
-            sys.exit(f"Signalbox could not start; check SIGNALBOX_APPS and its other settings: {error}")
+        _load_apps()
         gc.freeze()
         gc.set_threshold(20_000)
         gc.enable()
-        execute_from_command_line(["signalbox", *sys.argv[1:]])
+        Utility(["signalbox", *sys.argv[1:]]).execute()
     except DatabaseError as error:
         sys.exit(f"The database cannot be used: {error}")
     except BrokenPipeError:
@@ -43,3 +41,19 @@ def main() -> None:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _load_apps() -> None:
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+
+    try:
+        django.setup()
+    except (ImportError, ValueError) as error:
+        is_theirs = getattr(error, "name", None) in re.split(r"[\s,.]+", os.environ.get("SIGNALBOX_APPS", ""))
+        fix = ". Install that app, or add the folder that holds it to PYTHONPATH." if is_theirs else ""
+        sys.exit(f"Signalbox could not start; check SIGNALBOX_APPS and its other settings: {error}{fix}")
+    except ImproperlyConfigured as error:
+        if "labels aren't unique" not in str(error):
+            raise
+        sys.exit(f"{error}. Rename your app in SIGNALBOX_APPS, or give its AppConfig another `label`.")

@@ -9,7 +9,7 @@ import django_stubs_ext
 import environ
 from csp.constants import NONE, SELF
 
-from platform_core import home, service_urls
+from platform_core import home, service_urls, user_apps
 
 django_stubs_ext.monkeypatch()
 
@@ -59,8 +59,9 @@ INSTALLED_APPS = [
     "oauth2_provider",
     "rest_framework",
     "servestatic",
-    *SIGNALBOX_APPS,
 ]
+user_apps.require_own_names(SIGNALBOX_APPS, INSTALLED_APPS)
+INSTALLED_APPS += SIGNALBOX_APPS
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",

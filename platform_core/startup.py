@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from audit import keys
+from audit import keys, triggers
 from foundation.net.origin import LOOPBACK_HOSTS, is_loopback
 from foundation.problems import Refused
 from platform_core import home
@@ -69,9 +69,21 @@ def explaining_wrong_keys() -> Iterator[None]:
         ) from None
 
 
+def is_migrated() -> bool:
+    executor = MigrationExecutor(connection)
+    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+
+
 def require_ready() -> None:
     require_sound_settings()
-    executor = MigrationExecutor(connection)
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+    if not is_migrated():
         raise Refused("The database is not up to date. Run `signalbox migrate`.")
     require_matching_keys()
+
+
+def require_audit_triggers() -> None:
+    if missing := triggers.missing():
+        raise Refused(
+            f"The audit log is not protected: its triggers are missing or disabled ({', '.join(missing)}). Run "
+            "`signalbox migrate` to restore them, then verify each tenant's log."
+        )

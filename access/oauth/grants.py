@@ -12,7 +12,6 @@ from audit.actions import Action
 from audit.log import SYSTEM
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
-from tenants.actors import find_actor
 
 # Hosts refresh from several processes at once. Within this time of a rotation, the old token still gets a pair.
 GRACE = timedelta(seconds=60)
@@ -29,14 +28,9 @@ def exchange(authorization_id: int, generation: int, issued: JSON, *, with_asser
         authorization = (
             Authorization.objects.select_for_update().filter(pk=authorization_id, expires_at__gt=now).first()
         )
-        actor = find_actor(pk=authorization.member_id) if authorization else None
-        if authorization is None or actor is None:
+        if authorization is None:
             raise Refused("The authorization has expired, or the account no longer has access.")
-        tenant = authorization.tenant
-        if not tenant.admits(tokens.client_of(authorization)):
-            raise Refused("This tenant has blocked the client.")
-        if tenant.require_second_factor and not authorization.second_factor:
-            raise Refused("This tenant now requires a second factor. Sign in again.")
+        actor = tokens.admit(authorization)
         if authorization.needs_assertion and not with_assertion:
             raise Refused("This authorization needs the client's assertion.")
         just_rotated = authorization.renewed_at is not None and now < authorization.renewed_at + GRACE
@@ -60,12 +54,12 @@ def exchange(authorization_id: int, generation: int, issued: JSON, *, with_asser
 @transaction.atomic
 def issue_for_service(client: Client, endpoint: Endpoint, issued: JSON) -> None:
     """The client credentials grant. The credentials work only while whoever made them still owns the account."""
-    actor = find_actor(pk=client.service_account_id, owner_id=client.user_id)
-    if actor is None or client.home is None or not client.home.admits(client.client_id):
-        raise Refused("The service account is blocked, or has lost or changed its owner.")
     now, lifetime = timezone.now(), timedelta(seconds=issued["expires_in"])
-    columns = {"member_id": actor.member_id, "client": client, "endpoint": endpoint.path}
-    authorization = Authorization.objects.filter(**columns).first() or Authorization(**columns, generation=1)
+    columns = {"member_id": client.service_account_id, "client": client, "endpoint": endpoint.path}
+    authorization = Authorization.objects.filter(**columns).first() or Authorization(
+        **columns, tenant=client.home, generation=1
+    )
+    actor = tokens.admit(authorization)
     authorization.renewed_at, authorization.expires_at = now, now + lifetime
     authorization.save()
     issued["scope"] = endpoint.scope

@@ -20,6 +20,7 @@ from access.people.sessions import BY_OPERATOR
 from access.tokens import checksum
 from audit.actions import Action
 from foundation.net.origin import absolute
+from foundation.problems import Refused
 from tenants.models import User
 
 LIFETIME = timedelta(minutes=15)
@@ -27,6 +28,8 @@ LIFETIME = timedelta(minutes=15)
 
 @transaction.atomic
 def signin_link(user: User, *, by: str) -> str:
+    if not user.is_active:
+        raise Refused(f"{user} is deactivated.")
     secret = secrets.token_urlsafe(32)
     SigninLink.objects.create(checksum=checksum(secret), user=user, expires_at=timezone.now() + LIFETIME)
     record_for(user, Action.USER_SIGNIN_LINK_ISSUED, by=by)

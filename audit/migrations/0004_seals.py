@@ -48,14 +48,21 @@ def seal_history(apps, schema_editor):
             Event.objects.create(**event | {"data": models.Value(event["data"], models.TextField())})
         Head.objects.filter(pk=head.pk).update(**end._asdict())
 
-    is_purge = f"{_APPEND_ONLY._IS_PURGE} AND coalesce(NEW.seal, '') = coalesce(OLD.seal, '')"
-    for statement in _APPEND_ONLY.STATEMENTS[vendor]:
-        if _APPEND_ONLY._IS_PURGE in statement:
-            execute(statement.replace(_APPEND_ONLY._IS_PURGE, is_purge).replace("CREATE F", "CREATE OR REPLACE F"))
-        elif "ENABLE ALWAYS" in statement:
-            execute(statement)
+    create_triggers(schema_editor)
     if vendor == "postgresql":
         execute("DROP FUNCTION audit_append")
+
+
+def create_triggers(schema_editor):
+    """In place of any that are there. `audit.triggers` uses this too."""
+    vendor = schema_editor.connection.vendor
+    is_purge = f"{_APPEND_ONLY._IS_PURGE} AND coalesce(NEW.seal, '') = coalesce(OLD.seal, '')"
+    for statement in _APPEND_ONLY.STATEMENTS[vendor]:
+        if statement.startswith("CREATE TRIGGER"):
+            table = " ON audit_event" if vendor == "postgresql" else ""
+            schema_editor.execute(f"DROP TRIGGER IF EXISTS {statement.split()[2]}{table}")
+        statement = statement.replace(_APPEND_ONLY._IS_PURGE, is_purge)
+        schema_editor.execute(statement.replace("CREATE FUNCTION", "CREATE OR REPLACE FUNCTION"))
 
 
 class Migration(migrations.Migration):

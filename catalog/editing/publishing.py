@@ -49,3 +49,18 @@ def stop_tools(names: Collection[str], stopped: bool, *, by: Author) -> None:
 def stop_writes(stopped: bool, *, by: Author) -> None:
     with editing(by) as editor:
         editor.put(TENANT, {"slug": current_tenant(), "writes_stopped": stopped})
+
+
+def admit_clients(client_ids: set[str], admitted: bool, *, by: Author) -> Tenant:
+    """Allow or block these clients. An entry for a whole host or class of clients may still block them."""
+    with editing(by) as editor:
+        tenant = Tenant.objects.get(slug=current_tenant())
+        allowed, blocked = set(tenant.allowed_clients), set(tenant.blocked_clients)
+        if admitted:
+            # An empty list of allowed clients lets in all, so it must stay empty.
+            allowed, blocked = allowed and allowed | client_ids, blocked - client_ids
+        else:
+            blocked |= client_ids
+        lists = {"allowed_clients": sorted(allowed), "blocked_clients": sorted(blocked)}
+        edited: Tenant = editor.put(TENANT, {"slug": tenant.slug, **lists})
+    return edited

@@ -14,6 +14,7 @@ from catalog.imports.offers import Offer
 from catalog.imports.plans import is_less_safe, merge
 from catalog.models import ImportedItem, Pin, Tool
 from connectors.models import Connection
+from foundation.problems import Refused
 from foundation.text.jsontext import JSON, digest, same
 
 _WATCHED = ("input_schema", "annotations")
@@ -78,6 +79,16 @@ def _at_first_sight(offered: JSON, own_hints: JSON) -> JSON:
     """An admin may have written a narrower schema, so the server's is taken as it is. Hints must not have got worse."""
     own = {"annotations": own_hints}
     return offered | own if own_hints and is_less_safe(own, offered) else offered
+
+
+def release(pin_id: int, shown: str, *, by: Author) -> Pin:
+    """Accept one held change, as an edit of its own."""
+    with editing(by) as editor:
+        pin = held().filter(pk=pin_id).first()
+        if pin is None:
+            raise Refused("That tool is no longer held.")
+        accept(editor, pin, shown)
+    return pin
 
 
 def accept(editor: Editor, pin: Pin, shown: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from catalog.editing.kinds import PROMPTS, RUNBOOKS, TOOLS
@@ -32,6 +32,15 @@ class Step:
     # Keys that the source changed but that stay, because an admin edited them.
     kept: list[str] = field(default_factory=list)
     reason: str = ""
+
+    @property
+    def differs(self) -> bool:
+        """Whether the source is not as it was imported. A skipped step with a key is an item that cannot follow it."""
+        return self.action in ("new", "changed", "gone") or bool(self.kept or (self.key and not self.can_apply))
+
+    def unless_changed(self, reason: str) -> "Step":
+        """The same step, except that a change is held back."""
+        return replace(self, action="held", reason=reason) if self.action == "changed" else self
 
     @property
     def can_apply(self) -> bool:

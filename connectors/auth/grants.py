@@ -1,6 +1,7 @@
 """Tokens and keys that are kept for a member, or for a connection itself, and renewed by one process at a time."""
 
 import asyncio
+import re
 import time
 from datetime import timedelta
 from functools import partial
@@ -74,6 +75,12 @@ def connect(connection: Connection, actor: Actor, tokens: JSON) -> None:
         connection=connection, member_id=actor.member_id, audience=connection.audience, tokens=tokens
     )
     log.record(log.Entry(Action.ACCOUNT_CONNECTED, actor=actor.email, subject=connection.name))
+
+
+def connect_with_key(connection: Connection, actor: Actor, key: str) -> None:
+    if not re.fullmatch(r"[ -~]{1,8000}", key := key.strip()):
+        raise Refused("A key is one line of printable ASCII.")
+    connect(connection, actor, {"token": key})
 
 
 @transaction.atomic

@@ -1,7 +1,6 @@
 """Connected hosts, personal tokens, service accounts' credentials and OAuth clients."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -18,8 +17,8 @@ from access.endpoints import Endpoint
 from access.models import Authorization, Client
 from access.people.sessions import has_second_factor
 from catalog.compiled.snapshots import catalog_for
-from catalog.editing.editor import editing
-from catalog.editing.kinds import SERVICE_ACCOUNTS, TENANT
+from catalog.editing import publishing
+from catalog.editing.kinds import SERVICE_ACCOUNTS
 from console.admin.base import ConsoleAdmin
 from console.pages.base import show
 from console.tenancy import actor_of, author_of
@@ -68,14 +67,8 @@ class AuthorizationAdmin(ConsoleAdmin[Authorization]):
 
     @admin.action(description="Revoke")
     def revoke(self, request: HttpRequest, selected: QuerySet[Authorization]) -> None:
-        by = actor_of(request).email
         for authorization in selected:
-            client = authorization.client
-            if client and client.service_account_id:
-                # Its secret would only fetch another token.
-                with suppress(Refused):
-                    clients.delete(client, by=by)
-            tokens.revoke(authorization, by=by)
+            clients.disconnect_host(authorization, by=actor_of(request).email)
         messages.success(request, "Revoked. Their next request is refused, and what they had asked for is cancelled.")
 
     def token_view(self, request: HttpRequest) -> HttpResponse:
@@ -172,12 +165,6 @@ class ClientAdmin(ConsoleAdmin[Client]):
 
     def _set_admitted(self, request: HttpRequest, selected: QuerySet[Client], admitted: bool) -> None:
         ids = {client.client_id for client in selected}
-        with editing(author_of(request)) as editor:
-            tenant = Tenant.objects.get(slug=current_tenant())
-            allowed, blocked = set(tenant.allowed_clients), set(tenant.blocked_clients)
-            # An empty list of allowed clients lets in all, so it must stay empty.
-            allowed, blocked = (allowed and allowed | ids, blocked - ids) if admitted else (allowed, blocked | ids)
-            lists = {"allowed_clients": sorted(allowed), "blocked_clients": sorted(blocked)}
-            tenant = editor.put(TENANT, {"slug": tenant.slug, **lists})
+        tenant = publishing.admit_clients(ids, admitted, by=author_of(request))
         if admitted and not all(map(tenant.admits, ids)):
             messages.warning(request, "A wider entry under Settings still blocks it.")

@@ -1,6 +1,5 @@
 """Connecting one's own account at a service. The secret goes from this page to Signalbox, never through a host."""
 
-import re
 import secrets
 
 from csp.decorators import csp_replace
@@ -62,10 +61,8 @@ def _act(request: ConsoleRequest, connection: Connection) -> HttpResponse:
         return HttpResponseRedirect(
             oauth.authorization_url(connection, redirect_uri=callback_url(connection), **attempt)
         )
-    elif re.fullmatch(r"[ -~]{1,8000}", key := request.POST.get("key", "").strip()):
-        grants.connect(connection, request.actor, {"token": key})
     else:
-        raise Refused("A key is one line of printable ASCII.")
+        grants.connect_with_key(connection, request.actor, request.POST.get("key", ""))
     return redirect(request.path)
 
 

@@ -44,7 +44,9 @@ def _save(request: ConsoleRequest) -> None:
     except Refused as refusal:
         messages.error(request, f"Nothing was saved. {refusal}")
     else:
-        messages.success(request, "Saved. It binds each host's next request." if changes else "Nothing was changed.")
+        messages.success(
+            request, "Saved. It takes effect on each host's next request." if changes else "Nothing was changed."
+        )
 
 
 @page_for(Role.ADMIN)

@@ -8,7 +8,6 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from catalog.editing.differences import changed_lines
-from catalog.editing.editor import editing
 from catalog.imports import pins
 from catalog.imports.plans import is_less_safe
 from catalog.models import Pin
@@ -50,9 +49,5 @@ def _described(pin: Pin) -> dict[str, Any]:
 
 def _accept(request: ConsoleRequest) -> str:
     key = request.POST.get("pin", "")[:18]
-    with editing(author_of(request)) as editor:
-        pin = pins.held().filter(pk=key).first() if key.isdecimal() else None
-        if pin is None:
-            raise Refused("That tool is no longer held.")
-        pins.accept(editor, pin, request.POST.get("shown", ""))
+    pin = pins.release(int(key) if key.isdecimal() else 0, request.POST.get("shown", ""), by=author_of(request))
     return f"{pin.source} is accepted as its server now describes it, and can be called again."

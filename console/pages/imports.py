@@ -12,15 +12,14 @@ from catalog.editing.differences import changed_lines
 from catalog.formats import yamltext
 from catalog.imports import importing, plans
 from catalog.imports.offers import Offer
-from catalog.imports.openapi import description, operations
 from catalog.imports.plans import Step
 from catalog.models import ImportPreview, Toolset
 from connectors.models import Connection
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
-from foundation.concurrency.threads import wait_for
 from foundation.problems import Refused
-from gateway.upstream import drift, sources
+from gateway.upstream import drift
+from gateway.upstream.importing import offers_from
 from tenants.models import Role
 
 
@@ -47,13 +46,12 @@ def source(request: ConsoleRequest, object_id: int) -> HttpResponse:
 
 def _offers(request: ConsoleRequest, connection: Connection, file: Any = None, url: str = "") -> list[Offer]:
     if connection.type == "mcp":
-        offers = wait_for(sources.offers_of(connection, request.actor))
+        offers = offers_from(connection, request.actor)
         drift.compare(connection, offers)
         return offers
     if bool(file) == bool(url):
         raise Refused("Give either a file or a URL.")
-    text = file.read(yamltext.MAX_BYTES + 1) if file else description.fetch(url, connection, request.actor.member_id)
-    return list(operations.offers_in(description.Description(text), connection))
+    return offers_from(connection, request.actor, file.read(yamltext.MAX_BYTES + 1) if file else url)
 
 
 @page_for(Role.ADMIN)

@@ -8,7 +8,6 @@ import asyncio
 import select
 import sqlite3
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -18,6 +17,7 @@ import psycopg
 import pydantic_core
 from django.conf import settings
 from django.db import OperationalError, connection
+from psycopg_pool import AsyncConnectionPool
 
 from foundation.concurrency.loops import PerLoop
 
@@ -49,16 +49,30 @@ def for_sqlite(values: Iterable[Any]) -> list[Any]:
     ]
 
 
-@dataclass
-class _Connections:
-    idle: list[Any] = field(default_factory=list)
+def _open_pool() -> AsyncConnectionPool[Any]:
+    """With the same settings as Django's own pool, which serves only threads."""
+    given = connection.get_connection_params()
+    options = {name: value for name, value in given.items() if name not in ("cursor_factory", "prepare_threshold")}
+    sizes = connection.settings_dict["OPTIONS"]["pool"]
+    return AsyncConnectionPool(kwargs=options | {"autocommit": True}, check=_require_alive, open=False, **sizes)
 
-    async def close(self) -> None:
-        for opened in self.idle:
-            opened.close() if is_sqlite() else await opened.close()
+
+async def _require_alive(opened: psycopg.AsyncConnection[Any]) -> None:
+    """An idle connection has nothing to read unless the server has closed it. This saves the usual test query."""
+    watcher = select.poll()
+    watcher.register(opened.fileno(), select.POLLIN)
+    if watcher.poll(0):
+        await AsyncConnectionPool.check_connection(opened)
 
 
-_connections = PerLoop(_Connections, _Connections.close)
+async def _close_sqlite(opened: sqlite3.Connection) -> None:
+    opened.close()
+
+
+_pool = PerLoop(_open_pool, AsyncConnectionPool.close)
+_sqlite = PerLoop(
+    lambda: sqlite3.connect(settings.DATABASES["default"]["NAME"], check_same_thread=False), _close_sqlite
+)
 
 
 async def fetch(statement: str, values: Sequence[Any], *, prepare: bool = False) -> list[Any]:
@@ -67,41 +81,15 @@ async def fetch(statement: str, values: Sequence[Any], *, prepare: bool = False)
     Call it from a Batcher, which bounds the connections in use. The statement must not wait for a lock.
     Do not `prepare` one on a table that grows quickly, as its plan would be made for the table as it was.
     """
-    own = _connections.get()
     try:
         if is_sqlite():
-            own.idle = own.idle or [sqlite3.connect(settings.DATABASES["default"]["NAME"], check_same_thread=False)]
-            return list(own.idle[0].execute(statement.replace("%s", "?"), for_sqlite(values)))
-        async with asyncio.timeout(_DEADLINE_SECONDS):
-            return await _fetch(own.idle, statement, values, prepare)
+            return list(_sqlite.get().execute(statement.replace("%s", "?"), for_sqlite(values)))
+        if (pool := _pool.get()).closed:
+            await pool.open()
+        async with asyncio.timeout(_DEADLINE_SECONDS), pool.connection() as opened:
+            return list(await (await opened.execute(statement, values, prepare=prepare)).fetchall())
     except TimeoutError:
         raise OperationalError(f"it did not answer within {_DEADLINE_SECONDS} s") from None
     except (psycopg.Error, sqlite3.Error):
         with connection.wrap_database_errors:
             raise
-
-
-async def _fetch(idle: list[Any], statement: str, values: Sequence[Any], prepare: bool) -> list[Any]:
-    while idle and _has_hung_up(idle[-1]):
-        await idle.pop().close()
-    opened = idle.pop() if idle else await _connect()
-    try:
-        rows: list[Any] = await (await opened.execute(statement, values, prepare=prepare)).fetchall()
-    except BaseException:
-        await opened.close()
-        raise
-    idle.append(opened)
-    return rows
-
-
-async def _connect() -> Any:
-    options = connection.get_connection_params()
-    ours = {name: value for name, value in options.items() if name not in ("cursor_factory", "prepare_threshold")}
-    return await psycopg.AsyncConnection.connect(**ours, autocommit=True)
-
-
-def _has_hung_up(opened: Any) -> bool:
-    """An idle connection has nothing to read, unless the server has said goodbye."""
-    watcher = select.poll()
-    watcher.register(opened.fileno(), select.POLLIN)
-    return bool(watcher.poll(0))

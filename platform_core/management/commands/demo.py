@@ -10,8 +10,9 @@ from django.core.management import call_command
 from access.endpoints import Endpoint
 from access.people.links import signin_link
 from catalog.editing.kinds.base import OPERATOR
-from platform_core import home, serving
+from platform_core import home
 from platform_core.management.base import SignalboxCommand
+from platform_core.serving import processes, sockets
 from tenants.models import User
 
 _PEOPLE = {"admin": "ana", "approver": "cho", "auditor": "dee", "on-call": "ben"}
@@ -29,7 +30,7 @@ class Command(SignalboxCommand):
     def handle(self, *, port: int, **_: Any) -> None:
         from platform_core.demo.history import set_up
 
-        listener = serving.listen("127.0.0.1", port)
+        listener = sockets.listen("127.0.0.1", port)
         self.say("Setting up the demo...")
         call_command("migrate", verbosity=0)
         set_up()
@@ -55,4 +56,4 @@ class Command(SignalboxCommand):
         ]
         self.stdout.write("\n".join(lines))
         self.stdout.flush()
-        serving.serve(listener)
+        processes.serve(listener)

@@ -3,6 +3,7 @@ from typing import Any
 from django.core.management import CommandError, call_command
 from django.core.management.commands import migrate
 
+from audit import triggers
 from foundation.problems import Refused
 from platform_core import startup
 
@@ -22,5 +23,8 @@ class Command(migrate.Command):
             if not (only_looking or options["app_label"]):
                 call_command("createcachetable", verbosity=0)
                 startup.require_matching_keys()
+                if missing := triggers.missing():
+                    triggers.restore()
+                    self.stderr.write(f"Restored the audit log's triggers: {', '.join(missing)}.")
         except Refused as refusal:
             raise CommandError(refusal) from None

@@ -5,12 +5,15 @@ from django.conf import settings
 
 from foundation.concurrency.threads import release_connection
 from foundation.problems import Refused
-from platform_core import serving, startup
+from platform_core import startup
 from platform_core.management.base import SignalboxCommand
+from platform_core.serving import processes, sockets
+from tenants import checks
 
 
 class Command(SignalboxCommand):
     help = "Runs the web UI, the MCP endpoint and the worker."
+    requires_system_checks = [checks.TAG]
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1")
@@ -23,7 +26,8 @@ class Command(SignalboxCommand):
         if workers < 1:
             raise Refused("--workers must be 1 or more.")
         startup.require_fit_to_serve(host)
+        startup.require_audit_triggers()
         release_connection()
-        listener = serving.listen(host, port)
+        listener = sockets.listen(host, port)
         self.announce(f"Signalbox is at {settings.SIGNALBOX_URL} ({server} on {host}:{listener.getsockname()[1]}).")
-        serving.serve(listener, server=server, processes=workers, with_worker=not no_worker)
+        processes.serve(listener, server=server, processes=workers, with_worker=not no_worker)

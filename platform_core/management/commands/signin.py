@@ -3,7 +3,6 @@ from typing import Any
 
 from access.people.links import signin_link
 from catalog.editing.kinds.base import OPERATOR
-from foundation.problems import Refused
 from platform_core.management.base import SignalboxCommand, find_user
 
 
@@ -14,7 +13,4 @@ class Command(SignalboxCommand):
         parser.add_argument("email")
 
     def handle(self, *, email: str, **_: Any) -> None:
-        user = find_user(email)
-        if not user.is_active:
-            raise Refused(f"{user} is deactivated.")
-        self.stdout.write(signin_link(user, by=OPERATOR.name))
+        self.stdout.write(signin_link(find_user(email), by=OPERATOR.name))

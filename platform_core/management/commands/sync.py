@@ -1,6 +1,5 @@
 from argparse import ArgumentParser
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ from catalog.editing.kinds.base import OPERATOR
 from catalog.formats import yamltext
 from catalog.imports import importing, pins, plans
 from catalog.imports.offers import Offer
-from catalog.imports.openapi import description, operations
 from catalog.imports.plans import Step
 from connectors.models import Connection
 from foundation.concurrency.loops import wind_down
@@ -19,7 +17,8 @@ from foundation.concurrency.threads import wait_for
 from foundation.problems import Refused
 from foundation.text.display import visible
 from foundation.text.jsontext import digest
-from gateway.upstream import drift, sources
+from gateway.upstream import drift
+from gateway.upstream.importing import offers_from
 from platform_core.management.base import SignalboxCommand, find_user, in_tenant, reading
 from tenants.actors import Actor, actor_for
 
@@ -67,10 +66,7 @@ class Command(SignalboxCommand):
         with editing(OPERATOR, dry_run=True):
             pins.compare(connection, offers if connection.type == "mcp" else [])
             is_held = self._settle_holds(connection, only, accept=False)
-        # A skipped step that has a key is an imported tool that can no longer follow its source.
-        if is_held or any(
-            s.action in ("new", "changed", "gone") or s.kept or (s.key and not s.can_apply) for s in steps
-        ):
+        if is_held or any(step.differs for step in steps):
             raise Refused(f"{connection.name} differs from what is pinned.")
 
     def _settle_holds(self, connection: Connection, only: list[str], *, accept: bool) -> bool:
@@ -81,25 +77,18 @@ class Command(SignalboxCommand):
             if only and set(only).isdisjoint(names):
                 continue
             if accept:
-                with editing(OPERATOR) as editor:
-                    pins.accept(editor, pins.held().get(pk=pin.pk), digest(pin.offered))
+                pins.release(pin.pk, digest(pin.offered), by=OPERATOR)
             is_held |= not accept
             state = "released: its change is accepted" if accept else "held: no host can call it until --accept"
             self.stdout.write(f"tool {', '.join(names)} is {state}")
         return is_held
 
     def _offers(self, connection: Connection, openapi: str, actor: Actor | None) -> list[Offer]:
-        if bool(openapi) == (connection.type == "mcp"):
-            raise Refused("An http connection needs --openapi, and an mcp connection does not take it.")
         self.say(f"Reading {openapi or connection.name}...")
-        if not openapi:
-            return wait_for(sources.offers_of(connection, actor))
-        if openapi.startswith(("http://", "https://")):
-            found = description.Description(description.fetch(openapi, connection, actor.member_id if actor else None))
-        else:
-            with reading(Path(openapi)), Path(openapi).open("rb") as file:
-                found = description.Description(file.read(yamltext.MAX_BYTES + 1))
-        return list(operations.offers_in(found, connection))
+        if not openapi or openapi.startswith(("http://", "https://")):
+            return offers_from(connection, actor, openapi or None)
+        with reading(Path(openapi)), Path(openapi).open("rb") as file:
+            return offers_from(connection, actor, file.read(yamltext.MAX_BYTES + 1))
 
     def _import(
         self,
@@ -113,8 +102,10 @@ class Command(SignalboxCommand):
         **_: Any,
     ) -> None:
         if connection.type == "mcp" and not accept:
-            held = {"action": "held", "reason": "the server changed it; read the diff, then run this with --accept"}
-            steps = [replace(step, **held) if step.action == "changed" else step for step in steps]  # type: ignore[arg-type]
+            steps = [
+                step.unless_changed("the server changed it; read the diff, then run this with --accept")
+                for step in steps
+            ]
         waiting = [step for step in steps if step.can_apply and not dry_run]
         results, total = [step for step in steps if dry_run or not step.can_apply], len(waiting)
         while waiting:

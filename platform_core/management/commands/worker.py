@@ -3,14 +3,18 @@ import threading
 from typing import Any
 
 from foundation.concurrency.threads import release_connection
+from platform_core import startup
 from platform_core.background import background_work
 from platform_core.management.base import SignalboxCommand
+from tenants import checks
 
 
 class Command(SignalboxCommand):
     help = "Runs approved writes and long-running tools, sends notifications, and clears what has expired."
+    requires_system_checks = [checks.TAG]
 
     def handle(self, **_: Any) -> None:
+        startup.require_audit_triggers()
         release_connection()
         stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
