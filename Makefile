@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PARALLEL := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+# `make test WITHOUT=once` leaves out the tests with that marker.
+AND := $(if $(WITHOUT), and not $(WITHOUT))
 
-.PHONY: demo install test conformance real lint bench faults screenshots lock
+.PHONY: demo install test recovery conformance real lint bench faults screenshots lock
 
 demo: .venv/.runtime
 	@SIGNALBOX_HOME="$${SIGNALBOX_HOME:-.signalbox}" $(BIN)/signalbox demo $(if $(PORT),--port $(PORT))
@@ -9,7 +12,11 @@ demo: .venv/.runtime
 install: .venv/.everything
 
 test: install $(if $(shell command -v npm),tests/node/node_modules)
-	$(BIN)/pytest $(ARGS)
+	$(PARALLEL) -m "not recovery$(AND)" $(ARGS)
+
+# SIGKILL at each step of a write, backup and restore, and the upgrade from the last release.
+recovery: install
+	$(PARALLEL) -m "recovery$(AND)" $(ARGS)
 
 conformance: install tests/node/node_modules
 	$(BIN)/pytest --quiet --capture=no tests/conformance/suite.py

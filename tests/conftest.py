@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import socket
 import ssl
@@ -34,7 +35,10 @@ def django_db_setup(django_test_environment, django_db_blocker):
     AUTHORITY.configure_trust(connector._SSL_CONTEXT_VERIFIED)
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher", *settings.PASSWORD_HASHERS]
     with django_db_blocker.unblock():
-        setup_databases(verbosity=0, interactive=False, serialized_aliases=())
+        setup_databases(verbosity=0, interactive=False, serialized_aliases=(), keepdb=connection.vendor == "sqlite")
+        # As the server does. Otherwise the collector takes a large part of the run.
+        gc.freeze()
+        gc.set_threshold(20_000)
         yield
         wait_for(wind_down())
         if connection.vendor == "postgresql":

@@ -1,9 +1,13 @@
 import re
 
+import pytest
+
 from catalog.editing import bundles
 from catalog.editing.kinds.base import OPERATOR
 from tests.support.processes import ROOT
 from tests.support.world import new_slug
+
+pytestmark = pytest.mark.once
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 

@@ -51,7 +51,7 @@ class DecisionSerializer(serializers.ModelSerializer[Decision]):
 
 
 class ApprovalSerializer(serializers.ModelSerializer[Approval]):
-    operation = OperationSerializer()
+    operation = OperationSerializer(allow_null=True)
     decisions = DecisionSerializer(many=True)
 
     class Meta:

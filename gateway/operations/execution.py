@@ -12,7 +12,7 @@ from foundation import tracing
 from foundation.concurrency.threads import in_database
 from gateway.limits import permits
 from gateway.models import Operation, Status
-from gateway.operations import claims, settling, transitions
+from gateway.operations import claims, settling, store
 from gateway.operations.attempt import Attempt, authorize
 from gateway.operations.authorization import AuthorizedCall, NoLongerValid
 from gateway.operations.leases import Lease
@@ -53,7 +53,7 @@ class Run:
         except NoLongerValid as invalid:
             with suppress(LeaseLost):
                 status = Status.UNKNOWN if self._is_resend else invalid.status
-                await in_database(transitions.finish, self.operation, status, invalid.detail)
+                await in_database(store.finish, self.operation, status, invalid.detail)
         except LeaseLost:
             logger.info("Operation %s was taken over or cancelled before it was sent.", self.operation.pk)
 

@@ -15,6 +15,8 @@ from tests.support.oauth import CALLBACK, SignIn, register
 from tests.support.processes import free_port
 from tests.support.upstream import Upstream
 
+pytestmark = pytest.mark.once
+
 CONFORMANCE = "node_modules/@modelcontextprotocol/conformance/dist/index.js"
 
 

@@ -8,6 +8,7 @@ from django.db import connection, transaction
 from django.db.models import ExpressionWrapper, F, TextField, Value
 
 from audit import chain, verification
+from audit.actions import Action
 from audit.export import export
 from audit.models import Event, Head, SigningKey
 from audit.receipts import issue_receipt
@@ -102,13 +103,15 @@ def test_a_rewritten_chain_is_never_signed_however_much_is_appended_to_it(acme, 
     assert_nothing_is_signed(acme, reconciled)
     assert not acme.host().call("get_service", name="checkout")["isError"]
     assert_nothing_is_signed(acme, reconciled)
-    assert len(acme.events(chain.TAMPERED)) == 1
+    assert len(acme.events(Action.AUDIT_TAMPERED)) == 1
 
 
 def test_removing_the_event_that_records_the_tampering_does_not_help(acme, reconciled):
     rewrite(acme, CHANGES["cut off"], keep_seals=False)
     acme.host().call("get_service", name="checkout")
-    rewrite(acme, lambda events: [event for event in events if event["action"] != chain.TAMPERED], keep_seals=False)
+    rewrite(
+        acme, lambda events: [event for event in events if event["action"] != Action.AUDIT_TAMPERED], keep_seals=False
+    )
     assert_nothing_is_signed(acme, reconciled)
 
 

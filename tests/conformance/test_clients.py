@@ -3,6 +3,8 @@ import pytest
 from tests.conformance.tenant import fixtures_tenant
 from tests.support.node import FOLDER, node
 
+pytestmark = pytest.mark.once
+
 
 @pytest.mark.parametrize(("major", "version"), [("1", "2025-11-25"), ("2", "2026-07-28")])
 def test_the_typescript_client(major, version):

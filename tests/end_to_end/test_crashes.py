@@ -16,6 +16,8 @@ from tests.support.host import TASKS, operation
 from tests.support.processes import Process, Server, launcher
 from tests.support.world import eventually, run_worker
 
+pytestmark = pytest.mark.recovery
+
 
 @pytest.fixture(autouse=True)
 def _the_chain_verifies(acme):

@@ -6,6 +6,8 @@ import pytest
 from tests.support.host import http
 from tests.support.processes import ROOT, SIGNALBOX, Process, alone, free_port, signalbox
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def demo(tmp_path):

@@ -15,7 +15,7 @@ from tests.support.browser import serious_findings
 from tests.support.processes import Server, signalbox
 from tests.support.world import World
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.once]
 expect.set_options(timeout=20_000)
 EMPTY = """
 format: 1

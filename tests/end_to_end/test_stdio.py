@@ -10,6 +10,8 @@ from mcp_types import ElicitResult
 from access.models import Authorization
 from tests.support.processes import SIGNALBOX, environment, signalbox
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def token(acme):

@@ -5,6 +5,7 @@ import json
 import re
 from importlib.resources import files
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 import pytest
@@ -16,7 +17,7 @@ from playwright.async_api import expect
 from foundation.scope import tenant_scope
 from incidents import samples
 from tests.support.host import Host, http
-from tests.support.processes import Server, signalbox
+from tests.support.processes import Server, run_here, signalbox
 from tests.support.upstream import Upstream
 from tests.support.world import new_slug
 
@@ -35,7 +36,7 @@ def tenants(tmp_path):
     for sample, slug in slugs.items():
         bundle = (files("incidents") / "bundles" / f"{sample}.yaml").read_text()
         (tmp_path / "bundle.yaml").write_text(re.sub("acme|globex", lambda name: slugs[name[0]], bundle))
-        signalbox("apply", tmp_path / "bundle.yaml")
+        run_here("apply", tmp_path / "bundle.yaml")
         with tenant_scope(slug):
             samples.create(sample)
     return SimpleNamespace(**slugs)
@@ -68,7 +69,8 @@ async def test_a_host_signs_in_a_colleague_approves_and_an_auditor_verifies(
         return await asyncio.to_thread(signalbox, *arguments, SIGNALBOX_URL=daphne.url, **options)
 
     async def signed_in(email):
-        return await browser.open((await command("signin", email)).stdout.strip())
+        link = await asyncio.to_thread(run_here, "signin", email)
+        return await browser.open(daphne.url + urlsplit(link.strip()).path)
 
     async def connect(tenant, email):
         page, consenting = await signed_in(email), []
@@ -133,17 +135,17 @@ async def test_a_host_signs_in_a_colleague_approves_and_an_auditor_verifies(
         assert "Globex" in (await outsider.read_resource("runbook://checkout")).contents[0].text
         with pytest.raises(MCPError):
             await outsider.read_resource("runbook://nothing")
-    token = (await command("token", "--tenant", globex, "--user", f"gus@{globex}.example")).stdout.strip()
+    token = (await asyncio.to_thread(run_here, "token", "--tenant", globex, "--user", f"gus@{globex}.example")).strip()
     assert Host(f"{daphne.url}/t/{acme}/mcp", token).post("tools/list").status_code == 401
     assert [error for error in browser.errors if error.startswith(daphne.url)] == []
     page = await signed_in(f"hal@{globex}.example")
     assert (await page.goto(rollback["approval_url"])).status == 404
     assert http.get(rollback["approval_url"]).status_code == 302
-    assert rollback["id"] not in (await command("audit", "export", "--tenant", globex)).stdout
+    assert rollback["id"] not in await asyncio.to_thread(run_here, "audit", "export", "--tenant", globex)
 
     log, key = tmp_path / "audit.jsonl", tmp_path / "key.pem"
     log.write_text(exported := (await command("audit", "export", "--tenant", acme)).stdout)
-    key.write_text((await command("audit", "key")).stdout)
+    key.write_text(await asyncio.to_thread(run_here, "audit", "key"))
     story = [event for event in map(json.loads, exported.splitlines()) if event.get("operation") == rollback["id"]]
     assert [(event["action"], event["actor"].partition("@")[0], event["outcome"]) for event in story[:5]] == [
         ("tool.called", "ben", "pending_approval"),

@@ -4,18 +4,21 @@ from contextlib import closing
 
 import pytest
 
+from tests.support import template
 from tests.support.host import Host, http
-from tests.support.processes import Server, alone, signalbox
+from tests.support.processes import ROOT, Server, alone, signalbox
+
+pytestmark = pytest.mark.once
 
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("installation") / "home"
-    assert signalbox("migrate", **alone(folder)).stdout == ""
-    return folder
+    return template.copy_to(tmp_path_factory.mktemp("installation") / "home")
 
 
 def test_with_no_settings_there_is_sqlite_in_wal_mode_and_private_keys(home):
+    """The template is made by `migrate` with no settings, and copying keeps its modes."""
+    assert signalbox("migrate", **alone(home)).stdout == ""
     assert [stat.S_IMODE((home / name).stat().st_mode) for name in (".", "keys", "signalbox.sqlite3")] == [
         0o700,
         0o600,
@@ -58,10 +61,41 @@ def test_from_a_bundle_to_a_call_with_commands_alone(home, acme, tmp_path, optio
         (["serve"], {"SIGNALBOX_HOME": "/nonexistent/home"}, "Run `signalbox migrate`"),
         (["serve"], {"SIGNALBOX_URL": "http://gw.example"}, "must use https"),
         (["serve"], {"SIGNALBOX_KEYS": "other-key" * 7}, "other keys"),
-        (["serve"], {"SIGNALBOX_APPS": "no_such_app"}, "SIGNALBOX_APPS"),
+        (["serve"], {"SIGNALBOX_APPS": "no_such_app"}, "add the folder that holds it to PYTHONPATH"),
+        (["serve"], {"SIGNALBOX_APPS": "catalog"}, "Rename your package"),
+        (["flush"], {}, "no command 'flush'"),
     ],
 )
 def test_a_failure_names_its_fix_on_stderr(home, arguments, variables, words):
     result = signalbox(*arguments, check=False, **alone(home) | variables)
     assert (result.returncode, result.stdout) == (1, "")
     assert words in result.stderr
+
+
+def test_help_lists_our_commands_and_the_few_of_djangos_that_apply(home):
+    listed = set(signalbox("help", "--commands", **alone(home)).stdout.split())
+    assert {"serve", "migrate", "makemigrations", "check"} <= listed
+    assert listed.isdisjoint({"flush", "loaddata", "runserver", "createsuperuser", "cleartokens"})
+
+
+@pytest.mark.parametrize(
+    ("package", "apps", "words"),
+    [("audit", "", "hides Signalbox's own package"), ("account", "account", "another `label`")],
+)
+def test_a_package_that_would_be_mistaken_for_ours_is_refused(home, tmp_path, package, apps, words):
+    (tmp_path / package).mkdir()
+    (tmp_path / package / "__init__.py").touch()
+    variables = alone(home, SIGNALBOX_APPS=apps, PYTHONPATH=f"{tmp_path}:{ROOT}")
+    assert words in signalbox("check", check=False, **variables).stderr
+
+
+def test_a_tenant_model_whose_manager_crosses_tenants_stops_the_server(home, tmp_path):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop" / "models.py").write_text(
+        "from django.db import models\nfrom connectors.api import TenantManager, TenantModel\n"
+        "class Order(TenantModel):\n    objects = models.Manager()\n"
+        "class Refund(TenantModel):\n    objects = TenantManager()\n"
+    )
+    result = signalbox("serve", check=False, **alone(home, SIGNALBOX_APPS="shop", PYTHONPATH=f"{tmp_path}:{ROOT}"))
+    assert (result.returncode, "shop.Refund" in result.stderr) == (1, False)
+    assert all(words in result.stderr for words in ("shop.Order", "derive it from connectors.api.TenantManager"))

@@ -6,10 +6,13 @@ import subprocess
 import pytest
 
 from benchmarks import rig
+from tests.support import template
 from tests.support.browser import require
 from tests.support.host import Host, http, operation
 from tests.support.processes import Server, alone, signalbox
 from tests.support.world import BUNDLE, eventually
+
+pytestmark = [pytest.mark.recovery, pytest.mark.once]
 
 NOTE = {"name": "sandbox", "release": "v1", "operation_key": "done"}
 
@@ -50,9 +53,8 @@ def host_at(server, token):
 @pytest.fixture
 def used(tmp_path, deploys):
     """On SQLite, with one write done and one that waits."""
-    first = Installation(tmp_path / "first")
+    first = Installation(template.copy_to(tmp_path / "first"))
     (tmp_path / "acme.yaml").write_text(BUNDLE.replace("SLUG", "acme").replace("UPSTREAM", deploys.url))
-    first.run("migrate")
     first.run("apply", tmp_path / "acme.yaml")
     first.bearer = first.token()
     with first.serve() as server:

@@ -18,6 +18,8 @@ from tests.support.host import Host, operation
 from tests.support.processes import ROOT, Process, alone, free_port, signalbox
 from tests.support.world import BUNDLE, eventually, hidden_fields
 
+pytestmark = pytest.mark.recovery
+
 RELEASED = "f24d4cf"
 KEY, STATE = "k3y-in-the-url", {"owner": "team-cobalt", "ticket_pin": "old-pin-5150"}
 DONE = {"name": "checkout", "release": "v41", "operation_key": "done"}

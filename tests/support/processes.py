@@ -1,5 +1,6 @@
 """Real `signalbox` processes, sharing the test run's database unless told otherwise."""
 
+import io
 import os
 import socket
 import subprocess
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 from django.conf import settings
+from django.core.management import call_command
 from django.db import connection
 
 from tests.support.host import http
@@ -26,7 +28,8 @@ def free_port():
 
 def environment(**changes):
     variables = os.environ | {"PYTHONPATH": str(ROOT), "SIGNALBOX_URL": settings.SIGNALBOX_URL}
-    variables.pop("DJANGO_SETTINGS_MODULE", None)
+    # Without cached bytecode, each process would compile the project again.
+    variables |= dict.fromkeys(("DJANGO_SETTINGS_MODULE", "PYTHONDONTWRITEBYTECODE"))
     if connection.vendor == "postgresql":
         url = urlsplit(os.environ["DATABASE_URL"])
         variables["DATABASE_URL"] = url._replace(path=f"/{connection.settings_dict['NAME']}").geturl()
@@ -45,6 +48,12 @@ def signalbox(*arguments, check=True, **variables):
     assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == 0 or not check, result.stderr
     return result
+
+
+def run_here(*arguments):
+    """A command's output, without the cost of a process. It is for commands that a test only uses on its way."""
+    call_command(*map(str, arguments), stdout=(output := io.StringIO()), stderr=io.StringIO())
+    return output.getvalue()
 
 
 class Process:

@@ -98,3 +98,23 @@ def test_nobody_is_told_before_the_reason_is_given_or_after_the_request_has_ende
     acme.browser("ben").post(acme.page(unexplained), {"action": "confirm", "reason": "Errors."})
     run_worker()
     assert len(mailoutbox) == 2
+
+
+def test_a_permanent_refusal_is_not_retried_and_a_temporary_one_is(acme, receiver, settings, start):
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", free_port()
+    tried = []
+
+    class Mailbox:
+        async def handle_RCPT(self, server, session, envelope, address, options):
+            tried.append(address.partition("@")[0])
+            return "550 No such user" if address.startswith("cho") else "451 Try later"
+
+    start(Controller(Mailbox(), hostname="127.0.0.1", port=settings.EMAIL_PORT)).start()
+    acme.put("webhook", {"name": "pager", "url": receiver.url, "secret": SECRET})
+    receiver.answer = lambda request: (410, b"")
+    acme.ask()
+    run_worker()
+    retry_now(acme)
+    assert (sorted(tried), len(receiver.received)) == (["cho", "eve", "eve"], 1)
+    assert "refused the address with 550" in acme.browser("ana").get("/admin/approvals/notification/").text

@@ -9,6 +9,8 @@ from catalog.policy.rules import Policy
 from foundation.problems import Invalid, Refused
 from tests.support.upstream import Upstream
 
+pytestmark = pytest.mark.once
+
 
 @pytest.mark.parametrize(
     ("source", "expected"),

@@ -15,6 +15,8 @@ from tests.support.servers import Served
 from tests.support.upstream import Upstream
 from tests.support.world import run_worker
 
+pytestmark = pytest.mark.once
+
 TEXT, LIST = {"type": "string"}, {"type": "array", "items": {"type": "string"}}
 OBJECT = {"type": "object"}
 

@@ -9,6 +9,8 @@ from catalog.policy.rules import Policy
 from foundation.text.jsontext import canonical, in_one_spelling
 from tests.support.host import http, text
 
+pytestmark = pytest.mark.once
+
 NUMBER, INTEGER = {"type": "number"}, {"type": "integer"}
 LINE = {"type": "object", "properties": {"price": NUMBER, "count": INTEGER}}
 PROPERTIES = {

@@ -11,6 +11,7 @@ import pytest
 
 from connectors.models import UpstreamGrant
 from gateway.models import Operation
+from tests.support import template
 from tests.support.host import LINKS, operation, text
 from tests.support.processes import Server, alone, signalbox
 from tests.support.upstream import Upstream
@@ -194,13 +195,12 @@ def test_credentials_are_dropped_when_they_would_go_elsewhere(acme, deploys, tok
 
 
 def test_keys_rotate_without_losing_a_secret_or_the_audit_key(acme, deploys, tmp_path):
-    old, new = ("old-key-" * 8, "new-key-" * 8)
+    old, new = (template.copy_to(tmp_path) / "keys").read_text().strip(), "new-key-" * 8
 
     def run(keys, *arguments):
         return signalbox(*arguments, **alone(tmp_path, SIGNALBOX_KEYS=keys)).stdout.strip()
 
     (tmp_path / "acme.yaml").write_text(acme.bundle)
-    run(old, "migrate")
     run(old, "apply", tmp_path / "acme.yaml")
     public_key = run(old, "audit", "key")
     with closing(sqlite3.connect(tmp_path / "signalbox.sqlite3")) as database:

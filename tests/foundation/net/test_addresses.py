@@ -4,6 +4,8 @@ import pytest
 
 from foundation.net.addresses import may_connect
 
+pytestmark = pytest.mark.once
+
 NOT_PUBLIC = [
     *("127.0.0.1", "0.0.0.0", "10.1.2.3", "172.16.0.1", "192.168.0.1", "169.254.169.254", "100.64.0.1", "224.0.0.1"),
     *("255.255.255.255", "192.0.0.192", "168.63.129.16", "::1", "::", "fe80::1%eth0", "fc00::1", "fec0::1", "ff02::1"),

@@ -4,6 +4,8 @@ from foundation.concurrency.threads import wait_for
 from foundation.net import outbound
 from tests.support.upstream import Upstream
 
+pytestmark = pytest.mark.once
+
 GRANTED = outbound.EgressPolicy("tests", ("127.0.0.0/8", "::1/128"))
 
 

@@ -6,6 +6,8 @@ from foundation.text import jsontext
 from foundation.text.display import visible
 from foundation.text.masking import scrub
 
+pytestmark = pytest.mark.once
+
 
 @pytest.mark.parametrize("character", "\u202e\u2066\u200b\u00ad\u00a0\u3164\ufe0f\U000e0041\x00\x1b\n\u2028")
 def test_a_hidden_character_is_spelled_out(character):

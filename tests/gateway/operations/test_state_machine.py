@@ -102,6 +102,13 @@ class Lifecycle(RuleBasedStateMachine):
         self.approve("eve")
         self.worker_runs()
 
+    @rule()
+    def someone_deploys_after_both_approve(self):
+        self.approve("cho")
+        self.approve("eve")
+        self.try_to_void("deploy")
+        self.worker_runs()
+
     @rule(approved=st.booleans())
     def worker_claims_and_stalls(self, approved):
         for name in ("cho", "eve") if approved else ():
