@@ -51,7 +51,7 @@ def pre_register(*, name: str, redirect_uris: list[str], confidential: bool, by:
 
 @transaction.atomic
 def issue_service_credentials(account: Member, *, by: Actor) -> Credentials:
-    """Replace a service account's credentials. Only its owner may, as the owner is who cannot approve its requests."""
+    """Replace a service account's credentials. Only its owner may, because the owner cannot approve its requests."""
     if account.owner_id != by.user_id:
         raise Refused("Only a service account's owner can make its credentials.")
     for old in Client.objects.filter(service_account=account):
@@ -89,7 +89,7 @@ def _deleted(client: Client, by: str) -> log.Entry:
 
 
 def drop_credentials_of_former_owners(instance: Member, signal: object, **_: object) -> None:
-    """Otherwise they would work again if that person ever came back."""
+    """Delete them, or they would work again if that person rejoined."""
     if signal is post_delete:
         Client.objects.filter(home_id=instance.tenant_id, user_id=instance.user_id).delete()
     else:

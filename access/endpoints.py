@@ -1,4 +1,4 @@
-"""The things that a token can be for. Each has one spelling."""
+"""The endpoints that a token can be issued for. Each has one canonical path."""
 
 import re
 from dataclasses import dataclass

@@ -46,7 +46,7 @@ class Client(toolkit.AbstractApplication):
 
 
 class Authorization(TenantModel):
-    """A member's permission for one client at one endpoint. Deleting it ends every code and token that came of it."""
+    """A member's permission for one client at one endpoint. Deleting it revokes all its codes and tokens."""
 
     member = models.ForeignKey(Member, models.CASCADE, related_name="authorizations")
     # Empty for a personal token.
@@ -91,7 +91,7 @@ class IDToken(toolkit.AbstractIDToken):
 
 
 class ExternalIdentity(TenantModel):
-    """Who a member is at an identity provider. After the first sign-in this counts, and no longer the address."""
+    """Who a member is at an identity provider. After the first sign-in it replaces the email address."""
 
     member = models.ForeignKey(Member, models.CASCADE, related_name="identities")
     issuer = models.TextField()

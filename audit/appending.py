@@ -1,4 +1,4 @@
-"""Giving events their places in the chain. The writer holds the tenant's head, so they commit in order.
+"""Appending events to the chain. The writer locks the tenant's head, so they commit in order.
 
 Events are hashed and sealed here, because the database must never see the key. `append` locks the head and then does
 that. On PostgreSQL, calls first try a quicker way that holds no lock while a busy process finds time to answer: they
@@ -68,7 +68,7 @@ async def append_in_turn(items: list[Item]) -> list[bool]:
 
 
 async def append_where_free(items: list[Item]) -> set[str]:
-    """Append the items of each tenant whose changes all take and that needs no waiting. Returns those tenants."""
+    """Append the items of each tenant whose rows are unlocked and as expected. Returns those tenants."""
     done: set[str] = set()
     waiting: defaultdict[str, list[Item]] = defaultdict(list)
     for item in () if sql.is_sqlite() else items:
@@ -129,7 +129,7 @@ def _lock_head(cursor: Any, tenant: str) -> End:
     )
     cursor.execute(select, [tenant])
     if (head := cursor.fetchone()) is None:
-        # It was deleted. This one has no seal, so the next event says so.
+        # The head was deleted. Its replacement has no seal, so the next append records the tampering.
         cursor.execute(
             """INSERT INTO audit_head (tenant, seq, hash, seal, purged, dropped)
             SELECT %s, coalesce(max(seq), 0), %s, '', 0, 0 FROM audit_event WHERE tenant = %s ON CONFLICT DO NOTHING""",

@@ -48,7 +48,7 @@ def record_with(entry: Entry, change: RowChange) -> bool:
 async def record_async(entry: Entry, change: RowChange | None = None) -> bool:
     """Append in a transaction shared with concurrent requests, and return once it has committed.
 
-    A `change` to a row of the tenant commits with the event. If it does not take, nothing is recorded, and the result
+    A `change` to a row of the tenant commits with the event. If it does not apply, nothing is recorded, and the result
     is False.
     """
     later = await _where_free.submit(appending.Item(_draft(entry), change))

@@ -18,7 +18,7 @@ def purge(before: datetime, *, by: str) -> None:
         head = Head.objects.select_for_update().first() or Head()
         kept = Event.objects.filter(seq__gt=head.purged, at__gte=before).order_by("seq").values_list("seq").first()
         last = kept[0] - 1 if kept else head.seq
-        # A purge's own event is no reason for the next one.
+        # If only purge events are old enough, do nothing. Otherwise each purge would cause another.
         if Event.objects.filter(seq__gt=head.purged, seq__lte=last).exclude(action=Action.AUDIT_PURGED).exists():
             log.record(log.Entry(Action.AUDIT_PURGED, by, subject=str(last), data={"before": chain.timestamp(before)}))
             Head.objects.update(purged=last)

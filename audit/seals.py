@@ -1,4 +1,4 @@
-"""Seals: what tells a chain that Signalbox wrote from one that someone with a database login put together.
+"""Seals distinguish a chain that Signalbox wrote from one that was forged with a database login.
 
 Anyone can compute an event's hash. A seal is an HMAC of that hash, so it vouches for the event and all before it.
 The head has a seal of another kind, which each append overwrites. So the chain cannot be cut back to an earlier event
@@ -42,7 +42,7 @@ class Sealer:
     def extend(self, end: End, drafts: Sequence[JSON], at: str) -> tuple[list[JSON], End]:
         """One tenant's drafts as the sealed events that follow `end`, and the new end.
 
-        An end that bears no seal is not ours. The chain says so before it goes on, or the next seal would cover it.
+        If `end` has no valid seal, `audit.tampered` is recorded first, or the next seal would hide the forgery.
         """
         tenant, events = drafts[0]["tenant"], []
         seq, hashed = end.seq, end.hash

@@ -27,14 +27,14 @@ class Verification:
     walk: chain.Walk
     read: int = 0
     problem: str = ""
-    # Whether it is also held against something that was signed earlier.
+    # Whether it is also compared with an earlier checkpoint or receipt.
     held: bool = False
     # The last event that a seal has vouched for.
     sealed: int = 0
 
     @classmethod
     def begin(cls, holding: Iterable[tuple[int, str]] = ()) -> "Verification":
-        # In one statement, or an event that has just been appended would look like one.
+        # Read in one statement, or a newly appended event would seem to lie outside the chain.
         strays = Exists(Event.objects.filter(seq__gt=OuterRef("seq"))) | Exists(Event.objects.filter(seq__lt=1))
         *end, has_stray = Head.objects.annotate(stray=strays).values_list(*End._fields, "stray").first() or (
             *End(),
@@ -52,7 +52,7 @@ class Verification:
             self.problem = self.problem or _UNSEALED_END
 
     def skip_to(self, seq: int, prev: str) -> None:
-        """Begin at this event, taking its word for what came before. A later seal vouches for that word too."""
+        """Begin at this event, trusting its `prev` hash. A later seal covers that hash too."""
         self.read = self.walk.seq = seq - 1
         self.walk.hash = prev
 

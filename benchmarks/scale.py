@@ -45,7 +45,7 @@ def calls(site: Site, server: Service, tokens: dict[str, list[str]], upstream: S
     for name, run in runs.items():
         report(
             f"{site.engine}: {name}",
-            f"{run.per_second:6,.0f}/s: {run.per_second / base:.0%} of the small case (target 80%)",
+            f"{run.per_second:6,.0f}/s: {run.per_second / base:.0%} of the small case",
         )
     report(f"{site.engine}: memory after calling all 5,000 tools", f"{server.megabytes:.0f} MB")
 

@@ -27,18 +27,18 @@ def measure(engine: str, stack: ExitStack) -> None:
         report(f"{site.engine}: {name}", f"{ours:6,.0f}/s  {'  '.join(others)}")
 
     with site.serve("uvicorn") as uvicorn:
-        compare("read, uvicorn (target 2 x)", race(uvicorn, read))
-        compare("read, uvicorn, 2025-era host (3 x)", race(uvicorn, read, LEGACY))
-        compare("tools/list, 50 tools (10 x)", race(uvicorn, load.lists()))
-        compare("allowed write, against their read (0.5 x)", race(uvicorn, load.write))
+        compare("read, uvicorn", race(uvicorn, read))
+        compare("read, uvicorn, 2025-era host", race(uvicorn, read, LEGACY))
+        compare("tools/list, 50 tools", race(uvicorn, load.lists()))
+        compare("allowed write, against their read", race(uvicorn, load.write))
         medians = (f"{name} {run.median_ms:.2f} ms" for name, run in race(uvicorn, read, count=1).items())
         direct = load.drive([load.Caller(upstream.port, "bench")], load.direct, seconds=1).median_ms
         report(
-            f"{site.engine}: median at one connection (adds under 3 ms)",
+            f"{site.engine}: median at one connection",
             f"{', '.join(medians)}, no gateway {direct:.2f} ms",
         )
     with site.serve("daphne") as daphne:
-        compare("read, daphne (1 x)", race(daphne, read))
+        compare("read, daphne", race(daphne, read))
     if said := [line for line in (uvicorn.output + daphne.output).splitlines() if "Signalbox is at" not in line]:
         raise SystemExit("The server complained:\n" + "\n".join(said[:20]))
 

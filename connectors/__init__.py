@@ -1,1 +1,1 @@
-"""Reaching a domain service, over HTTP or through a Python function."""
+"""Reaching a domain service, over HTTP or MCP, or through a Python function."""

@@ -18,7 +18,7 @@ _NOT_JSON = "[The text is withheld: it seems to hold a sensitive field, and only
 
 class Outcome(StrEnum):
     SUCCEEDED = "succeeded"
-    ACCEPTED = "accepted"  # The service took it on, and has not said how it ended.
+    ACCEPTED = "accepted"  # The service accepted it, and has not said how it ended.
     FAILED = "failed"  # It certainly had no effect.
     STALE = "stale"  # The service refused it because the object has another version.
     UNKNOWN = "unknown"  # It may have had an effect.
@@ -118,7 +118,7 @@ class Reply:
 
     @classmethod
     def withheld(cls) -> "Reply":
-        """For when `may_send` says no."""
+        """The reply when `may_send` returns False."""
         return cls(Outcome.FAILED, "Nothing was sent.")
 
     @classmethod

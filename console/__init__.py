@@ -1,1 +1,1 @@
-"""The door for people and their scripts: Django admin, the pages beside it, and the REST API. No business rules."""
+"""For people and their scripts: Django admin, the pages beside it, and the REST API. No business rules."""

@@ -31,7 +31,7 @@ def all_tenants() -> AbstractContextManager[None]:
 
 
 def scope_now() -> str | None:
-    """For sharing things out among tenants. It is no licence to touch their data."""
+    """For sharing resources fairly among tenants. Do not use it to decide access to data."""
     return _scope.get()
 
 

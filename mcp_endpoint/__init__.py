@@ -1,1 +1,1 @@
-"""The MCP door: HTTP framing and dispatch for both protocol eras. It holds no business rules."""
+"""The MCP endpoint: HTTP framing and dispatch for both protocol eras. It holds no business rules."""

@@ -74,7 +74,7 @@ def unavailable() -> RpcError:
 
 
 class _Ahead:
-    """What goes ahead of one response. A tool may be run again, or outlive its request, unnoticed by the host."""
+    """Filters the messages sent before a response: progress must increase, and nothing follows the response."""
 
     def __init__(self, notify: Callable[[JSON], None]) -> None:
         self._notify, self._progress, self.is_open = notify, float("-inf"), True

@@ -14,7 +14,7 @@ T = TypeVar("T")
 MAX_BODY_BYTES = 1024 * 1024
 RECHECK_SECONDS = 1
 _RECHECKS_PER_KEEP_ALIVE = 15
-# Most requests are answered by then, and so never pay for being watched.
+# A request is watched for disconnection only after this delay. Most are answered sooner.
 _UNWATCHED_SECONDS = 0.1
 _KEEP_ALIVE = b": keep-alive\n\n"
 _STREAM_HEADERS = {"content-type": "text/event-stream", "x-accel-buffering": "no"}
@@ -140,7 +140,7 @@ class _Watch:
     async def _run(self, stirred: asyncio.Event) -> None:
         loop, gone = asyncio.get_running_loop(), asyncio.ensure_future(self._receive())
         gone.add_done_callback(self.wake)
-        # On the clock's own seconds, so that all open streams share one lookup.
+        # Wake on whole seconds, so that all open streams share one token lookup.
         ticks, next_tick = 0, math.ceil(loop.time() + RECHECK_SECONDS / 2)
         try:
             while not self._is_over:

@@ -9,7 +9,7 @@ from platform_core import home
 
 
 def main() -> None:
-    # Starting up makes many objects that all stay. Looking for garbage among them would take a third of the time.
+    # Start-up creates many objects and frees few. Collecting garbage would take a third of its time.
     gc.disable()
     command = sys.argv[1] if len(sys.argv) > 1 else ""
     if command == "demo":

@@ -4,12 +4,13 @@ import pytest
 
 from catalog.editing import bundles
 from catalog.editing.kinds.base import OPERATOR
+from platform_core.user_apps import PACKAGES
 from tests.support.processes import ROOT
 from tests.support.world import new_slug
 
 pytestmark = pytest.mark.once
 
-PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
 
 
 def test_the_bundle_in_the_docs_applies():
@@ -40,3 +41,10 @@ def test_every_link_leads_to_a_heading_that_exists():
     assert [
         (file, name) for page, file, name in links if name not in anchors(page.parent / file if file else page)
     ] == []
+
+
+def test_every_source_file_that_the_docs_name_exists():
+    roots = "|".join((*PACKAGES, "tests", "examples", "benchmarks"))
+    named = {path for page in PAGES for path in re.findall(rf"`((?:{roots})/[\w/]*\.py)`", page.read_text())}
+    assert "gateway/calls/pipeline.py" in named
+    assert [path for path in named if not (ROOT / path).exists()] == []

@@ -102,7 +102,7 @@ def refreshed(client: Client) -> Client:
     try:
         return _fetch(client.client_id)
     except Unreachable as error:
-        # A known host's site may refuse us for good, so its copy does not grow too old.
+        # A known host's site may block us permanently, so its copy never expires.
         keep = client.client_id in KNOWN_DOCUMENTS and client.is_usable()
         stored.update(fetch_error=str(error), **({"usable_until": now + LAST_GOOD_COPY} if keep else {}))
     except BadMetadata as error:

@@ -1,4 +1,4 @@
-"""How much a browser's session proves, and so which tenants it may enter."""
+"""How a browser's session was authenticated, and so which tenants it may enter."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -28,7 +28,7 @@ _PASSWORD_PAGES = ("account_change_password", "account_set_password", "account_r
 
 
 def reachable_tenants(request: HttpRequest, user: User | None = None) -> list[Tenant]:
-    """A tenant's identity provider speaks for that tenant alone, and once it has, nothing else does.
+    """Single sign-on opens only its own tenant. Once a member has used it, no other sign-in opens that tenant.
 
     Otherwise a person's mailbox, through a password reset, would get round all that the provider checks.
     """

@@ -29,7 +29,7 @@ def member_for(provider: IdentityProvider, claims: JSON) -> Member:
             raise Refused(f"{email} belongs to another account at the provider. An admin can remove and re-add it.")
         document: JSON = MEMBERS.document(member) if member else {"email": email}
         for key, mapping in (("groups", provider.groups), ("roles", provider.roles)):
-            # The provider decides about whatever its mapping names. The rest stays the admins' to give.
+            # The provider controls the groups and roles in its mapping. Admins control the rest.
             managed = {name for names in mapping.values() for name in names}
             given = {name for group in theirs for name in mapping.get(group, ())}
             document[key] = sorted(set(document.get(key, ())) - managed | given)

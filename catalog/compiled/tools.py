@@ -91,7 +91,7 @@ class CompiledTool:
         self.is_write = Tool.Kind.WRITE in (row.kind, self.function and self.function.kind)
         self.is_atomic = bool(self.function and self.function.atomic)
         self.send_version_as: str | None = (row.version_check or {}).get("send_as")
-        # Of the writes that take their version from this read. The catalog fills it in.
+        # How each write that uses this read finds its version. The catalog fills it in.
         self.supplies: set[Versioning] = set()
 
     @property
@@ -135,17 +135,17 @@ class CompiledTool:
 
     @cached_property
     def takes_version(self) -> bool:
-        """Not if the tool has an argument of its own by that name."""
+        """Whether it takes `object_version`. It cannot if it has its own argument by that name."""
         return bool(self.row.version_reader) and OBJECT_VERSION not in self.input_schema.get("properties", {})
 
     @property
     def needs_callers_version(self) -> bool:
-        """From a caller who can read it."""
+        """Whether a caller who can read the object must pass its version."""
         return self.takes_version and self.row.version_check.get("from") != "request"
 
     @cached_property
     def secret_places(self) -> list[list[str]]:
-        """In its arguments, and in what a person is shown of the object or of the service's reply."""
+        """The places to mask in its arguments, and in the object or reply that a person is shown."""
         return list(map(steps_in, self.row.sensitive))
 
     @cached_property

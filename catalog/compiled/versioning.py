@@ -21,7 +21,7 @@ _JOINED = "+"
 
 
 def steps_in(place: str) -> list[str]:
-    """Of a JSON Pointer, or of a bare name."""
+    """The steps of a JSON Pointer, or of a bare name."""
     return list(JsonPointer(place).parts) if place.startswith("/") else [place]
 
 

@@ -107,7 +107,7 @@ class Editor:
             self.remove(kind, kind.key_of(row), expected_version=expected_version)
 
     def note(self, action: Action, subject: str, **data: Any) -> None:
-        """Account for a change to what calls may do that is not a change to a document."""
+        """Record a change that affects calls but is not in any document, such as holding a tool."""
         self.entries.append(log.Entry(action, actor=self.by.name, subject=subject, data=data))
         self.changes_catalog = True
 

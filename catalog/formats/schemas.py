@@ -94,7 +94,7 @@ def _unique_items(validator: Any, unique: bool, instance: Any, schema: JSON) -> 
 
 
 def _is_boolean(checker: Any, instance: Any) -> bool:
-    """The walk behind `unevaluated*` passes no keyword of ours, but it does ask this of every subschema."""
+    """`unevaluated*` bypasses our counted keywords, but calls this for every subschema, so count here."""
     _spend(1)
     return isinstance(instance, bool)
 

@@ -24,7 +24,7 @@ class Step:
     kind: str
     source: str
     key: str = ""
-    # The item now and after the step, and the source's own word, which the next import is compared with.
+    # The item now and after the step, and what the source offered, which the next import is compared with.
     before: JSON | None = None
     after: JSON | None = None
     offered: JSON | None = None

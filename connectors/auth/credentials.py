@@ -51,7 +51,7 @@ async def with_credential(
 ) -> Reply:
     """Send with the right credential. After a 401 it is renewed once, and a read is tried again.
 
-    A write is handed back, because it must be checked again before it goes again.
+    A write is not retried here, because it must be authorized again first.
     """
     member_id = invocation.actor.member_id
     try:

@@ -1,4 +1,4 @@
-"""The console's other powers: bundles, history, connection tests, and the view as a member."""
+"""The console's other features: bundles, history, connection tests, and the view as a member."""
 
 from dataclasses import asdict
 from typing import Any

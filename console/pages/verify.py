@@ -44,7 +44,7 @@ class VerifyForm(forms.Form):
 @page_for(Role.AUDITOR, Role.ADMIN)
 def page(request: ConsoleRequest) -> HttpResponse:
     form = VerifyForm(request.POST if request.method == "POST" else None, request.FILES or None, label_suffix="")
-    # In the session, because a walk that came back from the browser could skip what it liked.
+    # Progress is kept in the session. If the browser held it, a user could skip events.
     under_way = request.session.get(_key(request, "verification"), {})
     if not form.is_valid():
         return show(request, "verify", title="Verify the audit log", form=form)

@@ -1,4 +1,4 @@
-"""The one way out. Every request is address-checked, has a deadline and a size cap, and says whether it left."""
+"""All outbound HTTP. Each request is address-checked, has a deadline and a size cap, and reports if it was sent."""
 
 import asyncio
 import errno
@@ -24,7 +24,7 @@ _may_connect = lru_cache(maxsize=1024)(may_connect)
 
 @dataclass(slots=True)
 class Attempt:
-    """Until it has connected, the other side has seen nothing."""
+    """Records whether a request connected. Until it has, the other side has seen nothing."""
 
     connected: bool = False
 

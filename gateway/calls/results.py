@@ -130,11 +130,11 @@ def what_it_waits_for(operation: Operation) -> str:
     if operation.questions:
         return f"It has a question for the user, who can answer at {operation.url}"
     if operation.status == Status.RUNNING and operation.postponements and not operation.sent_at:
-        return f"It has had no effect yet, and goes again by itself. {operation.detail}"
+        return f"It has had no effect yet, and will be tried again. {operation.detail}"
     if operation.status == Status.RUNNING or approval is None:
         return f"It is running: {operation.progress}." if operation.progress else "It is running."
     if approval.status != Approval.Status.PENDING:
-        return "It has the go-ahead and is about to run."
+        return "It is approved or confirmed, and is about to run."
     until = f"by {approval.expires_at:%Y-%m-%d %H:%M} UTC"
     if approval.awaits_requester:
         step = "give a reason" if approval.quorum else "confirm it"

@@ -31,7 +31,7 @@ def purge_everywhere() -> None:
 
 
 def clear_expired_tasks() -> bool:
-    """Their results go. The operations stay, so that no key can run twice."""
+    """Erase their results. The operations stay, so that no key can run twice."""
     with all_tenants():
         expired = Operation.objects.filter(result__isnull=False, created_at__lt=timezone.now() - TASK_LIFETIME)
         some = list(expired.values_list("pk", flat=True)[:_AT_A_TIME])

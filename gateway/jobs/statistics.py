@@ -1,4 +1,4 @@
-"""Calls, errors, latency and connection health. They are counted from the audit log afterwards, so no call pays."""
+"""Calls, errors, latency and connection health. They are counted from the audit log afterwards, off the call path."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -70,7 +70,7 @@ def count_some() -> bool:
     counts = _count(events)
     with transaction.atomic():
         MetricCursor.objects.get_or_create(tenant_id=current_tenant())
-        # Of two processes that read the same events, one moves the mark.
+        # If two processes read the same events, only one moves the cursor and stores them.
         if MetricCursor.objects.filter(seq=after).update(seq=events[-1].seq):
             _store(counts)
             _note_health(events)
@@ -78,7 +78,7 @@ def count_some() -> bool:
 
 
 def count_everywhere() -> bool:
-    """Only where many events wait. A page counts the last few itself, so quiet tenants cost nothing."""
+    """Count only tenants with a backlog. The overview counts the last few events when it is opened."""
     with all_tenants():
         heads = Head.objects.filter(tenant__in=Tenant.objects.values("slug"))
         mark = Subquery(MetricCursor.objects.filter(tenant=OuterRef("tenant")).values("seq"))

@@ -18,11 +18,11 @@ from foundation.concurrency.loops import BackgroundTasks, PerLoop
 
 logger = logging.getLogger(__name__)
 
-# How long a dead process's places stay taken. A live one renews its own.
+# How long a dead process's permits stay counted. A live process renews its own.
 _LEASE_SECONDS = 30
 _TIMEOUT_SECONDS = 1
 _RETRY_SECONDS = 5
-# KEYS holds one key for each limit. ARGV holds the ticket, the lease, and for each key its most and its kind.
+# KEYS holds one key for each limit. ARGV holds the ticket, the lease, and for each key its maximum and its kind.
 _TAKE = """
 local now = tonumber(redis.call('TIME')[1])
 for n, key in ipairs(KEYS) do

@@ -26,7 +26,7 @@ class Permit:
         self._ticket, self._holders = ticket, 1
 
     def keep_for(self, work: asyncio.Future[Any]) -> None:
-        """For a write, which goes on when its host has left."""
+        """Hold the permit until this work ends too. A write continues after its host disconnects."""
         self._holders += 1
         work.add_done_callback(self.__exit__)
 
@@ -40,7 +40,7 @@ class Permit:
 
 
 async def admit(tenant: Tenant, user_id: int, tool: str = "") -> Permit | Limit:
-    """Or the limit that has no room. A refused call counts towards nothing, so it cannot use up the tenant's share."""
+    """Returns a permit, or the limit that is full. A refused call is not counted against any limit."""
     taken = await counters.take(list(_limits(tenant, user_id, tool)))
     return Permit(taken) if isinstance(taken, counters.Ticket) else taken
 

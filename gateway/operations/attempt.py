@@ -133,7 +133,7 @@ class Attempt:
                 operation, transitions.intend(operation, revision=revision, leaves=leaves, version=self._version)
             )
         except LeaseLost:
-            # Or the tenant was edited. Authorizing again tells which.
+            # The lease was lost, or the tenant was edited. Authorizing again tells which.
             return False
         return True
 

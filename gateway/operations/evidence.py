@@ -48,7 +48,7 @@ def end_if_void(operation: Operation) -> bool:
 
 
 def evidence_for(operation: Operation, viewer: Actor) -> Evidence:
-    """The look is audited, since it shows what a service said."""
+    """Viewing it is audited, since it shows what a service said."""
     log.record(store.entry_for(operation, Action.OPERATION_INSPECTED, viewer.email))
     catalog, requester = catalog_for(viewer), actor_for(operation.actor_id)
     tool = catalog.tools.get(operation.tool)

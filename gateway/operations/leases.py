@@ -37,7 +37,7 @@ class Lease:
         stored, renewed_at = self._progress, time.monotonic()
         try:
             while not (await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS))[0]:
-                # A read looks each time, to learn that it was cancelled. Hundreds of writes must not load the database.
+                # A read renews every time, to learn if it was cancelled. Writes renew less often.
                 if (
                     is_write
                     and stored == self._progress

@@ -14,7 +14,7 @@ from gateway.operations import claims, store, transitions
 from gateway.operations.store import LeaseLost
 
 _LONGEST_PAUSE = 30
-# For an operation that has no approval to keep. Its caller can simply ask again.
+# The limit for an operation that needed no approval. Its caller can simply call again.
 _MOST_POSTPONEMENTS = 3
 
 

@@ -1,4 +1,4 @@
-"""Reading the object that a write would change, and holding it against the version that the write is bound to."""
+"""Reading the object that a write would change, and comparing it with the version that the write is bound to."""
 
 import time
 from dataclasses import dataclass, field

@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 EVERY = timedelta(seconds=20)
 RECENT = timedelta(seconds=40)
 IN_USE_FOR = timedelta(minutes=10)
-# For so long after a call has looked at a connection's row, this process's calls do not look again.
+# How long this process trusts what it last read about a connection's holds.
 _TRUSTED_SECONDS = 15
 _trusted_until: dict[int, float] = {}
 

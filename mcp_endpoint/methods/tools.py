@@ -24,7 +24,7 @@ async def call_tool(request: Request) -> JSON:
     exposure = await exposure_for(request.principal)
     inner = search_tools.inner_call(request.params["name"], request.params.get("arguments") or {}, exposure)
     request = replace(request, params=request.params | inner) if inner else request
-    # A host knows of no marked arguments in a tool that it was never listed, but a header that it sends must be true.
+    # A host cannot know which arguments of an unlisted tool need headers. Any that it does send must match.
     if inner.get("name") not in exposure.unlisted or any(n.startswith("mcp-param-") for n in request.headers or ()):
         _check_headers(request, exposure)
     name = request.params["name"]

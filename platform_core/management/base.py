@@ -41,7 +41,7 @@ class SignalboxCommand(BaseCommand):
         return True
 
     def announce(self, message: str) -> None:
-        """From a service. Unless a person is watching, its stderr is a log, where every line is JSON."""
+        """A message from a long-running command. Unless stderr is a terminal, it is logged as JSON."""
         self.say(message) if self.stderr.isatty() else logger.info("%s", message)
 
     def say(self, message: str) -> None:

@@ -16,7 +16,7 @@ S = TypeVar("S", bound=Spec)
 
 @dataclass(frozen=True)
 class Author:
-    """Who is editing, and through which door."""
+    """Who is editing, and whether through the console, the API or a command."""
 
     name: str
     via: str
@@ -78,7 +78,7 @@ class Kind(Generic[M, S]):
         return document
 
     def for_later(self, document: JSON) -> JSON:
-        """The document without what is true only of this moment."""
+        """The document as it is saved for later, without temporary state such as stop switches."""
         return document
 
     def references(self, row: M) -> JSON:

@@ -142,7 +142,7 @@ class ConnectionKind(Kind[Connection, ConnectionSpec]):
         with place("auth"):
             store_secret(row, spec.auth or SecretSpec(), by, keep=had_auth and audience == row.audience)
         row.save()
-        # People's own credentials go with the audience too. The connection's token goes with any edit.
+        # Members' credentials are deleted if the audience changes. The cached token is deleted on any edit.
         row.grants.filter(~Q(audience=row.audience) | Q(member=None)).delete()
 
 

@@ -21,7 +21,7 @@ _SEND_AS = shaped(
 )
 
 
-# Each call of the read works all of them out.
+# The limit exists because every call of the read evaluates all of them.
 _MOST_SELECTIONS = 4
 
 
