@@ -73,7 +73,7 @@ def required_by(rule: Rule, requester: Actor) -> Approval:
         requester_id=requester.user_id,
         requester_owner_id=requester.owner_id,
         approvers=rule.approvers,
-        quorum=rule.quorum if rule.then == "approve" else 0,
+        quorum=rule.quorum if rule.waits and rule.then != "confirm" else 0,
     )
 
 

@@ -45,6 +45,7 @@ class Action(StrEnum):
     OPERATION_CONFIRMED = "operation.confirmed", "Confirmed by the requester", ReceiptPart.DECISION
     OPERATION_STARTED = "operation.started", "Started", ReceiptPart.STEP
     OPERATION_POSTPONED = "operation.postponed", "Postponed for a retry", ReceiptPart.STEP
+    OPERATION_FOLLOWING = "operation.following", "The service started a job", ReceiptPart.STEP
     OPERATION_ASKED = "operation.asked", "Question put to the requester"
     OPERATION_ANSWERED = "operation.answered", "Question answered", ReceiptPart.STEP
     OPERATION_LATE_REPLY = "operation.late_reply", "Reply arrived late", ReceiptPart.STEP

@@ -14,6 +14,8 @@ OBJECT_VERSION = "object_version"
 OPERATION_STATUS = "operation_status"
 SEARCH_TOOLS = "search_tools"
 CALL_TOOL = "call_tool"
+# A tenant may already have a tool of its own with this name, which then takes its place.
+READ_RESULT = "read_result"
 BUILT_IN_TOOLS = (OPERATION_STATUS, SEARCH_TOOLS, CALL_TOOL)
 
 
@@ -60,11 +62,14 @@ class Tool(Named, HoldsUrls):
     connection = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="tools")
     http = JSONTextField(null=True)
     mcp = models.CharField(max_length=200, blank=True)
+    # For arguments that the MCP server calls something else: its name for each.
+    mcp_arguments = JSONTextField(default=dict)
     annotations = JSONTextField(default=dict)
     python = models.CharField(max_length=200, blank=True)
     input_schema = JSONTextField(null=True)
     output_schema = JSONTextField(null=True)
     sensitive = JSONTextField(default=list)
+    fixed = JSONTextField(default=dict)
     ask = JSONTextField(default=dict)
     relay = JSONTextField(default=list)
 

@@ -6,6 +6,12 @@ from django.db.models.signals import pre_delete
 from django.utils.module_loading import module_has_submodule
 
 
+def operators_apps() -> list[AppConfig]:
+    """An entry in SIGNALBOX_APPS may name a package or a configuration class."""
+    installed = zip(settings.INSTALLED_APPS, apps.get_app_configs(), strict=True)
+    return [app for entry, app in installed if entry in settings.SIGNALBOX_APPS]
+
+
 class ConnectorsConfig(AppConfig):
     name = "connectors"
 
@@ -14,6 +20,6 @@ class ConnectorsConfig(AppConfig):
 
         pre_delete.connect(grants.note_deletion_by_edit, "connectors.UpstreamGrant")
         # Importing an app's `tools` registers its Python tools.
-        for app in apps.get_app_configs():
-            if app.name in settings.SIGNALBOX_APPS and module_has_submodule(app.module, "tools"):
+        for app in operators_apps():
+            if module_has_submodule(app.module, "tools"):
                 import_module(f"{app.name}.tools")

@@ -19,6 +19,7 @@ _NOT_JSON = "[The text is withheld: it seems to hold a sensitive field, and only
 class Outcome(StrEnum):
     SUCCEEDED = "succeeded"
     ACCEPTED = "accepted"  # The service accepted it, and has not said how it ended.
+    RUNNING = "running"  # The service is working on it as a job, which can be followed.
     FAILED = "failed"  # It certainly had no effect.
     STALE = "stale"  # The service refused it because the object has another version.
     UNKNOWN = "unknown"  # It may have had an effect.
@@ -47,6 +48,8 @@ class Invocation:
     if_match: bool = False
     # A connector awaits this when all its own waiting is over, and sends only if it gives True.
     may_send: Callable[[], Awaitable[bool]] = _always
+    # Ask how the service's job at this URL is going, in place of making the call.
+    job_url: str = ""
     # The reply's ETag will be used as a version.
     wants_etag: bool = False
     # It is made for a call that already holds a thread or a process, so it must not queue behind that.
@@ -92,6 +95,11 @@ class Reply:
     content: list[JSON] = field(default_factory=list)
     data: Any = None
     etag: str | None = None
+    # From the response's headers: `next_page`, `location` and `retry_after`.
+    links: dict[str, str] = field(default_factory=dict)
+    # Where to ask about the job that the call started, and whether this reply reports that job's end.
+    job_url: str = ""
+    ends_job: bool = False
     # MCP input requests by key.
     questions: JSON = field(default_factory=dict)
     # The service was unreachable or overloaded, and may well answer later.
@@ -151,7 +159,7 @@ class Reply:
             return self
         # Images and sound are base64, where a match would be chance and a mask would break them.
         content = [block if "data" in block else scrub(block, secrets) for block in self.content]
-        rest = {name: scrub(getattr(self, name), secrets) for name in ("reason", "data", "questions")}
+        rest = {name: scrub(getattr(self, name), secrets) for name in ("reason", "data", "questions", "links")}
         return replace(self, content=content, **rest)
 
     def without_places(self, places: Collection[Steps]) -> "Reply":
@@ -200,4 +208,7 @@ class Connector(Protocol):
         """Raise Refused if the arguments could never be sent."""
 
     async def call(self, invocation: Invocation) -> Reply:
-        """Make one attempt. Every failure comes back as a reply."""
+        """Make one attempt. Every failure comes back as a reply.
+
+        Await `invocation.may_send()` just before sending. It checks the rights again and commits the intent.
+        """

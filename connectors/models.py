@@ -1,15 +1,27 @@
 import os
+from functools import cached_property
 
 from django.db import models
 from yarl import URL
 
 from foundation.fields import EncryptedField, JSONTextField
+from foundation.net.outbound import EgressPolicy
+from foundation.net.tls import Tls
 from foundation.problems import Refused
 from foundation.text import urlsecrets
 from foundation.text.durations import parse_duration
-from foundation.text.jsontext import digest
+from foundation.text.jsontext import JSON, digest
 from tenants.models import Member, Named
 from tenants.scoping import TenantModel
+
+CLIENT_KEY = "client key"
+
+
+def _revealed(stored: str | None, variable: str, holder: str, what: str = "credential") -> str:
+    if not (secret := os.environ.get(variable, "").strip() if variable else stored):
+        fix = "the operator must set its environment variable" if variable else "an admin must enter it"
+        raise Refused(f"The {holder} has no {what}; {fix}.")
+    return secret
 
 
 class Credentialed(Named):
@@ -26,11 +38,7 @@ class Credentialed(Named):
         return bool(self.secret or self.secret_env)
 
     def reveal(self) -> str:
-        secret = os.environ.get(self.secret_env, "").strip() if self.secret_env else self.secret
-        if not secret:
-            fix = "the operator must set its environment variable" if self.secret_env else "an admin must enter it"
-            raise Refused(f"The {self._meta.verbose_name} {self.name} has no credential; {fix}.")
-        return str(secret)
+        return _revealed(self.secret, self.secret_env, f"{self._meta.verbose_name} {self.name}")
 
 
 class HoldsUrls(models.Model):
@@ -71,6 +79,38 @@ class Connection(Credentialed, HoldsUrls):  # noqa: DJ008
     honours_idempotency_key = models.BooleanField("honours Idempotency-Key", default=False)
     errors_have_no_effect = models.BooleanField(default=False)
     relay = JSONTextField(default=list)
+    ca = models.TextField("certificate authority", blank=True)
+    # These two are as in a bundle. Each secret in them is in `other_secrets`, or is named by `secret_env`.
+    client_certificate = JSONTextField(null=True)
+    headers = JSONTextField(default=dict)
+    # By header name in lower case, and the client certificate's key under CLIENT_KEY.
+    other_secrets = EncryptedField(null=True, editable=False)
+
+    @cached_property
+    def egress(self) -> EgressPolicy:
+        """For requests to the connection's own origin. Raises Refused if the client certificate has no key."""
+        if not (self.ca or self.client_certificate):
+            return self.tenant.egress
+        given = self.client_certificate
+        identity = (given["certificate"], self._other_secret(CLIENT_KEY, given)) if given else ("", "")
+        return self.tenant.egress._replace(tls=Tls(self.ca, *identity))
+
+    def egress_for(self, url: str) -> EgressPolicy:
+        """Another origin, such as a token endpoint, may use either authority. It gets no client certificate."""
+        if str(URL(url).origin()) == self.origin:
+            return self.egress
+        return self.tenant.egress._replace(tls=Tls(self.ca, also_public=True) if self.ca else None)
+
+    def header_values(self) -> tuple[dict[str, str], tuple[str, ...]]:
+        """Its own headers, and the secrets among their values. Raises Refused if one is missing."""
+        secret = {name: self._other_secret(name.lower(), v) for name, v in self.headers.items() if isinstance(v, dict)}
+        return self.headers | secret, tuple(secret.values())
+
+    def _other_secret(self, label: str, given: JSON) -> str:
+        what = "key for its client certificate" if label == CLIENT_KEY else f"value for its header {label}"
+        return _revealed(
+            (self.other_secrets or {}).get(label), given.get("secret_env", ""), f"connection {self.name}", what
+        )
 
     @property
     def origin(self) -> str:

@@ -10,11 +10,16 @@ import sys
 
 from mcp import Client
 from mcp.client.oauth import BearerAuth
+from mcp.shared.exceptions import MCPError
 
 
 async def call(endpoint: str, tool: str, arguments: str) -> None:
     async with Client(endpoint, auth=BearerAuth(os.environ["SIGNALBOX_TOKEN"])) as client:
-        result = await client.call_tool(tool, json.loads(arguments))
+        try:
+            result = await client.call_tool(tool, json.loads(arguments))
+        except (MCPError, ValueError) as error:
+            print(error, file=sys.stderr)
+            return
     print(*(block.text for block in result.content if block.type == "text"), sep="\n")
 
 

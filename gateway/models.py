@@ -35,7 +35,7 @@ UNSETTLED = (Status.PENDING, Status.RUNNING, Status.UNKNOWN)
 
 
 class Operation(TenantModel):
-    """One write, or one call of a long-running read. `gateway.operations.transitions` has its changes of state."""
+    """One write, or one long-running read. `gateway.operations.transitions` has its changes of state."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     actor = models.ForeignKey(User, models.PROTECT, related_name="+")
@@ -85,6 +85,8 @@ class Operation(TenantModel):
     sent_at = models.DateTimeField("sent", null=True)
     # The service's own version, as it was sent. A resend must be the same request.
     sent_version = EncryptedField(null=True)
+    # While the service's own job is followed: its `url`, when to give up, and how often it was asked about.
+    job = EncryptedField(null=True)
     # The tenant's revision when a waiting operation was last found to be still valid.
     revision = models.BigIntegerField()
 
@@ -180,3 +182,16 @@ class DriftCheck(TenantModel):
 
     def __str__(self) -> str:
         return f"check of {self.connection}"
+
+
+class CutResult(TenantModel):
+    """The whole text of a read's result that was too long to give at once. An operation keeps its own."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    actor = models.ForeignKey(User, models.CASCADE, related_name="+")
+    tool = models.CharField(max_length=64)
+    text = EncryptedField()
+    expires_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"result of {self.tool}"

@@ -2,8 +2,9 @@
 
 import gc
 import os
-import re
 import sys
+import traceback
+from importlib.metadata import version
 
 from platform_core import home
 
@@ -12,6 +13,8 @@ def main() -> None:
     # Start-up creates many objects and frees few. Collecting garbage would take a third of its time.
     gc.disable()
     command = sys.argv[1] if len(sys.argv) > 1 else ""
+    if command in ("--version", "version"):
+        return print(version("signalbox-mcp"))
     if command == "demo":
         from platform_core.demo import use_own_folder
 
@@ -41,6 +44,7 @@ def main() -> None:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
+    return None
 
 
 def _load_apps() -> None:
@@ -50,7 +54,12 @@ def _load_apps() -> None:
     try:
         django.setup()
     except (ImportError, ValueError) as error:
-        is_theirs = getattr(error, "name", None) in re.split(r"[\s,.]+", os.environ.get("SIGNALBOX_APPS", ""))
+        packages = {name.partition(".")[0] for name in os.environ.get("SIGNALBOX_APPS", "").replace(",", " ").split()}
+        frames = traceback.walk_tb(error.__traceback__)
+        if any(frame.f_globals.get("__name__", "").partition(".")[0] in packages for frame, _ in frames):
+            # The mistake is in the operator's own code, so they need its file and line.
+            raise
+        is_theirs = getattr(error, "name", None) in packages
         fix = ". Install that app, or add the folder that holds it to PYTHONPATH." if is_theirs else ""
         sys.exit(f"Signalbox could not start; check SIGNALBOX_APPS and its other settings: {error}{fix}")
     except ImproperlyConfigured as error:

@@ -85,5 +85,5 @@ def require_audit_triggers() -> None:
     if missing := triggers.missing():
         raise Refused(
             f"The audit log is not protected: its triggers are missing or disabled ({', '.join(missing)}). Run "
-            "`signalbox migrate` to restore them, then verify each tenant's log."
+            "`signalbox migrate` to restore them, then verify each log with `signalbox audit checkpoint --tenant T`."
         )

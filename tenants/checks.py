@@ -21,6 +21,5 @@ def check_managers(**_: Any) -> list[checks.Error]:
 
 
 def _unscoped_managers(model: Any) -> set[str]:
-    """Among those that Django and Signalbox use without being asked to."""
-    used = (model._default_manager, model._base_manager, model.objects)
-    return {manager.name for manager in used if not isinstance(manager, TenantManager)}
+    managers = (*model._meta.managers, model._base_manager)
+    return {manager.name for manager in managers if not isinstance(manager, TenantManager)}

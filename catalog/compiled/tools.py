@@ -1,24 +1,24 @@
 """A tool, ready to be listed and called. Its costly parts are built on first use."""
 
 import re
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
+from catalog.compiled.connecting import connector_for
+from catalog.compiled.fixed import FixedArguments
 from catalog.compiled.versioning import IF_MATCH, Versioning, steps_in
 from catalog.formats.asking import asked_names
+from catalog.formats.quoting import arguments_without_text, unquoted
 from catalog.formats.schemas import Validator, may_mark_headers
 from catalog.formats.templating import Template
 from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_REASON, Tool
-from catalog.policy.conditions import Condition, ConditionError
 from catalog.policy.rules import Policy
 from connectors.base import Connector
-from connectors.http.connector import HttpConnector
 from connectors.http.mapping import BodyValue, HttpMapping
-from connectors.python.connector import PythonConnector
 from connectors.python.registry import PythonTool, registry
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON, in_one_spelling
 from foundation.text.masking import mask_places, secrets_at
+from tenants.actors import Actor
 
 MAX_REASON_LENGTH = 2000
 
@@ -56,19 +56,18 @@ def python_function(row: Tool) -> PythonTool:
     function = registry.get(row.python)
     if function is None or not function.is_among(row.tenant.python_tools):
         raise ValueError(
-            f"no Python tool {row.python!r} is available to this tenant; the operator installs its app with "
-            "SIGNALBOX_APPS and grants it under tenant.python_tools"
+            f"no Python tool {row.python!r} is available to this tenant; write app.function, where the operator "
+            "installs the app with SIGNALBOX_APPS and grants it under tenant.python_tools"
         )
     return function
 
 
 def input_schema_of(row: Tool) -> JSON:
-    """What a caller may send. The argument that carries the object's version is ours to set, so it is left out."""
+    """What a caller may send. Signalbox sets the fixed arguments and the object's version, so they are left out."""
     schema: JSON = python_function(row).input_schema() if row.python else dict(row.input_schema or _NO_ARGUMENTS)
-    ours = _argument_for_version(row)
-    if ours in schema.get("properties", {}):
-        schema["properties"] = {name: part for name, part in schema["properties"].items() if name != ours}
-        schema["required"] = [name for name in schema.get("required", ()) if name != ours]
+    if ours := {_argument_for_version(row), *row.fixed} & schema.get("properties", {}).keys():
+        schema["properties"] = {name: part for name, part in schema["properties"].items() if name not in ours}
+        schema["required"] = [name for name in schema.get("required", ()) if name not in ours]
     return schema
 
 
@@ -91,13 +90,14 @@ class CompiledTool:
         self.is_write = Tool.Kind.WRITE in (row.kind, self.function and self.function.kind)
         self.is_atomic = bool(self.function and self.function.atomic)
         self.send_version_as: str | None = (row.version_check or {}).get("send_as")
+        self.has_job = bool(row.http and row.http.get("job"))
         # How each write that uses this read finds its version. The catalog fills it in.
         self.supplies: set[Versioning] = set()
 
     @property
     def is_operation(self) -> bool:
         """Whether a call gets a durable record, and a status that can be asked for."""
-        return self.is_write or self.row.long_running
+        return self.is_write or self.row.long_running or self.has_job
 
     @property
     def seconds(self) -> float:
@@ -115,17 +115,7 @@ class CompiledTool:
 
     @cached_property
     def connector(self) -> Connector:
-        if self.function:
-            return PythonConnector(self.function)
-        assert self.row.connection is not None
-        if self.row.mcp:
-            # The SDK takes most of a second to import, which commands that call no tool should not pay.
-            from connectors.mcp.connector import McpConnector
-
-            return McpConnector(self.row.connection, self.row.mcp, self.input_schema)
-        mapping = HttpMapping.model_validate(self.row.http)
-        success = partial(_is_success, Condition(mapping.success)) if mapping.success else None
-        return HttpConnector(self.row.connection, mapping, success, self._version_place, self.row)
+        return connector_for(self.row, self.function, self.input_schema, self._version_place)
 
     @cached_property
     def versioning(self) -> Versioning | None:
@@ -170,7 +160,7 @@ class CompiledTool:
     def validator(self) -> Validator:
         schema = self.input_schema
         # An argument that nobody declared would be passed on unchecked, and logged even if it is a misspelled secret.
-        if schema.get("properties") and schema.keys().isdisjoint(_OPEN_KEYWORDS):
+        if (schema.get("properties") or self.row.fixed) and schema.keys().isdisjoint(_OPEN_KEYWORDS):
             schema = schema | {"additionalProperties": False}
         return Validator(schema)
 
@@ -230,10 +220,29 @@ class CompiledTool:
 
     def typed(self, arguments: JSON) -> JSON:
         """One spelling for each value, so that rules, people and the service all see the same."""
-        typed: JSON = in_one_spelling(arguments)
+        typed: JSON = in_one_spelling(unquoted(arguments, self._not_text))
         if self.takes_version and type(typed.get(OBJECT_VERSION)) is int:
             typed[OBJECT_VERSION] = str(typed[OBJECT_VERSION])
         return typed
+
+    @cached_property
+    def _not_text(self) -> dict[str, set[str]]:
+        return arguments_without_text(self.input_schema)
+
+    def fixed_for(self, actor: Actor) -> JSON:
+        return self._fixed.values(actor) if self.row.fixed else {}
+
+    def with_fixed(self, arguments: JSON, actor: Actor) -> JSON:
+        """Raises Refused if the caller tried to set one. Some services match names in any case, so that counts too."""
+        if not self.row.fixed:
+            return arguments
+        for name in (name for name in arguments if name.casefold() in map(str.casefold, self.row.fixed)):
+            raise Refused(f"{name}: Signalbox sets this argument itself. Nothing was done; leave it out.")
+        return arguments | self.fixed_for(actor)
+
+    @cached_property
+    def _fixed(self) -> FixedArguments:
+        return FixedArguments(self.row.fixed)
 
     def with_version(self, arguments: JSON, version: str | int | None) -> JSON:
         """Where the version travels as an argument or inside one. An HTTP request takes care of its own body."""
@@ -275,14 +284,3 @@ class CompiledTool:
     @cached_property
     def _effect(self) -> Template:
         return Template(self.row.effect or f"Run {self.name}")
-
-
-def _is_success(condition: Condition, status: int, body: Any) -> bool | None:
-    if "status" not in condition.reads and not 200 <= status < 300:
-        return None
-    try:
-        return condition.holds({"status": status, "body": body})
-    except ConditionError as error:
-        raise Refused(
-            f"The service answered HTTP {status}, but this tool's `success` could not be evaluated: {error}."
-        ) from None

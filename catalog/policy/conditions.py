@@ -1,4 +1,4 @@
-"""Conditions in CEL: a rule's `when`, over `args` and `actor`, and a request's `success`, over `status` and `body`."""
+"""Conditions in CEL: a rule's `when`, over `args` and `actor`, and a request's `success` and `job`."""
 
 import re
 from decimal import Decimal
@@ -27,7 +27,7 @@ _TYPES = {
     "array": cel.Type.List(cel.Type.DYN),
     "object": _MAP,
 }
-_REPLY = {"status": cel.Type.INT, "body": cel.Type.DYN}
+_REPLY = {"status": cel.Type.INT, "headers": _MAP, "body": cel.Type.DYN}
 _CALCULATE = cel.Overload("calculate", cel.Type.DYN, [cel.Type.STRING, cel.Type.List(cel.Type.DYN)], impl=calculate)
 _FUNCTIONS = [cel.FunctionDecl("calculate", [_CALCULATE])]
 _runtime = cel.NewEnv(variables={"args": _MAP, "actor": _MAP, **_REPLY}, functions=_FUNCTIONS)
@@ -36,7 +36,7 @@ _LOOP = re.compile(r"\.\s*(all|exists|exists_one|filter|map)\s*\(")
 _STRING = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _LITERAL_PATTERN = re.compile(rf"\.matches\s*\(\s*(r?(?:{_STRING.pattern}))\s*\)")
 _ARGUMENT = re.compile(r"(?<![\w.])args\.(\w+)\b(?!\s*\()")
-_READ = re.compile(rf"\b(args|actor|status|body)\b({STEPS})")
+_READ = re.compile(rf"\b(args|actor|status|headers|body)\b({STEPS})")
 _PRESENCE = re.compile(r"\bhas\(\s*args(?:\.\w+)+\s*\)")
 
 
@@ -66,6 +66,14 @@ def check_success(source: str) -> None:
     """Raise ValueError unless it is a boolean expression over a response."""
     _check_cost(source)
     _check_types(source, _REPLY)
+
+
+def check_text(source: str) -> None:
+    """Raise ValueError unless it is an expression over a response that gives text."""
+    _check_cost(source)
+    if _compiled(_runtime, source).return_type() not in (cel.Type.STRING, cel.Type.DYN):
+        raise ValueError("this must give text")
+    _compiled(cel.NewEnv(variables=_REPLY), source)
 
 
 def _check_cost(source: str) -> None:
@@ -124,6 +132,12 @@ class Condition:
 
     def holds(self, variables: JSON) -> bool:
         """Raises ConditionError, with a message that quotes no value. Only what the condition reads can cause one."""
+        return bool(self._value(variables, cel.Type.BOOL))
+
+    def text(self, variables: JSON) -> str:
+        return str(self._value(variables, cel.Type.STRING))
+
+    def _value(self, variables: JSON, wanted: Any) -> Any:
         if self._expression is None:
             raise ConditionError("a value has the wrong type")
         data = _only(variables, self._paths)
@@ -136,11 +150,11 @@ class Condition:
         except RuntimeError:
             raise ConditionError("it ran over its budget") from None
         # CEL returns its errors as values.
-        if result.type() != cel.Type.BOOL:
+        if result.type() != wanted:
             if str(result.value()).startswith("NOT_FOUND"):
                 raise ConditionError("it reads a value that was not given")
             raise ConditionError("a value has the wrong type, or a calculation has no result")
-        return bool(result.value())
+        return result.value()
 
 
 def _only(value: Any, paths: list[list[Any]]) -> Any:

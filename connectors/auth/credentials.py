@@ -29,7 +29,15 @@ class Credential:
 
 
 async def credential_for(connection: Connection, member_id: int | None, *, rejected: str = "") -> Credential:
-    """Raises Refused if there is none. `rejected` is a token that the service has just turned down."""
+    """With the connection's own headers. Raises Refused if there is none. `rejected` is a token that just got a 401."""
+    credential = await _from_auth(connection, member_id, rejected)
+    if not connection.headers:
+        return credential
+    headers, secrets = connection.header_values()
+    return replace(credential, headers=headers | credential.headers, secrets=(*credential.secrets, *secrets))
+
+
+async def _from_auth(connection: Connection, member_id: int | None, rejected: str) -> Credential:
     if not connection.auth:
         return Credential(secrets=connection.url_credentials)
     if connection.uses_grants:
@@ -57,6 +65,8 @@ async def with_credential(
     try:
         credential = await credential_for(connection, member_id)
         reply = await send(credential)
+        if reply.unauthorized and not credential.secrets:
+            reply.reason = f"The service wants a credential (HTTP 401). An admin must add one to {connection.name}."
         if reply.unauthorized and connection.uses_grants:
             renewed = await credential_for(connection, member_id, rejected=credential.secrets[0])
             if invocation.is_write:

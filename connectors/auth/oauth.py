@@ -63,7 +63,7 @@ async def request_tokens(connection: Connection, **form: str) -> JSON:
             connection.whole_url(auth["token_url"]),
             headers=headers,
             body=body,
-            egress=connection.tenant.egress,
+            egress=connection.egress_for(auth["token_url"]),
             timeout=TIMEOUT,
             max_bytes=65536,
         )

@@ -8,6 +8,7 @@ from multidict import CIMultiDict
 
 from connectors.auth.credentials import Credential, with_credential
 from connectors.base import Invocation, Outcome, Reply
+from connectors.http.jobs import Job
 from connectors.http.mapping import BodyValue, HttpMapping, Request
 from connectors.http.replies import Reading, SuccessTest
 from connectors.models import Connection, HoldsUrls
@@ -24,14 +25,11 @@ class HttpConnector:
     version_place: Sequence[str] = ()
     # What keeps the credentials of the mapping's fixed query.
     owner: HoldsUrls | None = None
+    job: Job | None = None
 
     @property
     def may_resend(self) -> bool:
         return self.connection.honours_idempotency_key
-
-    @cached_property
-    def _egress(self) -> outbound.EgressPolicy:
-        return self.connection.tenant.egress
 
     @cached_property
     def _whole_mapping(self) -> HttpMapping:
@@ -57,8 +55,23 @@ class HttpConnector:
         )
 
     async def _send(self, invocation: Invocation, credential: Credential) -> Reply:
-        connection, request = self.connection, self._build(invocation.arguments, invocation.version)
-        url = credential.added_to(connection.whole_url(connection.url) + request.target)
+        if invocation.job_url:
+            assert self.job is not None
+            response = await self._request(Request("GET", invocation.job_url, {}, None), invocation, credential)
+            return response if isinstance(response, Reply) else self.job.progress(response, self._reading)
+        request = self._build(invocation.arguments, invocation.version)
+        url = self.connection.whole_url(self.connection.url) + request.target
+        response = await self._request(request._replace(target=url), invocation, credential)
+        if isinstance(response, Reply):
+            return response
+        reply = self._reading.reply_from(response)
+        return self.job.started(reply, response, url) if self.job and reply.is_good else reply
+
+    async def _request(
+        self, request: Request, invocation: Invocation, credential: Credential
+    ) -> outbound.Response | Reply:
+        """`request.target` is a whole URL. If no response comes, the reply says why."""
+        connection, egress = self.connection, self.connection.egress
         # Built from nothing, so no header of the host's is passed on. Later ones win, so no argument replaces ours.
         headers = CIMultiDict(Accept="application/json, */*;q=0.5")
         for layer in (request.headers, invocation.headers, credential.headers):
@@ -66,12 +79,12 @@ class HttpConnector:
         if not await invocation.may_send():
             return Reply.withheld()
         try:
-            response = await outbound.request(
+            return await outbound.request(
                 request.method,
-                url,
+                credential.added_to(request.target),
                 headers=headers,
                 body=request.body,
-                egress=self._egress,
+                egress=egress,
                 timeout=connection.seconds,
                 repeatable=not invocation.is_write,
             )
@@ -79,4 +92,3 @@ class HttpConnector:
             return Reply.not_sent(connection.name, error)
         except outbound.NoAnswer as error:
             return Reply(Outcome.UNKNOWN, f"The request went to {connection.name}, but {error}.", transient=True)
-        return self._reading.reply_from(response)

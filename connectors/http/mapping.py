@@ -79,6 +79,16 @@ class Parameter(BaseModel):
         return style, style == "form" if self.explode is None else self.explode
 
 
+class JobMapping(BaseModel):
+    """CEL over `status`, `headers` and `body`. The catalog checks and compiles it."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    url: str = Field(min_length=1)
+    done: str = Field(min_length=1)
+    success: str = ""
+
+
 # An argument's name, where it goes, and its value.
 _Placed = list[tuple[str, Parameter, Any]]
 _DEFAULTS = {place: Parameter.model_validate({"in": place}) for place in STYLES}
@@ -99,6 +109,7 @@ class HttpMapping(BaseModel):
     select: Annotated[str, Field(max_length=500), AfterValidator(check_expression)] | None = None
     # CEL over `status` and `body`. The catalog checks and compiles it.
     success: str = ""
+    job: JobMapping | None = None
 
     @field_validator("method", mode="before")
     @classmethod

@@ -5,26 +5,29 @@ import time
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import webencodings
 from django.utils.http import parse_http_date_safe
+from requests.utils import parse_header_links
 
 from connectors.base import Outcome, Reply, parsed, text_block
 from connectors.http.selection import select
 from foundation.net.outbound import MAX_RESPONSE_BYTES, Response
 from foundation.problems import Refused
 from foundation.text import jsontext
+from foundation.text.display import shorten, visible
 from foundation.text.jsontext import JSON
 
-# Python knows codecs, such as punycode, that are not character sets and take quadratic time.
-_CHARSETS = re.compile(r"utf-16([lb]e)?|iso-8859-([1-9]|1[3-6])|windows-125[0-8]|shift_jis|euc-(jp|kr)|gbk|big5")
 _ERROR_FIELDS = ("error", "errors", "message", "detail")
+_LINK_HEADERS = {"location": "Location", "retry_after": "Retry-After"}
 _MEDIA = re.compile(r"image/(png|jpeg|gif|webp)|audio/[\w.+-]+")
-_BINARY = re.compile(r"(video|font)/.*|image/(?!svg).*|application/(pdf|zip|gzip|octet-stream)")
+_BINARY = re.compile(r"(video|font)/.*|image/(?!svg).*|application/pdf")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 
-# Given a status and a body: whether it is a success, or None if the admin's condition says nothing about that status.
+# Whether a response is a success, or None if the admin's condition says nothing about its status.
 # It raises Refused if it cannot tell.
-SuccessTest = Callable[[int, Any], bool | None]
+SuccessTest = Callable[[JSON], bool | None]
 
 
 class Reading(NamedTuple):
@@ -35,18 +38,23 @@ class Reading(NamedTuple):
     errors_have_no_effect: bool = False
 
     def reply_from(self, response: Response) -> Reply:
-        status, body = response.status, _body(response)
+        reply = self._from_body(response)
+        reply.links = links_in(response)
+        return reply
+
+    def _from_body(self, response: Response) -> Reply:
+        status, body = response.status, body_of(response)
         try:
-            verdict = self.success(status, body.data) if self.success else None
+            verdict = self.success(variables_of(response, body)) if self.success else None
         except Refused as problem:
             if response.ok:
                 return replace(
-                    Reply.error(str(problem), self._words_in(body), has_no_effect=False), partial=body.partial
+                    Reply.error(str(problem), self.words_in(body), has_no_effect=False), partial=body.partial
                 )
             verdict = None
         if verdict is False and response.ok:
             reason = f"The service answered HTTP {status}, but not with what this tool counts as a success."
-            error = Reply.error(reason, self._words_in(body), has_no_effect=self.errors_have_no_effect)
+            error = Reply.error(reason, self.words_in(body), has_no_effect=self.errors_have_no_effect)
             return replace(error, partial=body.partial)
         if not (verdict or response.ok):
             refused = refusal(status, body.content, response.headers.get("Retry-After"))
@@ -58,12 +66,11 @@ class Reading(NamedTuple):
                 Outcome.ACCEPTED,
                 "The service accepted it (HTTP 202), and may not be done yet.",
             )
-            reply.content += [text_block(f"Location: {url}") for url in [response.headers.get("Location")] if url]
         else:
             reply.content = reply.content or [text_block(f"Done (HTTP {status}, no content).")]
         return reply
 
-    def _words_in(self, body: Reply) -> list[JSON]:
+    def words_in(self, body: Reply) -> list[JSON]:
         """The selection is made for a success, and would drop the fields in which services say what went wrong."""
         if not self.selection:
             return body.content
@@ -93,7 +100,7 @@ def refusal(status: int, content: list[JSON], retry_after: str | None = None) ->
         reason = "The service refused Signalbox's credential (HTTP 401); an admin must renew it."
         return Reply(Outcome.FAILED, reason, unauthorized=True)
     if status in (408, 429):
-        reason, wait = f"The service was too busy to take it (HTTP {status}).", _seconds_in(retry_after or "")
+        reason, wait = f"The service was too busy to take it (HTTP {status}).", seconds_in(retry_after or "")
         return Reply(Outcome.FAILED, reason, content, transient=True, may_retry=True, retry_after=wait)
     if 400 <= status < 500:
         return Reply(Outcome.FAILED, f"The service refused it (HTTP {status}).", content)
@@ -107,14 +114,30 @@ def refusal(status: int, content: list[JSON], retry_after: str | None = None) ->
     )
 
 
-def _seconds_in(retry_after: str) -> float | None:
+def variables_of(response: Response, body: Reply) -> JSON:
+    """What a condition can read."""
+    headers = {name.lower(): value for name, value in response.headers.items()}
+    return {"status": response.status, "headers": headers, "body": body.data}
+
+
+def links_in(response: Response) -> dict[str, str]:
+    """What the response's headers say about where to go on, and when."""
+    links = {}
+    for link in parse_header_links(", ".join(response.headers.getall("Link", ()))):
+        if "next" in {key.lower(): value for key, value in link.items()}.get("rel", "").lower().split():
+            links["next_page"] = link["url"]
+    links |= {key: response.headers[name] for key, name in _LINK_HEADERS.items() if name in response.headers}
+    return {key: shorten(visible(value), 4000) for key, value in links.items()}
+
+
+def seconds_in(retry_after: str) -> float | None:
     if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", retry_after):
         return float(retry_after)
     moment = parse_http_date_safe(retry_after)
     return None if moment is None else max(0, moment - time.time())
 
 
-def _body(response: Response) -> Reply:
+def body_of(response: Response) -> Reply:
     media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     reply = Reply(Outcome.SUCCEEDED, partial=not response.complete)
     if not response.body:
@@ -122,15 +145,16 @@ def _body(response: Response) -> Reply:
     if response.complete and _MEDIA.fullmatch(media_type):
         kind = media_type.partition("/")[0]
         reply.content = [{"type": kind, "data": b64encode(response.body).decode(), "mimeType": media_type}]
-    elif _MEDIA.fullmatch(media_type) or _BINARY.fullmatch(media_type):
+        return reply
+    # As a browser does: a byte order mark wins, then the declared character set, then UTF-8.
+    text, _ = webencodings.decode(response.body, webencodings.lookup(response.charset or "") or webencodings.UTF8)
+    is_binary = not media_type.startswith("text/") and _CONTROL_CHARACTER.search(text, 0, 8192)
+    if is_binary or _MEDIA.fullmatch(media_type) or _BINARY.fullmatch(media_type):
         reply.content = [text_block(f"[The response is a file ({media_type[:100]}) that cannot be shown.]")]
         reply.partial = True
-    else:
-        charset = (response.charset or "").lower()
-        text = response.body.decode(charset if charset and _CHARSETS.fullmatch(charset) else "utf-8", errors="replace")
-        text = text.removeprefix("\ufeff")
-        reply.data = parsed(text)
-        reply.content = [text_block(text if reply.data is None else jsontext.write(reply.data))]
-        if not response.complete:
-            reply.content.append(text_block(f"[The response was cut at {MAX_RESPONSE_BYTES // 2**20} MB.]"))
+        return reply
+    reply.data = parsed(text)
+    reply.content = [text_block(text if reply.data is None else jsontext.write(reply.data))]
+    if not response.complete:
+        reply.content.append(text_block(f"[The response was cut at {MAX_RESPONSE_BYTES // 2**20} MB.]"))
     return reply

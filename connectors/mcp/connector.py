@@ -14,6 +14,7 @@ from connectors.base import Invocation, Outcome, Reply, text_block
 from connectors.mcp.digits import exactly
 from connectors.mcp.session import Session, as_json
 from connectors.models import Connection
+from foundation.problems import Refused
 from foundation.text import jsontext
 from foundation.text.jsontext import JSON
 
@@ -41,13 +42,17 @@ class McpConnector:
     connection: Connection
     tool: str
     schema: JSON
+    # The server's own name for each argument that it calls something else.
+    names: dict[str, str]
 
     @property
     def may_resend(self) -> bool:
         return self.connection.honours_idempotency_key
 
     def check(self, arguments: JSON) -> None:
-        """Arguments that fit the schema can always be passed."""
+        """Only a declared argument may set a renamed one, since rules check only that."""
+        for name in (arguments.keys() - self.names.keys()) & set(self.names.values()):
+            raise Refused(f"{name}: this is not an argument of this tool.")
 
     async def call(self, invocation: Invocation) -> Reply:
         async def send(credential: Credential) -> Reply:
@@ -58,7 +63,10 @@ class McpConnector:
         async def work(client: Client, session: Session) -> Reply:
             meta: Any = {"traceparent": invocation.traceparent}
             called = await client.call_tool(
-                self.tool, invocation.arguments, progress_callback=session.on_progress, meta=meta
+                self.tool,
+                {self.names.get(name, name): value for name, value in invocation.arguments.items()},
+                progress_callback=session.on_progress,
+                meta=meta,
             )
             result = as_json(called)
             content, data = result.get("content", []), called.structured_content

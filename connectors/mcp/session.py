@@ -58,7 +58,7 @@ class Session:
         self._headers = headers | invocation.headers | credential.headers
         self._connection, self._credential, self._invocation = connection, credential, invocation
         self._url = credential.added_to(connection.whole_url(connection.url))
-        self.transport = GuardedTransport(connection.tenant.egress, repeatable=not invocation.is_write)
+        self.transport = GuardedTransport(connection.egress, repeatable=not invocation.is_write)
         self._deadline = anyio.CancelScope()
         self._asked: Counter[str] = Counter()
         self._has_begun = False

@@ -11,11 +11,12 @@ from catalog.editing import kinds
 from connectors.models import Connection
 from console.admin.documents import DocumentAdmin
 from console.forms.documents import DocumentForm
-from console.forms.fields import relay_field, secret_field
+from console.forms.fields import LongText, YamlField, relay_field, secret_field
 from console.pages.connect import callback_url
 from console.pages.held import with_health
 from console.templatetags.signalbox import badge
 from console.tenancy import actor_of
+from foundation.text.jsontext import JSON
 from gateway.jobs import statistics
 from gateway.upstream.probes import probe
 
@@ -32,11 +33,18 @@ _CREDENTIALS = {
 _AUTH_FIELDS = ("secret", "header", "username", "client_id", "token_url", "authorize_url", "scopes")
 
 
+class _PrivateKey(LongText):
+    def prepare_value(self, value: Any) -> str:
+        return ""
+
+
 class ConnectionForm(DocumentForm):
     kind = kinds.CONNECTIONS
     places = {name: ("auth", name) for name in _AUTH_FIELDS} | {
         "auth_type": ("auth", "type"),
         "parameter": ("auth", "name"),
+        "certificate": ("client_certificate", "certificate"),
+        "private_key": ("client_certificate", "secret"),
     }
 
     name = forms.CharField()
@@ -65,6 +73,21 @@ class ConnectionForm(DocumentForm):
     authorize_url = forms.CharField(label="Authorization URL", required=False, help_text="If each person signs in.")
     scopes = forms.CharField(required=False, help_text="Separated by spaces.")
 
+    headers = YamlField(
+        rows=3,
+        help_text='Such as {X-Api-Version: "2027-01", X-App-Key: {secret: "..."}}. A stored secret shows as {}.',
+    )
+    ca = LongText(
+        code=True, label="Certificate authority", help_text="In PEM, if the service's certificate is private."
+    )
+    certificate = LongText(code=True, label="Client certificate", help_text="In PEM.")
+    private_key = _PrivateKey(
+        code=True, label="Its private key", help_text="In PEM. Never shown again. Leave it empty to keep it."
+    )
+
+    def from_document(self, document: JSON) -> dict[str, Any]:
+        return super().from_document(self.kind.for_admins(document))
+
 
 @admin.register(Connection)
 class ConnectionAdmin(DocumentAdmin[Connection]):
@@ -79,6 +102,7 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
             {"fields": ("name", "type", "url", "timeout", "honours_idempotency_key", "errors_have_no_effect", "relay")},
         ),
         ("Credential", {"fields": ("auth_type", *_AUTH_FIELDS[:2], "parameter", *_AUTH_FIELDS[2:])}),
+        ("Company network", {"fields": ("headers", "ca", "certificate", "private_key"), "classes": ["collapse"]}),
     )
 
     def credential(self, connection: Connection) -> str:

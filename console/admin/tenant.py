@@ -84,7 +84,7 @@ class WebhookForm(DocumentForm):
 
     name = forms.CharField()
     format = forms.ChoiceField(
-        choices=[("standard", "Standard Webhooks (signed)"), ("slack", "Slack")], initial="standard"
+        choices=Webhook.Format.choices, initial="standard", help_text="Standard Webhooks, which are signed, or Slack."
     )
     url = forms.CharField(
         label="URL", required=False, help_text="A Slack URL is kept as a secret and is not shown again."

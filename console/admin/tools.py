@@ -41,12 +41,13 @@ class ToolAdmin(ContentAdmin[Tool]):
             "Where it runs",
             {"fields": ("connection", "method", "path", "mcp", "python", "input_schema", "long_running")},
         ),
-        ("How it is governed", {"fields": ("rules", "target", "effect", "sensitive", "runbook", "version")}),
+        ("How it is governed", {"fields": ("rules", "target", "effect", "sensitive", "fixed", "runbook", "version")}),
         (
             "More",
             {
                 "fields": (
-                    *("parameters", "body", "content_type", "body_optional", "select", "success", "annotations"),
+                    *("parameters", "body", "content_type", "body_optional", "select", "success", "job"),
+                    *("mcp_arguments", "annotations"),
                     *("output_schema", "ask", "requires_task", "relay"),
                 ),
                 "classes": ["collapse"],

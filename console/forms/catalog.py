@@ -47,6 +47,15 @@ class ToolForm(DocumentForm):
     success = forms.CharField(
         required=False, help_text="If not every 2xx is one: body.ok == true. CEL over status and body."
     )
+    job = YamlField(
+        rows=3, help_text="To follow the service's own job: {url: headers.location, done: 'body.state != \"running\"'}"
+    )
+    mcp_arguments = YamlField(
+        rows=1, label="Its argument names", help_text='Where they differ from ours: {ids: "ids[]"}'
+    )
+    fixed = YamlField(
+        rows=2, help_text='Arguments that Signalbox sets, hidden from hosts: {createdBy: "{{ actor.email }}"}'
+    )
     mcp = forms.CharField(label="Or a tool of an MCP server", required=False, help_text="Its name on that server.")
     annotations = YamlField(rows=1, help_text="Hints for hosts, such as {openWorldHint: false}")
     input_schema = YamlField(rows=8, help_text="JSON Schema, as YAML or JSON. Leave it empty for no arguments.")

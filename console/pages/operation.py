@@ -99,11 +99,15 @@ def _act(request: ConsoleRequest, operation: Operation) -> str:
 def _context(operation: Operation, actor: Actor) -> dict[str, Any]:
     is_requester, approval = operation.actor_id == actor.user_id, operation.approval
     reviews = permissions.sees_everything(actor)
+    fixed = approval.request.get("fixed", {}) if approval and permissions.sees_context(operation, actor) else {}
     obstacle = permissions.why_not_reconcile(operation, actor)
     context = {
         "operation": operation,
         "approval": approval,
-        "arguments": list(operation.masked_arguments.items()),
+        "arguments": [
+            *operation.masked_arguments.items(),
+            *((f"{name} (set by Signalbox)", value) for name, value in fixed.items()),
+        ],
         "is_requester": is_requester,
         "result": permissions.sees_result(operation, actor) and operation.result,
         "can_cancel": is_requester and operation.can_be_cancelled,

@@ -53,7 +53,7 @@ def _open_pool() -> AsyncConnectionPool[Any]:
     """With the same settings as Django's own pool, which serves only threads."""
     given = connection.get_connection_params()
     options = {name: value for name, value in given.items() if name not in ("cursor_factory", "prepare_threshold")}
-    sizes = connection.settings_dict["OPTIONS"]["pool"]
+    sizes = connection.settings_dict["OPTIONS"]["pool"] | {"max_size": 8}
     return AsyncConnectionPool(kwargs=options | {"autocommit": True}, check=_require_alive, open=False, **sizes)
 
 
@@ -62,6 +62,8 @@ async def _require_alive(opened: psycopg.AsyncConnection[Any]) -> None:
     watcher = select.poll()
     watcher.register(opened.fileno(), select.POLLIN)
     if watcher.poll(0):
+        # The others are probably closed too, and the pool would pause after finding each one.
+        await _pool.get().drain()
         await AsyncConnectionPool.check_connection(opened)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import errno
 import socket
-from collections.abc import AsyncIterator, Awaitable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -11,14 +11,18 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import aiohttp
+from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
 from foundation.concurrency.loops import PerLoop
+from foundation.net import proxies, tls
 from foundation.net.addresses import may_connect
+from foundation.net.tls import Tls
 
 MAX_RESPONSE_BYTES = 4 * 1024 * 1024
 FAULTS = (aiohttp.ClientError, OSError, ValueError)
 _PRIVATE = "private address"
+_NOT_GRANTED = "it has a private address, which the operator has not granted (see private_networks in the bundle)"
 _may_connect = lru_cache(maxsize=1024)(may_connect)
 
 
@@ -49,15 +53,16 @@ class NoAnswer(OutboundError):
 
 
 class EgressPolicy(NamedTuple):
-    """Who is asking, and the private networks the operator granted them. Connections are pooled per policy."""
+    """Who is asking, and the private networks the operator granted them, and their own TLS settings, if any."""
 
     tenant: str = ""
     networks: tuple[str, ...] = ()
+    tls: Tls | None = None
 
 
 class Response(NamedTuple):
     status: int
-    headers: Mapping[str, str]
+    headers: MultiMapping[str]
     body: bytes
     charset: str | None
     complete: bool
@@ -67,36 +72,65 @@ class Response(NamedTuple):
         return 200 <= self.status < 300
 
 
-async def _close(sessions: dict[tuple[EgressPolicy, bool], aiohttp.ClientSession]) -> None:
+# The tenant, its networks, whether connections are reused, and whether they go to the operator's proxy.
+_SessionKey = tuple[str, tuple[str, ...], bool, bool]
+
+
+async def _close(sessions: dict[_SessionKey, aiohttp.ClientSession]) -> None:
     for session in sessions.values():
         await session.close()
 
 
-_sessions: PerLoop[dict[tuple[EgressPolicy, bool], aiohttp.ClientSession]] = PerLoop(dict, _close)
+_sessions: PerLoop[dict[_SessionKey, aiohttp.ClientSession]] = PerLoop(dict, _close)
 
 
-def _send(
+async def _send(
     method: str,
     url: str,
     egress: EgressPolicy,
     headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
     repeatable: bool = False,
-) -> Awaitable[aiohttp.ClientResponse]:
+) -> aiohttp.ClientResponse:
     """Send a request to an already encoded URL. Redirects are not followed and cookies are not kept.
 
     Unless it is `repeatable`, the request goes out at most once, on a connection of its own: a pooled connection
     that the other side has just closed would leave us unsure whether it arrived.
     """
-    return _session(egress, pooled=repeatable).request(
+    target = URL(url, encoded=True)
+    if proxy := proxies.proxy_for(target) if proxies.configured() else None:
+        target, headers = await _checked_for_proxy(target, headers, egress)
+    return await _session(egress, pooled=repeatable, proxied=bool(proxy)).request(
         method,
-        URL(url, encoded=True),
+        target,
+        proxy=proxy,
+        ssl=tls.context_for(egress.tls) if egress.tls else True,
         headers=headers,
         data=body,
         allow_redirects=False,
         skip_auto_headers=None if method == "GET" and body is None else ["Content-Type"],
         middlewares=() if repeatable else (_never_resend,),
     )
+
+
+async def _checked_for_proxy(
+    url: URL, headers: Mapping[str, str] | None, egress: EgressPolicy
+) -> tuple[URL, Mapping[str, str] | None]:
+    """The proxy makes the connection, so the name is resolved and checked here first.
+
+    It might resolve differently at the proxy. With https, the certificate check then fails before anything is sent.
+    With http, the proxy is given the checked address.
+    """
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
+    except socket.gaierror:
+        raise NotSent("its host name did not resolve, and Signalbox checks the address even behind a proxy") from None
+    addresses = [str(info[4][0]) for info in found]
+    if not all(_may_connect(address, egress.networks) for address in addresses):
+        raise Unsendable(_NOT_GRANTED)
+    if url.scheme == "https":
+        return url, headers
+    return url.with_host(addresses[0]), CIMultiDict(headers or {}, Host=str(url.host_port_subcomponent))
 
 
 async def request(
@@ -128,23 +162,25 @@ async def stream(
         raise _failure(attempt, error, 0) from None
 
 
-def _session(egress: EgressPolicy, *, pooled: bool) -> aiohttp.ClientSession:
-    sessions = _sessions.get()
-    if (egress, pooled) not in sessions:
-        sessions[egress, pooled] = aiohttp.ClientSession(
+def _session(egress: EgressPolicy, *, pooled: bool, proxied: bool) -> aiohttp.ClientSession:
+    sessions, key = _sessions.get(), (egress.tenant, egress.networks, pooled, proxied)
+    if key not in sessions:
+        # The operator's proxy may have any address.
+        guard = None if proxied else partial(_checked_socket, egress.networks)
+        sessions[key] = aiohttp.ClientSession(
             # No queue here, where waiting would count as the service's time. The limits on calls bound the connections.
-            connector=_Connector(socket_factory=partial(_checked_socket, egress), force_close=not pooled, limit=0),
+            connector=_Connector(socket_factory=guard, force_close=not pooled, limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "Signalbox"},
             timeout=aiohttp.ClientTimeout(),
         )
-    return sessions[egress, pooled]
+    return sessions[key]
 
 
-def _checked_socket(egress: EgressPolicy, info: aiohttp.AddrInfoType) -> socket.socket:
+def _checked_socket(networks: tuple[str, ...], info: aiohttp.AddrInfoType) -> socket.socket:
     """This hook sees the final address, so neither DNS rebinding nor an odd spelling of an IP address gets past."""
     family, kind, protocol, _, address = info
-    if not _may_connect(str(address[0]), egress.networks):
+    if not _may_connect(str(address[0]), networks):
         raise PermissionError(errno.EACCES, _PRIVATE)
     return socket.socket(family, kind, protocol)
 
@@ -169,6 +205,8 @@ async def _never_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHand
 
 
 def _failure(attempt: Attempt, error: Exception, timeout: float) -> OutboundError:
+    if tls.rejected_our_certificate(error):
+        return Unsendable("it did not accept Signalbox's client certificate, or wants one (see client_certificate)")
     kind, words = _explain(error, timeout)
     return (NoAnswer if attempt.connected else kind)(words)
 
@@ -177,13 +215,19 @@ def _explain(error: Exception, timeout: float) -> tuple[type[NotSent], str]:
     match error:
         case TimeoutError():
             return NotSent, f"no answer came within {timeout:g} s"
+        case aiohttp.ClientConnectorCertificateError(certificate_error=cause):
+            why = getattr(cause, "verify_message", "").partition(",")[0]
+            return Unsendable, f"its TLS certificate was not accepted ({why}; a connection can name its own `ca`)"
         case aiohttp.ClientSSLError():
-            return Unsendable, "its TLS certificate was not accepted"
+            return Unsendable, "the TLS handshake failed"
+        case aiohttp.ClientHttpProxyError(status=status):
+            return NotSent if status >= 500 else Unsendable, f"the operator's proxy refused it (HTTP {status})"
+        case aiohttp.ClientProxyConnectionError():
+            return NotSent, "the operator's proxy could not be reached"
         case aiohttp.ClientConnectorDNSError():
             return NotSent, "its host name did not resolve"
         case aiohttp.ClientConnectorError(os_error=cause) if _PRIVATE in str(cause):
-            advice = "see private_networks in the bundle"
-            return Unsendable, f"it has a private address, which the operator has not granted ({advice})"
+            return Unsendable, _NOT_GRANTED
         case aiohttp.ClientConnectorError():
             return NotSent, "the connection was refused"
         case ValueError():

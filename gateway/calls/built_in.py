@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 
 from catalog.compiled.snapshots import Exposure
-from catalog.models import CALL_TOOL, OPERATION_STATUS, SEARCH_TOOLS
+from catalog.models import CALL_TOOL, OPERATION_STATUS, READ_RESULT, SEARCH_TOOLS
 from foundation.text.jsontext import JSON
-from gateway.calls import search_tools, status_tool
+from gateway.calls import cut_results, search_tools, status_tool
 from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome
 from gateway.calls.tool_call import Answer
@@ -16,6 +16,8 @@ BuiltIn = Callable[[Call, Exposure], Awaitable[CallOutcome[Answer]]]
 def find(name: str, exposure: Exposure) -> BuiltIn | None:
     if name == OPERATION_STATUS:
         return status_tool.answer
+    if name == READ_RESULT and name not in exposure.tools:
+        return cut_results.answer
     return search_tools.answer if name in (SEARCH_TOOLS, CALL_TOOL) and exposure.unlisted else None
 
 
@@ -25,4 +27,6 @@ def tool_listings(exposure: Exposure) -> list[JSON]:
         listings += search_tools.LISTINGS
     if any(tool.is_operation for tool in exposure.tools.values()):
         listings.append(status_tool.LISTING)
+    if exposure.tools and READ_RESULT not in exposure.tools:
+        listings.append(cut_results.LISTING)
     return sorted(listings, key=lambda listing: listing["name"])

@@ -78,7 +78,7 @@ def evaluate(tool: CompiledTool, given: JSON, actor: Actor) -> Verdict:
         faults += tool.added_validator.faults(given)
     if faults:
         raise Refused(f"Invalid arguments for {tool.name}: {'; '.join(faults)}. Nothing was done; correct the call.")
-    tool.connector.check(tool.with_version(arguments, "0"))
+    tool.connector.check(tool.with_fixed(tool.with_version(arguments, "0"), actor))
     return tool.policy.decide(arguments, actor)
 
 

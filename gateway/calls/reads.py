@@ -5,10 +5,12 @@ from functools import partial
 
 from catalog.policy.rules import Verdict
 from connectors.base import Outcome, Reply
+from foundation.concurrency.threads import in_database
 from foundation.problems import Refused
-from gateway.calls.call import Call, Questions
+from gateway.calls import cut_results
+from gateway.calls.call import Questions
 from gateway.calls.outcomes import CallOutcome
-from gateway.calls.results import as_promised, error_result, read_result
+from gateway.calls.results import as_promised, error_result, is_too_long, result_of_read
 from gateway.calls.tool_call import Answer, ToolCall
 from gateway.upstream.invoking import invoke
 
@@ -32,10 +34,16 @@ async def read(tool_call: ToolCall, verdict: Verdict) -> CallOutcome[Answer]:
         return outcome("failed", error)
     reply = as_promised(reply, tool.output_validator) if tool.output_validator else reply
     ending = reply.outcome if reply.is_good or reply.outcome == Outcome.ASKING else Outcome.FAILED
-    return outcome(ending.value, _answer(call, reply), detail=reply.reason, service_ok=reply.is_healthy)
+    return outcome(ending.value, partial(_answer, tool_call, reply), detail=reply.reason, service_ok=reply.is_healthy)
 
 
-def _answer(call: Call, reply: Reply) -> Answer:
-    """A failure can come with a link for the user to open, which is offered once."""
+async def _answer(tool_call: ToolCall, reply: Reply) -> Answer:
+    call, tool = tool_call.call, tool_call.tool
+    # A failure can come with a link for the user to open, which is offered once.
     offers_link = reply.questions and "url" in call.ask_modes and reply.questions.keys().isdisjoint(call.answers)
-    return Questions(reply.questions) if reply.outcome == Outcome.ASKING or offers_link else read_result(reply)
+    if reply.outcome == Outcome.ASKING or offers_link:
+        return Questions(reply.questions)
+    result_id = ""
+    if is_too_long(reply.content):
+        result_id = await in_database(cut_results.keep, call.principal.actor, tool.name, reply.content)
+    return result_of_read(reply, result_id, has_schema=bool(tool.output_validator))

@@ -4,7 +4,7 @@ from typing import Any
 
 from approvals.models import Approval
 from catalog.formats.schemas import Validator
-from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_STATUS
+from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_STATUS, READ_RESULT
 from connectors.base import Outcome, Reply, text_block
 from foundation.text.display import sentence
 from foundation.text.jsontext import JSON, canonical
@@ -16,6 +16,12 @@ META_KEY = "signalbox/operation"
 VERSION_KEY = "signalbox/version"
 # Below the smallest limit of the common hosts.
 MAX_TEXT = 40_000
+PART_LENGTH = MAX_TEXT - 1000
+_LINKS = {
+    "next_page": "This is not the last page. For the next one, call again with the arguments that match {}",
+    "location": "Location: {}",
+    "retry_after": "Retry-After: {}",
+}
 
 _ASK_AGAIN = f"If the user still wants it, call again with a new {OPERATION_KEY}."
 _ADVICE: dict[str, str] = {
@@ -45,19 +51,30 @@ def as_promised(reply: Reply, output: Validator) -> Reply:
     """A host throws away a success that does not fit the output schema. As a failure, the model still gets the text."""
     if not reply.is_good:
         return reply
-    data = _success(reply.content, reply.data).get("structuredContent")
+    data = _success(reply.content, reply.data, "").get("structuredContent")
     if data is None or output.faults(data):
         return Reply(Outcome.FAILED, "The result is cut, or does not fit this tool's output schema.", reply.content)
     return reply
 
 
-def read_result(reply: Reply) -> JSON:
+def result_of_read(reply: Reply, result_id: str, *, has_schema: bool) -> JSON:
+    """`result_id` is for reading on, if the result is cut. Nothing is added to data that must fit an output schema."""
     if not reply.is_good:
-        return {"content": [text_block(reply.reason), *_fit(reply.content)[0]], "isError": True}
-    result = _success(reply.content, reply.data)
+        content = [text_block(reply.reason), *_fit(reply.content, result_id)]
+        return _with_links({"content": content, "isError": True}, reply.links)
+    result = _with_links(_success(reply.content, reply.data, result_id), reply.links, in_data=not has_schema)
     if reply.outcome == Outcome.ACCEPTED:
         result["content"].append(text_block(reply.reason))
     return _with_version(result, reply.version, is_shown=reply.shows_version)
+
+
+def _with_links(result: JSON, links: dict[str, str], *, in_data: bool = True) -> JSON:
+    for key, value in links.items():
+        result["content"].append(text_block(_LINKS[key].format(value)))
+    # Some hosts show a model only the structured content.
+    if links and in_data and "structuredContent" in result:
+        result["structuredContent"] = result["structuredContent"] | {"_headers": links}
+    return result
 
 
 def _with_version(result: JSON, version: str, *, is_shown: bool) -> JSON:
@@ -73,17 +90,18 @@ def _with_version(result: JSON, version: str, *, is_shown: bool) -> JSON:
 def operation_result(view: OperationView) -> JSON:
     operation = view.operation
     stored = (operation.result or {}) if view.may_see_result else {}
-    words = text_block(describe(view))
+    words, key, links = text_block(describe(view)), str(operation.pk), stored.get("links", {})
     if operation.status == Status.SUCCEEDED:
-        result = _success(stored.get("content", []), stored.get("data"))
+        result = _with_links(_success(stored.get("content", []), stored.get("data"), key), links)
         result = _with_version(result, stored.get("version", ""), is_shown=False)
         result["content"].append(words)
     else:
         # No structuredContent: some hosts would show it instead of the text, and so hide the status and the link.
         result = {
-            "content": [words, *_fit(stored.get("content", []))[0]],
+            "content": [words, *_fit(stored.get("content", []), key)],
             "isError": operation.status != Status.ACCEPTED,
         }
+        result = _with_links(result, links)
     return result | {"_meta": result.get("_meta", {}) | operation_meta(view)}
 
 
@@ -107,7 +125,7 @@ def describe(view: OperationView) -> str:
     elif view.replayed:
         parts.append(f"This {OPERATION_KEY} was used before, so this is the earlier call; nothing new was done.")
     if operation.is_open:
-        parts.append(what_it_waits_for(operation))
+        parts.append(what_it_waits_for(operation) + "\n")
         parts.append(
             f'For the outcome, call {OPERATION_STATUS} with id "{operation.pk}". Do not ask again with a new key.'
         )
@@ -120,7 +138,7 @@ def describe(view: OperationView) -> str:
         ]
     if not view.may_see_result:
         parts.append("You may no longer use this tool, so its result is withheld.")
-    return " ".join(filter(None, parts))
+    return " ".join(filter(None, parts)).replace("\n ", "\n")
 
 
 def what_it_waits_for(operation: Operation) -> str:
@@ -129,6 +147,8 @@ def what_it_waits_for(operation: Operation) -> str:
         return f"It has not run. The user must open {' and '.join(links)} and then say so at {operation.url}"
     if operation.questions:
         return f"It has a question for the user, who can answer at {operation.url}"
+    if operation.job:
+        return "The service has accepted it and is working on it. Signalbox follows its job to the end."
     if operation.status == Status.RUNNING and operation.postponements and not operation.sent_at:
         return f"It has had no effect yet, and will be tried again. {operation.detail}"
     if operation.status == Status.RUNNING or approval is None:
@@ -144,24 +164,30 @@ def what_it_waits_for(operation: Operation) -> str:
     return f"It has not run. It runs by itself if {who} {until} at {operation.url}"
 
 
-def _success(content: list[JSON], data: Any) -> JSON:
-    blocks, whole = _fit(content)
-    result = {"content": blocks, "isError": False}
-    if data is not None and whole:
+def _success(content: list[JSON], data: Any, result_id: str) -> JSON:
+    result = {"content": _fit(content, result_id), "isError": False}
+    if data is not None and not is_too_long(content):
         result["structuredContent"] = data if isinstance(data, dict) else {"result": data}
     return result
 
 
-def _fit(content: list[JSON]) -> tuple[list[JSON], bool]:
-    size = sum(len(block.get("text", "")) for block in content)
-    if size <= MAX_TEXT:
-        return list(content), True
-    blocks, room = [], MAX_TEXT - 1000
-    for block in content:
-        if "text" not in block:
-            blocks.append(block)
-        elif room > 0:
-            blocks.append(block | {"text": block["text"][:room]})
-            room -= len(block["text"])
-    note = f"[Cut: the result has {size:,} characters, and only the first part is shown. Ask for less.]"
-    return [*blocks, text_block(note)], False
+def is_too_long(content: list[JSON]) -> bool:
+    return sum(len(block.get("text", "")) for block in content) > MAX_TEXT
+
+
+def text_of(content: list[JSON]) -> str:
+    return "\n".join(block["text"] for block in content if "text" in block)
+
+
+def _fit(content: list[JSON], result_id: str) -> list[JSON]:
+    if not is_too_long(content):
+        return list(content)
+    text, media = text_of(content), [block for block in content if "text" not in block]
+    return [text_block(text[:PART_LENGTH]), *media, text_block(cut_note(result_id, 0, PART_LENGTH, len(text)))]
+
+
+def cut_note(result_id: str, start: int, end: int, length: int) -> str:
+    return (
+        f"[Cut: the result has {length:,} characters, and these are {start:,} to {end:,}. For the next part, call "
+        f'{READ_RESULT} with id "{result_id}" and offset {end}. Or ask for less.]'
+    )

@@ -99,9 +99,9 @@ class _NewOperation:
 
     async def answer(self) -> Answer:
         # Unless the run ended cleanly, the copy in memory may hold uncommitted changes, or lack those of others.
-        is_exact = self._running is None or await self._ends_in_time(*self._running)
+        is_current = self._running is None or await self._ends_in_time(*self._running)
         is_slow = time.perf_counter() - self._tool_call.call.started > _RIGHTS_SECONDS
-        return await _wait(self._tool_call, OperationView(self._operation), read_again=is_slow or not is_exact)
+        return await _wait(self._tool_call, OperationView(self._operation), read_again=is_slow or not is_current)
 
     async def _ends_in_time(self, run: Run, sending: asyncio.Task[None]) -> bool:
         """Wait until it is done, it has a question, or the caller's time is up."""

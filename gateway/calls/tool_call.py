@@ -1,6 +1,7 @@
 """A call whose tool has been found. The pipeline's later steps share it."""
 
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +41,12 @@ class ToolCall:
         return self.call.started + patience - time.perf_counter()
 
     def outcome(
-        self, name: str, answer: Answer | BaseException, *, target: str = "", **data: Any
+        self,
+        name: str,
+        answer: Answer | BaseException | Callable[[], Awaitable[Answer]],
+        *,
+        target: str = "",
+        **data: Any,
     ) -> CallOutcome[Answer]:
         return CallOutcome(name, answer, {"tool_version": self.tool.row.version, **data}, target=target)
 

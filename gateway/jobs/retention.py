@@ -48,7 +48,7 @@ def _blank_some(before: datetime) -> bool:
     )
     Decision.objects.filter(approval__in=old).update(comment="")
     for approval in Approval.objects.filter(pk__in=old):
-        approval.request |= {"arguments": {}, "effect": "Purged"}
+        approval.request |= {"arguments": {}, "fixed": {}, "effect": "Purged"}
         approval.reason, approval.object_state = "", None
         approval.save()
     return len(old) == _AT_A_TIME

@@ -40,7 +40,9 @@ async def authorize(operation: Operation) -> AuthorizedCall:
             raise LeaseLost
         authorized = recheck(operation)
         is_new_write = operation.is_write and not operation.sent_at
-        if is_new_write and (twin := repeats.unknown_twin(operation.actor_id, authorized.tool, operation.arguments)):
+        if is_new_write and (
+            twin := repeats.same_unknown_call(operation.actor_id, authorized.tool, operation.arguments)
+        ):
             raise NoLongerValid(Status.STALE, f"It is the same call as operation {twin.pk}, whose outcome is unknown.")
         return authorized
 
@@ -56,7 +58,7 @@ class Attempt:
         # After a send that may have worked, a new version proves nothing: the change may be our own.
         self._checks_version = operation.object_version is not None and operation.sent_at is None
         self._version = operation.object_version if operation.sent_version is None else operation.sent_version
-        self._obstacle: Exception | None = None
+        self._refusal: Exception | None = None
 
     async def make(self) -> Reply:
         """Raises NoLongerValid or LeaseLost if it must not be sent."""
@@ -68,15 +70,15 @@ class Attempt:
                 state = self._state = self._state or await self._read_object()
                 self._version = state.version.bound if state.version.own is None else state.version.own
             reply = (await invoke(self._send, self._invocation(), tool)).reply
-            if self._obstacle:
-                raise self._obstacle
+            if self._refusal:
+                raise self._refusal
         except ReaderDown as outage:
             return Reply(Outcome.FAILED, str(outage), transient=True, may_retry=True, retry_after=1)
         except OperationalError:
             return Reply(Outcome.FAILED, "Nothing was sent: Signalbox could not use its database.", may_retry=True)
         was_refused = reply.outcome in (Outcome.FAILED, Outcome.STALE) and reply.is_healthy and not reply.may_retry
         was_bound = self._checks_version and tool.send_version_as and self.operation.sent_at
-        return await self._explained(reply) if was_refused and was_bound else reply
+        return await self._with_cause_of_refusal(reply) if was_refused and was_bound else reply
 
     async def _read_object(self, *, at_once: bool = False) -> ObjectState:
         try:
@@ -120,17 +122,18 @@ class Attempt:
                 self.authorized = await authorize(self.operation)
             while not await self._commit_intent():
                 self.authorized = await authorize(self.operation)
-        except Exception as obstacle:
-            self._obstacle = obstacle
-        return self._obstacle is None
+        except Exception as refusal:
+            self._refusal = refusal
+        return self._refusal is None
 
     async def _commit_intent(self) -> bool:
         operation = self.operation
-        leaves = operation.is_write and not self.authorized.tool.is_atomic
+        is_external = operation.is_write and not self.authorized.tool.is_atomic
         revision = self.authorized.actor.revision
         try:
             await store.commit_async(
-                operation, transitions.intend(operation, revision=revision, leaves=leaves, version=self._version)
+                operation,
+                transitions.intend(operation, revision=revision, is_external_write=is_external, version=self._version),
             )
         except LeaseLost:
             # The lease was lost, or the tenant was edited. Authorizing again tells which.
@@ -154,7 +157,7 @@ class Attempt:
             raise
         return reply
 
-    async def _explained(self, reply: Reply) -> Reply:
+    async def _with_cause_of_refusal(self, reply: Reply) -> Reply:
         """Services refuse an old version with 400, 409, 412 or 422, so the object itself must say if that was why."""
         try:
             state = await versions.require_unchanged(self.operation, self.authorized)

@@ -40,8 +40,10 @@ def review(operation: Operation) -> None:
     except NoLongerValid as invalid:
         store.finish(operation, invalid.status, invalid.detail)
     else:
-        if operation.approval and (revision != operation.revision or operation.is_due):
-            store.commit(operation, transitions.still_valid(operation.approval, revision))
+        approval = operation.approval
+        # A request that is due but undecided was marked for this review. A granted one stays due until it is claimed.
+        if approval and (revision != operation.revision or (operation.is_due and approval.is_open)):
+            store.commit(operation, transitions.still_valid(approval, revision))
 
 
 def _spend_approval(operation: Operation) -> bool:
@@ -54,6 +56,8 @@ def _spend_approval(operation: Operation) -> bool:
 
 def _may_go_on(operation: Operation) -> bool:
     """For a running operation that nobody holds: it is queued, it was postponed, or its worker died."""
+    if operation.job:
+        return True
     if operation.questions and not operation.lease:
         store.finish(operation, Status.EXPIRED, "Its question was not answered in time.")
     elif operation.sent_at and not _may_resend(operation):

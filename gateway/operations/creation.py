@@ -29,7 +29,7 @@ async def prepare(
 ) -> tuple[Operation, ObjectState | None]:
     """The operation, and its object if that was read. Raises Refused if its target or effect cannot be worked out."""
     operation, state, tool = _draft(principal, arguments, traceparent, authorized, verdict), None, authorized.tool
-    if verdict.rule.then == "deny":
+    if not (verdict.rule.then == "allow" or verdict.rule.waits):
         transitions.begin_refused(operation, Status.DENIED, verdict.refusal)
         return operation, None
     if tool.versioning and (state := await _bind_version(operation, authorized)) is None:
@@ -105,6 +105,7 @@ def _ask_for_approval(
         "runbook": runbook and {"uri": runbook.uri, "title": runbook.title, "version": runbook.version},
         "expires_at": timestamp(expires_at),
     }
+    context |= {"fixed": tool.masked(tool.fixed_for(authorized.actor))} if tool.row.fixed else {}
     try:
         approval = requests.draft(
             OPERATION,

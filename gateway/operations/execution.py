@@ -12,7 +12,7 @@ from foundation import tracing
 from foundation.concurrency.threads import in_database
 from gateway.limits import permits
 from gateway.models import Operation, Status
-from gateway.operations import claims, settling, store
+from gateway.operations import claims, following, settling, store
 from gateway.operations.attempt import Attempt, authorize
 from gateway.operations.authorization import AuthorizedCall, NoLongerValid
 from gateway.operations.leases import Lease
@@ -47,9 +47,10 @@ class Run:
         self._is_resend = operation.sent_at is not None
 
     async def run(self, authorized: AuthorizedCall | None = None, state: ObjectState | None = None) -> None:
-        """A call that was recorded a moment ago brings what was checked for it."""
+        """An allowed write passes the rights and the object that were just read for it, to save reading them again."""
         try:
-            await self.lease.keep_during(self._attempts(authorized, state))
+            work = following.look(self.operation) if self.operation.job else self._attempts(authorized, state)
+            await self.lease.keep_during(work)
         except NoLongerValid as invalid:
             with suppress(LeaseLost):
                 status = Status.UNKNOWN if self._is_resend else invalid.status

@@ -39,7 +39,7 @@ async def earlier(principal: Principal, tool: CompiledTool, arguments: JSON) -> 
     return await in_database(_by_arguments, principal, tool, arguments) if has_unknown else None
 
 
-def unknown_twin(actor_id: int, tool: CompiledTool, arguments: JSON) -> Operation | None:
+def same_unknown_call(actor_id: int, tool: CompiledTool, arguments: JSON) -> Operation | None:
     """The key, the reason and the version do not count: a model that tries again changes just those."""
     own = in_one_spelling(tool.own_arguments(arguments))
     unknown = Operation.objects.filter(status=Status.UNKNOWN, actor_id=actor_id, tool=tool.name)
@@ -54,7 +54,7 @@ def unknown_twin(actor_id: int, tool: CompiledTool, arguments: JSON) -> Operatio
 
 
 async def _look_up(asked: list[_Asked]) -> list[tuple[bool, bool]]:
-    # By the key alone. Given more, the planner picks a worse index until the table is first analysed.
+    # Filter by key alone. With more conditions, PostgreSQL picks a worse index until the table is first analysed.
     marks = sql.marks(len(asked))
     statement = f"""SELECT tenant_id, actor_id, "key", '' FROM gateway_operation WHERE "key" IN ({marks}) UNION
         SELECT tenant_id, actor_id, '', tool FROM gateway_operation WHERE status = 'unknown'
@@ -77,5 +77,5 @@ def _by_key(principal: Principal, tool: CompiledTool, arguments: JSON) -> Operat
 
 
 def _by_arguments(principal: Principal, tool: CompiledTool, arguments: JSON) -> OperationView | None:
-    first = unknown_twin(principal.actor.user_id, tool, arguments)
+    first = same_unknown_call(principal.actor.user_id, tool, arguments)
     return replace(get_status(principal, first.pk), replayed=True, under_new_key=True) if first else None

@@ -10,7 +10,7 @@ from django.utils import timezone
 from connectors.base import Outcome, Reply
 from foundation.concurrency.threads import in_database
 from gateway.models import Operation, Status
-from gateway.operations import claims, store, transitions
+from gateway.operations import claims, following, store, transitions
 from gateway.operations.store import LeaseLost
 
 _LONGEST_PAUSE = 30
@@ -36,6 +36,9 @@ async def settle(operation: Operation, reply: Reply, *, is_resend: bool, may_res
 
 
 async def _settle(operation: Operation, reply: Reply, is_resend: bool, may_resend: bool) -> float | None:
+    if reply.outcome == Outcome.RUNNING:
+        await in_database(store.commit, operation, following.next_look(operation, reply))
+        return None
     if is_resend and not reply.is_good:
         # An earlier attempt may already have had the effect, so now only a success proves anything.
         reply = replace(reply, outcome=Outcome.UNKNOWN, reported_error=False)

@@ -28,6 +28,7 @@ from foundation.tracing import trace_id
 from gateway.models import Operation, Status
 from gateway.operations import transitions
 from gateway.operations.transitions import Transition
+from tenants.models import Tenant
 
 _TENANTS_REVISION = "(SELECT revision FROM tenants_tenant WHERE slug = stored.tenant_id)"
 
@@ -69,6 +70,9 @@ async def insert(operation: Operation, entry: log.Entry) -> None:
     def with_approval(approval: Approval) -> bool:
         if is_new := log.record_with(entry, row):
             requests.submit(approval)
+            # An edit that committed since the call began could not mark this row. Later ones wait for our audit head.
+            if not Tenant.objects.filter(slug=operation.tenant_id, revision=operation.revision).exists():
+                Operation.objects.filter(pk=operation.pk).update(due_at=timezone.now())
         return is_new
 
     approval = operation.approval

@@ -102,13 +102,13 @@ def renew_lease(progress: str) -> Transition:
     return Transition({"due_at": timezone.now() + LEASE, "progress": progress})
 
 
-def intend(operation: Operation, *, revision: int, leaves: bool, version: Any) -> Transition:
-    """The last step before a call is made. If it `leaves` this process as a write, it may from now on have its effect.
+def intend(operation: Operation, *, revision: int, is_external_write: bool, version: Any) -> Transition:
+    """The last step before a call is made. From here on, an external write may have had its effect.
 
     An edit holds the audit head when it commits, so no `operation.started` comes after an edit that forbids it.
     """
     now = timezone.now()
-    sent = {"sent_at": operation.sent_at or now, "sent_version": version} if leaves else {}
+    sent = {"sent_at": operation.sent_at or now, "sent_version": version} if is_external_write else {}
     data = {"attempt": operation.attempts}
     return Transition({"due_at": now + LEASE, **sent}, Action.OPERATION_STARTED, data, at_revision=revision)
 
@@ -127,6 +127,18 @@ def resend_later(operation: Operation, why: str) -> Transition:
     """The outcome is not known, but the service honours the idempotency key."""
     due_at = timezone.now() + timedelta(seconds=2 ** (operation.attempts - 1) / 2)
     return Transition({"lease": None, "questions": {}, "due_at": due_at, "detail": visible(why)})
+
+
+def follow_job(job: JSON, seconds: float, *, is_new: bool) -> Transition:
+    """The service is working on it. It is never sent again, and a worker asks about it after this many seconds."""
+    waiting = {
+        "job": job,
+        "lease": None,
+        "attempts": 0,
+        "detail": "",
+        "due_at": timezone.now() + timedelta(seconds=seconds),
+    }
+    return Transition(waiting, Action.OPERATION_FOLLOWING if is_new else None)
 
 
 def ask_during_call(open_questions: JSON, key: str, question: JSON) -> Transition:
@@ -154,12 +166,12 @@ def answer(operation: Operation, answers: JSON) -> Transition:
 
 def finish(operation: Operation, status: str, detail: str, *, reply: Reply | None = None, by: str = "") -> Transition:
     changes: JSON = {"status": status, "detail": visible(detail), "questions": {}, "reported_error": False}
-    changes |= dict.fromkeys(("result", "answers", "lease", "due_at"))
+    changes |= dict.fromkeys(("result", "job", "answers", "lease", "due_at"))
     data: JSON = {"by": by} if by else {}
     if reply:
         # The text has the digits that storing the data would round.
         exact = reply.data if inexact_place(reply.data) is None else None
-        changes["result"] = {"content": reply.content, "data": exact, "version": reply.version}
+        changes["result"] = {"content": reply.content, "data": exact, "version": reply.version, "links": reply.links}
         data["service_ok"] = reply.is_healthy
     if status == Status.UNKNOWN:
         # The arguments stay: whoever reconciles needs them to read the object, and a repeat is recognised by them.

@@ -26,6 +26,8 @@ async def invoke(send: Send, invocation: Invocation, tool: CompiledTool | None =
         return Result(await send(invocation), {})
     if secrets := tool.secrets_in(invocation.arguments):
         invocation = _scrubbing(invocation, secrets)
+    if tool.row.fixed:
+        invocation = replace(invocation, arguments=tool.with_fixed(invocation.arguments, invocation.actor))
     invocation.wants_etag = any(not versioning.pointer for versioning in tool.supplies)
     reply = await send(invocation)
     # Before masking, or a change to a secret would not be a change.

@@ -3,18 +3,16 @@
 import sys
 from difflib import get_close_matches
 
-from django.apps import apps
-from django.conf import settings
 from django.core.management import BaseCommand, ManagementUtility, get_commands
+
+from connectors.apps import operators_apps
 
 _FROM_DJANGO = ("dbshell", "makemigrations", "sendtestemail", "shell", "showmigrations", "sqlmigrate", "startapp")
 
 
 def _available() -> dict[str, list[str]]:
     """Command names, under the headings of `signalbox help`."""
-    # An entry in INSTALLED_APPS may name a package or a configuration class.
-    installed = zip(settings.INSTALLED_APPS, apps.get_app_configs(), strict=True)
-    theirs = {app.name for entry, app in installed if entry in settings.SIGNALBOX_APPS}
+    theirs = {app.name for app in operators_apps()}
     commands = sorted(get_commands().items())
     return {
         "Commands": [name for name, app in commands if app == "platform_core"],
@@ -30,7 +28,8 @@ class Utility(ManagementUtility):
             return "\n".join(sorted(name for names in sections.values() for name in names))
         lines = ["Run `signalbox help COMMAND` for what a command does, and its options."]
         for heading, names in sections.items():
-            lines += ["", f"{heading}:", *(f"    {name}" for name in names)] if names else []
+            summaries = {name: self.fetch_command(name).help.strip().partition(". ")[0].rstrip(".") for name in names}
+            lines += ["", f"{heading}:", *(f"  {name:16}{text}" for name, text in summaries.items())] if names else []
         return "\n".join(lines)
 
     def fetch_command(self, subcommand: str) -> BaseCommand:

@@ -31,14 +31,15 @@ def test_every_result_fits_the_schema_of_its_revision(host):
 
 def test_lists_are_sorted_private_and_the_same_each_time(acme):
     host = acme.host()
-    assert host.tools() == ["get_service", "operation_status", "rollback"]
+    assert host.tools() == ["get_service", "operation_status", "read_result", "rollback"]
     for method in (*LISTS, "server/discover"):
         result = host.rpc(method)
         assert (result["cacheScope"], result["ttlMs"] > 0, result) == ("private", True, host.rpc(method))
 
 
 def test_a_write_gains_a_required_operation_key(host):
-    read, _, write = host.rpc("tools/list")["tools"]
+    listed = {tool["name"]: tool for tool in host.rpc("tools/list")["tools"]}
+    read, _, write = (listed[name] for name in ("get_service", "operation_status", "rollback"))
     assert write["inputSchema"]["required"] == ["name", "release", "operation_key"]
     assert (read["annotations"]["readOnlyHint"], write["annotations"]["readOnlyHint"]) == (True, False)
     assert "operation_key" not in read["inputSchema"]["properties"]

@@ -19,6 +19,7 @@ def test_a_cursor_leads_through_a_list_for_its_own_caller_only(acme, monkeypatch
     assert [tool["name"] for tool in first["tools"] + second["tools"]] == [
         "get_service",
         "operation_status",
+        "read_result",
         "rollback",
     ]
     assert "nextCursor" not in second
@@ -31,7 +32,7 @@ def test_search_and_call_stand_in_for_the_list_under_the_real_tools_rules(acme):
     acme.put("tool", acme.document("tool", "rollback") | {"name": "rollback_draft"})
     acme.edit("toolset", "oncall", search=True)
     host = acme.host()
-    assert host.tools() == ["call_tool", "operation_status", "search_tools"]
+    assert host.tools() == ["call_tool", "operation_status", "read_result", "search_tools"]
     found = host.call("search_tools", query="Roll back")["structuredContent"]["tools"]
     assert [tool["name"] for tool in found] == ["rollback"]
     arguments = {"name": "checkout", "release": "v41", "operation_key": "k"}

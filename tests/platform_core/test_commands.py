@@ -93,7 +93,7 @@ def test_a_tenant_model_whose_manager_crosses_tenants_stops_the_server(home, tmp
     (tmp_path / "shop").mkdir()
     (tmp_path / "shop" / "models.py").write_text(
         "from django.db import models\nfrom connectors.api import TenantManager, TenantModel\n"
-        "class Order(TenantModel):\n    objects = models.Manager()\n"
+        "class Order(TenantModel):\n    objects = TenantManager()\n    recent = models.Manager()\n"
         "class Refund(TenantModel):\n    objects = TenantManager()\n"
     )
     result = signalbox("serve", check=False, **alone(home, SIGNALBOX_APPS="shop", PYTHONPATH=f"{tmp_path}:{ROOT}"))

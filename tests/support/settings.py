@@ -9,7 +9,9 @@ from platform_core import home
 from tests.support import template
 
 for _name in [
-    name for name in os.environ if name.startswith(("SIGNALBOX_", "OTEL_")) or name in ("EMAIL_URL", "REDIS_URL")
+    name
+    for name in os.environ
+    if name.startswith(("SIGNALBOX_", "OTEL_")) or name in ("EMAIL_URL", "REDIS_URL") or name.lower().endswith("_proxy")
 ]:
     del os.environ[_name]
 os.environ["SIGNALBOX_HOME"] = tempfile.mkdtemp(prefix="signalbox-tests-")

@@ -40,3 +40,21 @@ def test_the_worker_ends_a_request_whose_requester_lost_the_right(acme):
     accounts.set_active(acme.user("fay"), False, by="tests")
     run_worker()
     assert list(map(acme.status, asked)) == ["stale"] * 3
+
+
+def test_a_right_lost_while_the_request_is_being_made_ends_it_too(acme, deploys):
+    def read(request):
+        acme.edit("member", acme.email("ben"), groups=[])
+        return deploys.read(request)
+
+    deploys.on_read = read
+    asked = acme.ask()
+    run_worker()
+    assert acme.status(asked) == "stale"
+
+
+def test_waiting_for_a_granted_request_writes_nothing(acme):
+    acme.decide("cho", asked := acme.ask())
+    before = acme.operation(asked).updated_at
+    acme.host().status(asked, wait=0.3)
+    assert acme.operation(asked).updated_at == before

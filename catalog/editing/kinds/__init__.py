@@ -3,13 +3,14 @@
 from typing import Any
 
 from catalog.editing.kinds.base import Kind
-from catalog.editing.kinds.connections import ConnectionKind, WebhookKind
+from catalog.editing.kinds.connections import ConnectionKind
 from catalog.editing.kinds.content import PromptKind, RunbookKind
 from catalog.editing.kinds.identity import IdentityProviderKind, ServiceAccountKind
 from catalog.editing.kinds.people import GroupKind, MemberKind
 from catalog.editing.kinds.tenant import TenantKind
 from catalog.editing.kinds.tools import ToolKind
 from catalog.editing.kinds.toolsets import ToolsetKind
+from catalog.editing.kinds.webhooks import WebhookKind
 
 TENANT = TenantKind()
 GROUPS = GroupKind()

@@ -1,53 +1,21 @@
-"""Connections and webhooks: the items that hold a secret."""
+"""Connections: an upstream service's address and credential."""
 
-from base64 import b64decode
+import copy
 from typing import Annotated, Any, Literal, Self
 
 from django.db.models import Q, QuerySet
 from pydantic import AfterValidator, Field, model_validator
-from yarl import URL
 
 from catalog.editing.kinds.base import Author, Kind
-from catalog.formats.specs import Line, Name, Paragraph, Relay, Spec, WebUrl, duration, place, shaped
-from connectors.models import Connection, Credentialed, Webhook
+from catalog.editing.kinds.networking import Certificates, ClientCertificateSpec, HeaderName, Headers, store_networking
+from catalog.editing.kinds.secrets import SecretSpec, store_secret, without_variable
+from catalog.formats.specs import Line, Name, Paragraph, Relay, Spec, WebUrl, duration, place
+from connectors.models import Connection
 from foundation.net.origin import is_loopback
 from foundation.problems import Invalid
 from foundation.text.jsontext import JSON
 from foundation.text.masking import MASK
 from foundation.text.urlsecrets import take_parameter
-
-Secret = Annotated[str, Field(max_length=8000), AfterValidator(str.strip), shaped(r"[^\x00-\x1f\x7f]+", "use one line")]
-HeaderName = Annotated[str, shaped(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "this is not a header name")]
-
-
-class SecretSpec(Spec):
-    """`secret` is write-only. With neither key, the stored credential stays as long as the origin does."""
-
-    secret: Secret | None = Field(default=None, exclude=True, repr=False)
-    secret_env: Annotated[str, shaped(r"[A-Za-z_]\w{0,99}", "this is not a variable name")] | None = Field(
-        default=None, exclude=True
-    )
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.secret and self.secret_env:
-            raise ValueError("give secret or secret_env, not both")
-        return self
-
-
-def store_secret(row: Credentialed, spec: SecretSpec, by: Author, *, keep: bool) -> None:
-    if spec.secret_env:
-        by.require_operator("secret_env")
-    if spec.secret or spec.secret_env or not keep:
-        row.secret, row.secret_env = spec.secret, spec.secret_env or ""
-
-
-def without_variable(holder: JSON) -> JSON:
-    return {key: value for key, value in holder.items() if key != "secret_env"}
-
-
-def _same_origin(old: str, new: str) -> bool:
-    return bool(old and new) and URL(old).origin() == URL(new).origin()
 
 
 def _secure(url: str) -> str:
@@ -100,6 +68,9 @@ class ConnectionSpec(Spec):
     honours_idempotency_key: bool = False
     errors_have_no_effect: bool = False
     relay: Relay = []
+    ca: Certificates = ""
+    client_certificate: ClientCertificateSpec | None = None
+    headers: Headers = {}
 
 
 class ConnectionKind(Kind[Connection, ConnectionSpec]):
@@ -116,7 +87,9 @@ class ConnectionKind(Kind[Connection, ConnectionSpec]):
 
     def for_admins(self, document: JSON) -> JSON:
         document = {key: value for key, value in document.items() if key not in ("command", "pass_env")}
-        return document | {"auth": without_variable(document["auth"])} if "auth" in document else document
+        document |= {key: without_variable(document[key]) for key in ("auth", "client_certificate") if key in document}
+        headers: JSON = {name: {} if isinstance(v, dict) else v for name, v in document.get("headers", {}).items()}
+        return document | {"headers": headers} if headers else document
 
     def for_log(self, document: JSON) -> JSON:
         """A program's arguments often hold a token."""
@@ -124,7 +97,7 @@ class ConnectionKind(Kind[Connection, ConnectionSpec]):
         return document | {"command": [program, MASK]} if arguments else document
 
     def hidden(self, row: Connection) -> Any:
-        return row.secret, row.url_secrets
+        return row.secret, row.url_secrets, row.other_secrets
 
     def store(self, row: Connection, spec: ConnectionSpec, by: Author) -> None:
         if spec.command or spec.pass_env:
@@ -133,14 +106,15 @@ class ConnectionKind(Kind[Connection, ConnectionSpec]):
             spec = spec.model_copy(update={"command": row.command, "pass_env": row.pass_env})
         spec = _with_key_as_credential(spec)
         _check_address(row, spec)
-        audience, had_auth = row.audience, bool(row.auth)
+        before = copy.copy(row)
         self.assign(row, spec)
         url, token_url = spec.url.rstrip("/") if spec.type == "http" else spec.url, (row.auth or {}).get("token_url")
         with place("url"):
             row.url, token_url = row.hide_credentials(url, token_url or "")
         row.auth = row.auth | {"token_url": token_url} if token_url else row.auth
         with place("auth"):
-            store_secret(row, spec.auth or SecretSpec(), by, keep=had_auth and audience == row.audience)
+            store_secret(row, spec.auth or SecretSpec(), by, keep=bool(before.auth) and before.audience == row.audience)
+        store_networking(row, spec.headers, spec.client_certificate, by, before=before)
         row.save()
         # Members' credentials are deleted if the audience changes. The cached token is deleted on any edit.
         row.grants.filter(~Q(audience=row.audience) | Q(member=None)).delete()
@@ -176,50 +150,3 @@ def _check_address(row: Connection, spec: ConnectionSpec) -> None:
         )
     if row.pk and row.type != spec.type and any(items.exists() for items in (row.tools, row.runbooks, row.prompts)):
         raise Invalid.at("type", message="the type cannot change while anything uses this connection")
-
-
-class WebhookSpec(SecretSpec):
-    name: Name
-    format: Literal["standard", "slack"] = "standard"
-    url: WebUrl = ""
-
-
-class WebhookKind(Kind[Webhook, WebhookSpec]):
-    name = "webhook"
-    is_compiled = False
-    columns = ("name", "format", "url")
-    model = Webhook
-    spec = WebhookSpec
-
-    def references(self, row: Webhook) -> JSON:
-        return {"secret_env": row.secret_env or None}
-
-    def for_admins(self, document: JSON) -> JSON:
-        return without_variable(document)
-
-    def hidden(self, row: Webhook) -> Any:
-        return row.secret, row.url_secrets
-
-    def store(self, row: Webhook, spec: WebhookSpec, by: Author) -> None:
-        same_format = row.format == spec.format
-        if spec.format == "slack":
-            if spec.secret:
-                raise Invalid.at("secret", message="a Slack webhook has only a url, which is kept as its secret")
-            spec = spec.model_copy(update={"secret": spec.url or None, "url": ""})
-            store_secret(row, spec, by, keep=same_format)
-        elif not spec.url:
-            raise Invalid.at("url", message="this is required")
-        else:
-            with place("secret"):
-                _check_signing_secret(spec.secret)
-            store_secret(row, spec, by, keep=same_format and _same_origin(row.url, spec.url))
-        super().store(row, spec.model_copy(update={"url": row.hide_credentials(spec.url)[0]}), by)
-
-
-def _check_signing_secret(secret: str | None) -> None:
-    try:
-        usable = secret is None or len(b64decode(secret.removeprefix("whsec_"), validate=True)) >= 24
-    except ValueError:
-        usable = False
-    if not usable:
-        raise ValueError("use whsec_ and 24 or more random bytes in base64, as from `openssl rand -base64 32`")

@@ -6,8 +6,8 @@ from django.db.models import QuerySet
 from pydantic import AfterValidator, Field
 
 from catalog.editing.kinds.base import Author, Kind
-from catalog.editing.kinds.connections import SecretSpec, store_secret, without_variable
 from catalog.editing.kinds.people import GroupNames, MemberKind
+from catalog.editing.kinds.secrets import SecretSpec, store_secret, without_variable
 from catalog.formats.specs import Email, Line, Name, Spec, WebUrl, shaped
 from connectors.models import IdentityProvider
 from foundation.net.origin import is_loopback

@@ -4,6 +4,7 @@ from typing import Any, Literal
 from django.db.models import QuerySet
 from pydantic import Field
 
+from catalog.compiled.fixed import FixedArguments
 from catalog.compiled.tools import input_schema_of, python_function
 from catalog.editing.kinds.base import Author, Kind, look_up_one
 from catalog.editing.kinds.content import check_template
@@ -11,8 +12,8 @@ from catalog.editing.kinds.versions import POINTER, VersionSpec, check_version
 from catalog.formats.asking import Asks, check_asks
 from catalog.formats.schemas import check_header_marks, check_schema
 from catalog.formats.specs import Line, Name, Paragraph, Relay, Spec, Uri, place
-from catalog.models import BUILT_IN_TOOLS, OPERATION_KEY, OPERATION_REASON, Runbook, Tool
-from catalog.policy.conditions import check_condition, check_success
+from catalog.models import BUILT_IN_TOOLS, OBJECT_VERSION, OPERATION_KEY, OPERATION_REASON, Runbook, Tool
+from catalog.policy.conditions import check_condition, check_success, check_text
 from catalog.policy.rules import Rule
 from connectors.http.mapping import HttpMapping
 from connectors.models import Connection
@@ -30,11 +31,13 @@ class ToolSpec(Spec):
     connection: Name | None = None
     http: HttpMapping | None = None
     mcp: Line = ""
+    mcp_arguments: dict[Line, Line] = {}
     python: Line = ""
     input_schema: dict[str, Any] | None = None
     annotations: dict[Literal["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"], bool] = {}
     output_schema: dict[str, Any] | None = None
     sensitive: list[Line] = []
+    fixed: dict[Line, Any] = {}
     ask: Asks = {}
     relay: Relay = []
     target: Paragraph = ""
@@ -49,6 +52,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
     columns = (
         *("name", "title", "description", "kind", "long_running", "http", "mcp", "python", "annotations"),
         *("input_schema", "sensitive", "target", "effect", "rules", "requires_task", "output_schema", "ask", "relay"),
+        *("mcp_arguments", "fixed"),
     )
     model = Tool
     spec = ToolSpec
@@ -82,6 +86,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
         row.kind = _check_python(row, spec) if spec.python else _check_remote(row, spec)
         properties = input_schema_of(row).get("properties", {})
         _check_arguments(spec, properties)
+        _check_fixed(row, spec)
         _check_protocol(row, spec, properties)
         _check_rules(row, spec)
         if row.kind == Tool.Kind.READ:
@@ -120,13 +125,17 @@ def _check_remote(row: Tool, spec: ToolSpec) -> str:
         check_schema(schema)
         if schema.get("type") != "object":
             raise Invalid.at("type", message="the arguments must be `type: object`")
-    known = {*schema.get("properties", {}), spec.version and spec.version.send_as}
+    known = {*schema.get("properties", {}), *spec.fixed, spec.version and spec.version.send_as}
     for key, names in (("path", spec.http.placeholders), ("parameters", spec.http.parameters)) if spec.http else ():
         if unknown := [name for name in names if name not in known]:
             raise Invalid.at("http", key, message=f"{{{unknown[0]}}} is not a property in input_schema")
     if spec.http and spec.http.success:
         with place("http", "success"):
             check_success(spec.http.success)
+    if spec.http and (job := spec.http.job):
+        for key, check in (("url", check_text), ("done", check_success), ("success", check_success)):
+            with place("http", "job", key):
+                check(getattr(job, key) or "true")
     return spec.kind or Tool.Kind.WRITE
 
 
@@ -142,6 +151,24 @@ def _check_arguments(spec: ToolSpec, properties: JSON) -> None:
             check_template(getattr(spec, key), properties)
 
 
+def _check_fixed(row: Tool, spec: ToolSpec) -> None:
+    with place("fixed"):
+        FixedArguments(spec.fixed)
+        for name in spec.fixed.keys() - python_function(row).parameters.model_fields.keys() if spec.python else ():
+            raise ValueError(f"{spec.python} has no parameter {name!r}")
+        for name in spec.fixed.keys() & {
+            OPERATION_KEY,
+            OPERATION_REASON,
+            OBJECT_VERSION,
+            spec.version and spec.version.send_as,
+        }:
+            raise ValueError(f"Signalbox already sets {name}")
+    if spec.mcp_arguments and not spec.mcp:
+        raise Invalid.at("mcp_arguments", message="only a tool of an MCP server has this")
+    if len(set(spec.mcp_arguments.values())) < len(spec.mcp_arguments):
+        raise Invalid.at("mcp_arguments", message="two arguments would have the same name at the server")
+
+
 def _check_protocol(row: Tool, spec: ToolSpec, properties: JSON) -> None:
     with place("input_schema"):
         check_header_marks(input_schema_of(row))
@@ -153,7 +180,7 @@ def _check_protocol(row: Tool, spec: ToolSpec, properties: JSON) -> None:
     if spec.relay and not spec.python:
         raise Invalid.at("relay", message="only a Python tool has this; for an MCP server, set it on the connection")
     for key in ("relay", "output_schema"):
-        if getattr(spec, key) and (row.kind != Tool.Kind.READ or spec.long_running):
+        if getattr(spec, key) and (row.kind != Tool.Kind.READ or spec.long_running or (spec.http and spec.http.job)):
             raise Invalid.at(key, message="only a read that is not long-running has this")
     with place("output_schema"):
         check_schema(spec.output_schema or {})

@@ -38,6 +38,8 @@ def check_version(row: Tool, spec: VersionSpec, http: HttpMapping | None, proper
     reader = row.version_reader
     if reader is None or reader.kind != Tool.Kind.READ or reader.pk == row.pk:
         raise Invalid.at("tool", message="the version must come from a read tool")
+    if (reader.http or {}).get("job"):
+        raise Invalid.at("tool", message="the version cannot come from a tool that follows a job")
     if OBJECT_VERSION in properties and spec.source == "caller":
         message = f"the tool has its own argument {OBJECT_VERSION}; name that in send_as, or write `from: request`"
         raise Invalid.at("from", message=message)

@@ -78,7 +78,7 @@ def fetch(url: str, connection: Connection, member_id: int | None) -> bytes:
         needs_one = is_own and (member_id or not connection.is_per_user)
         credential = await credential_for(connection, member_id) if needs_one else Credential()
         limits: JSON = {"timeout": 30, "max_bytes": yamltext.MAX_BYTES + 1}
-        address, egress = credential.added_to(str(target)), connection.tenant.egress
+        address, egress = credential.added_to(str(target)), connection.egress_for(str(target))
         return await outbound.request("GET", address, headers=credential.headers, egress=egress, **limits)
 
     try:

@@ -90,7 +90,7 @@ def test_an_approved_write_that_meets_a_429_waits_as_it_is_told_and_goes_again(a
     waiting = acme.operation(asked)
     assert (waiting.status, waiting.sent_at) == ("running", None)
     assert waiting.due_at > timezone.now() + timedelta(seconds=500)
-    assert "goes again by itself" in text(acme.host().status(asked))
+    assert "will be tried again" in text(acme.host().status(asked))
     deploys.on_write = None
     acme.make_due(asked)
     run_worker()
