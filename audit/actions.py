@@ -56,6 +56,7 @@ class Action(StrEnum):
 
     # Connections and tools. Edits to them are `EditAction`s.
     CONNECTION_TESTED = "connection.tested", "Connection tested"
+    CONNECTION_DISCOVERED = "connection.discovered", "OAuth server discovered"
     TOOL_HELD = "tool.held", "Tool held after its server changed it"
     TOOL_RELEASED = "tool.released", "Change to a held tool accepted"
     ACCOUNT_CONNECTED = "account.connected", "Upstream account connected"

@@ -2,8 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from foundation.net import outbound
 from foundation.text import jsontext
@@ -48,6 +49,10 @@ class Invocation:
     if_match: bool = False
     # A connector awaits this when all its own waiting is over, and sends only if it gives True.
     may_send: Callable[[], Awaitable[bool]] = _always
+    # What to do if the caller's session with an MCP server has ended and they have not been told.
+    on_session_loss: Literal["ignore", "note", "refuse"] = "ignore"
+    # For an operation: a session that ended after this time counts as lost even if the caller has been told.
+    requested_at: datetime | None = None
     # Ask how the service's job at this URL is going, in place of making the call.
     job_url: str = ""
     # The reply's ETag will be used as a version.
@@ -95,8 +100,8 @@ class Reply:
     content: list[JSON] = field(default_factory=list)
     data: Any = None
     etag: str | None = None
-    # From the response's headers: `next_page`, `location` and `retry_after`.
-    links: dict[str, str] = field(default_factory=dict)
+    # For the model, beside the content: `next_page`, `location` and `retry_after` from HTTP headers, and `session`.
+    notes: dict[str, str] = field(default_factory=dict)
     # Where to ask about the job that the call started, and whether this reply reports that job's end.
     job_url: str = ""
     ends_job: bool = False
@@ -159,7 +164,7 @@ class Reply:
             return self
         # Images and sound are base64, where a match would be chance and a mask would break them.
         content = [block if "data" in block else scrub(block, secrets) for block in self.content]
-        rest = {name: scrub(getattr(self, name), secrets) for name in ("reason", "data", "questions", "links")}
+        rest = {name: scrub(getattr(self, name), secrets) for name in ("reason", "data", "questions", "notes")}
         return replace(self, content=content, **rest)
 
     def without_places(self, places: Collection[Steps]) -> "Reply":

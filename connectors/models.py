@@ -2,8 +2,11 @@ import os
 from functools import cached_property
 
 from django.db import models
+from django.utils import timezone
 from yarl import URL
 
+from audit import log
+from audit.actions import Action
 from foundation.fields import EncryptedField, JSONTextField
 from foundation.net.outbound import EgressPolicy
 from foundation.net.tls import Tls
@@ -79,6 +82,7 @@ class Connection(Credentialed, HoldsUrls):  # noqa: DJ008
     honours_idempotency_key = models.BooleanField("honours Idempotency-Key", default=False)
     errors_have_no_effect = models.BooleanField(default=False)
     relay = JSONTextField(default=list)
+    stateless = models.BooleanField(default=False)
     ca = models.TextField("certificate authority", blank=True)
     # These two are as in a bundle. Each secret in them is in `other_secrets`, or is named by `secret_env`.
     client_certificate = JSONTextField(null=True)
@@ -156,6 +160,61 @@ class UpstreamGrant(TenantModel):
 
     def __str__(self) -> str:
         return f"credential for {self.connection}"
+
+    def dropping_entry(self, by: str, why: str) -> log.Entry:
+        return log.Entry(
+            Action.ACCOUNT_DISCONNECTED, by, subject=self.connection.name, target=str(self.member), data={"detail": why}
+        )
+
+
+class UpstreamSession(TenantModel):
+    """A member's session with an MCP server. The row stays when the session ends, so that they can be told."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="sessions")
+    member = models.ForeignKey(Member, models.CASCADE, related_name="+")
+    # Names the current session. Empty while there is none.
+    token = models.UUIDField(null=True)
+    # The `server` that the handshake found, with the session's id, and the `address` that it was opened for.
+    state = EncryptedField(null=True)
+    # For a program or an SSE stream: the process that holds it keeps this in the future.
+    held_until = models.DateTimeField(null=True)
+    used_at = models.DateTimeField()
+    lost_at = models.DateTimeField(null=True)
+    loss_is_told = models.BooleanField(default=True)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["connection", "member"], name="session_once_per_member")]
+
+    def __str__(self) -> str:
+        return f"session with {self.connection}"
+
+    @staticmethod
+    def end(sessions: "models.QuerySet[UpstreamSession]") -> int:
+        ended = {"token": None, "state": None, "held_until": None, "lost_at": timezone.now(), "loss_is_told": False}
+        return sessions.filter(token__isnull=False).update(**ended)
+
+
+class SessionMessage(TenantModel):
+    """A message between a call and the other process that holds its session. Whoever takes it deletes it."""
+
+    # The session's token for a message to its holder, and the call's own address for one that comes back.
+    to = models.UUIDField(db_index=True)
+    text = EncryptedField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"message to {self.to}"
+
+
+class OAuthRegistration(TenantModel):
+    """What was discovered about a connection's authorization server, and Signalbox's client there."""
+
+    connection = models.OneToOneField(Connection, models.CASCADE, related_name="+")
+    details = EncryptedField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"OAuth client for {self.connection}"
 
 
 class Webhook(Credentialed, HoldsUrls):  # noqa: DJ008

@@ -10,7 +10,7 @@ from approvals.models import Decision
 from audit.actions import Action
 from gateway.models import Status
 
-_OUTCOMES = (*Status.values, "refused", "invalid", "not_found", "stopped", "asking", "not_connected")
+_OUTCOMES = (*Status.values, "refused", "invalid", "not_found", "stopped", "asking", "not_connected", "session_lost")
 
 
 def _one_of(values: Any, label: str | None = None) -> forms.ChoiceField:

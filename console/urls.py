@@ -31,6 +31,7 @@ urlpatterns = [
     path("admin/", site.urls),
     path("t/<slug:tenant>/connect/<name:name>/<int:member_id>", connect.page, name="connect"),
     path("t/<slug:tenant>/connect/<name:name>/callback", connect.callback, name="connect_callback"),
+    path("oauth/upstream/<slug:slug>/<name:name>/client.json", connect.client_document, name="upstream_client"),
     path("t/<slug:tenant>/operations/<uuid:operation_id>", operation.page, name="operation"),
     path("t/<slug:tenant>/operations/<uuid:operation_id>/receipt", operation.receipt, name="receipt"),
     path("api/v1/openapi.json", openapi, name="openapi"),

@@ -6,6 +6,7 @@ from django.db import transaction
 from access.models import Authorization, SigninLink
 from audit import log
 from audit.actions import Action
+from connectors.models import UpstreamSession
 from foundation.scope import tenant_scope
 from gateway.operations.actions import mark_unknown_after_restore
 from tenants.models import Tenant
@@ -18,6 +19,7 @@ def end_what_was_open(*, by: str) -> int:
         with tenant_scope(slug), transaction.atomic():
             ended += mark_unknown_after_restore(by=by)
             Authorization.objects.all().delete()
+            UpstreamSession.end(UpstreamSession.objects.all())
             log.record(log.Entry(Action.TENANT_RESTORED, by, subject=slug))
     Session.objects.all().delete()
     SigninLink.objects.all().delete()

@@ -66,7 +66,10 @@ async def with_credential(
         credential = await credential_for(connection, member_id)
         reply = await send(credential)
         if reply.unauthorized and not credential.secrets:
-            reply.reason = f"The service wants a credential (HTTP 401). An admin must add one to {connection.name}."
+            oauth = ', or choose "Sign in with OAuth" beside it under Connections' if connection.type == "mcp" else ""
+            reply.reason = (
+                f"The service wants a credential (HTTP 401). An admin must give {connection.name} one{oauth}."
+            )
         if reply.unauthorized and connection.uses_grants:
             renewed = await credential_for(connection, member_id, rejected=credential.secrets[0])
             if invocation.is_write:

@@ -14,9 +14,9 @@ from django.utils import timezone
 
 from audit import log
 from audit.actions import Action
-from connectors.auth import oauth
+from connectors.auth import clients, oauth
 from connectors.auth.oauth import TokenServerDown
-from connectors.models import Connection, UpstreamGrant
+from connectors.models import Connection, UpstreamGrant, UpstreamSession
 from foundation.concurrency.threads import in_background, in_database
 from foundation.db import feed
 from foundation.db.feed import Topic
@@ -36,7 +36,7 @@ __all__ = [
     "wait_until_connected",
 ]
 
-_RENEWAL_LEASE = timedelta(seconds=oauth.TIMEOUT + 5)
+_RENEWAL_LEASE = timedelta(seconds=2 * oauth.TIMEOUT + 5)
 
 
 # An account was connected to the connection with this id.
@@ -71,6 +71,8 @@ def connect(connection: Connection, actor: Actor, tokens: JSON) -> None:
     if not Connection.objects.select_for_update().filter(pk=connection.pk, version=connection.version).exists():
         raise Refused("The connection was changed just now. Start again.")
     UpstreamGrant.objects.filter(connection=connection, member_id=actor.member_id).delete()
+    # The person may have connected another account, which must not inherit the session of the first.
+    UpstreamSession.end(connection.sessions.filter(member_id=actor.member_id))
     UpstreamGrant.objects.create(
         connection=connection, member_id=actor.member_id, audience=connection.audience, tokens=tokens
     )
@@ -92,19 +94,13 @@ def disconnect(connection: Connection, actor: Actor) -> None:
 def note_deletion_by_edit(instance: UpstreamGrant, **_: object) -> None:
     """People's credentials go when their member is removed, and when the connection is removed or leads elsewhere."""
     if instance.member_id and (edit := current_edit()):
-        edit.entries.append(_dropped(instance, edit.by, "Its member or its connection was changed or removed."))
+        edit.entries.append(instance.dropping_entry(edit.by, "Its member or its connection was changed or removed."))
 
 
 @transaction.atomic
 def _drop(grant: UpstreamGrant) -> None:
     if UpstreamGrant.objects.filter(pk=grant.pk).delete()[0]:
-        log.record(_dropped(grant, log.SYSTEM, "The service no longer accepts it."))
-
-
-def _dropped(grant: UpstreamGrant, by: str, why: str) -> log.Entry:
-    return log.Entry(
-        Action.ACCOUNT_DISCONNECTED, by, subject=grant.connection.name, target=str(grant.member), data={"detail": why}
-    )
+        log.record(grant.dropping_entry(log.SYSTEM, "The service no longer accepts it."))
 
 
 async def token_for(connection: Connection, member_id: int | None, *, rejected: str = "") -> str:
@@ -152,16 +148,18 @@ def _end_renewal(grant: UpstreamGrant, **changes: Any) -> None:
 
 async def _renew(connection: Connection, grant: UpstreamGrant) -> str:
     try:
+        client = await clients.client_for(connection)
         if not connection.is_per_user:
-            fresh = await oauth.request_tokens(
-                connection, grant_type="client_credentials", **oauth.scope_of(connection)
-            )
+            fresh = await oauth.request_tokens(connection, client, grant_type="client_credentials", scope=client.scopes)
         elif refresh_token := grant.tokens.get("refresh_token"):
-            fresh = await oauth.request_tokens(connection, grant_type="refresh_token", refresh_token=refresh_token)
+            fresh = await oauth.request_tokens(
+                connection, client, grant_type="refresh_token", refresh_token=refresh_token
+            )
         else:
             raise oauth.GrantRejected
     except Refused as refusal:
-        if connection.is_per_user and isinstance(refusal, oauth.GrantRejected):
+        is_forgotten = isinstance(refusal, oauth.ClientRejected) and await in_database(clients.forget, connection)
+        if connection.is_per_user and (is_forgotten or isinstance(refusal, oauth.GrantRejected)):
             await in_database(_drop, grant)
             raise NotConnected(connection, grant.member_id) from None
         await in_database(_end_renewal, grant)

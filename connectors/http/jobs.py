@@ -57,7 +57,7 @@ class Job(NamedTuple):
             return replace(reply, outcome=Outcome.SUCCEEDED, reason="")
         reason = "The service's job has ended without success."
         failure = Reply.error(reason, reading.words_in(body_of(response)), has_no_effect=reading.errors_have_no_effect)
-        return replace(failure, ends_job=True, links=reply.links, partial=reply.partial)
+        return replace(failure, ends_job=True, notes=reply.notes, partial=reply.partial)
 
 
 def _variables(response: Response) -> JSON:

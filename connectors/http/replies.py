@@ -39,7 +39,7 @@ class Reading(NamedTuple):
 
     def reply_from(self, response: Response) -> Reply:
         reply = self._from_body(response)
-        reply.links = links_in(response)
+        reply.notes = links_in(response)
         return reply
 
     def _from_body(self, response: Response) -> Reply:

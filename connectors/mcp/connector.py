@@ -1,40 +1,29 @@
-"""Calling an upstream server's tools, and reading its resources, prompts and listings."""
+"""Calling an upstream server's tools, and reading its resources and prompts."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from mcp import Client
-from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
-from mcp_types.jsonrpc import METHOD_NOT_FOUND
+from mcp_types import CallToolResult, GetPromptResult, ReadResourceResult
+from pydantic import BaseModel, ValidationError
 
 from connectors.auth.credentials import Credential, with_credential
 from connectors.base import Invocation, Outcome, Reply, text_block
-from connectors.mcp.digits import exactly
-from connectors.mcp.session import Session, as_json
+from connectors.http.replies import refusal
+from connectors.mcp import sessions, store, wire
+from connectors.mcp.exchange import Exchange, Failure
+from connectors.mcp.server import Server
 from connectors.models import Connection
+from foundation.concurrency.threads import in_database
+from foundation.net import outbound
 from foundation.problems import Refused
 from foundation.text import jsontext
 from foundation.text.jsontext import JSON
 
-_MAX_PAGES = 500
-_MAX_ITEMS = 10_000
-# The key in a listing's result, the client's method, and the capability that announces it.
-_LISTINGS = (
-    ("tools", "list_tools", "tools"),
-    ("resources", "list_resources", "resources"),
-    ("resourceTemplates", "list_resource_templates", "resources"),
-    ("prompts", "list_prompts", "prompts"),
-)
-
-
-async def _in_session(
-    connection: Connection, invocation: Invocation, work: Callable[[Client], Awaitable[Reply]]
-) -> Reply:
-    return await with_credential(
-        connection, invocation, lambda found: Session(connection, found, invocation, {}).run(work)
-    )
+Work = Callable[[Exchange], Awaitable[Reply]]
+# With these, a server that keeps no session may be saying that it now wants another revision, or a session.
+_CHANGED = (307, 308, 400, 404)
 
 
 @dataclass(frozen=True)
@@ -49,85 +38,112 @@ class McpConnector:
     def may_resend(self) -> bool:
         return self.connection.honours_idempotency_key
 
+    @cached_property
+    def _header_map(self) -> dict[tuple[str, ...], str]:
+        return x_mcp_header_map(self.schema)
+
     def check(self, arguments: JSON) -> None:
         """Only a declared argument may set a renamed one, since rules check only that."""
         for name in (arguments.keys() - self.names.keys()) & set(self.names.values()):
             raise Refused(f"{name}: this is not an argument of this tool.")
 
     async def call(self, invocation: Invocation) -> Reply:
-        async def send(credential: Credential) -> Reply:
-            headers = mcp_param_headers(x_mcp_header_map(self.schema), invocation.arguments)
-            session = Session(self.connection, credential, invocation, headers)
-            return await session.run(lambda client: work(client, session))
+        arguments = {self.names.get(name, name): value for name, value in invocation.arguments.items()}
+        headers = mcp_param_headers(self._header_map, invocation.arguments)
 
-        async def work(client: Client, session: Session) -> Reply:
-            meta: Any = {"traceparent": invocation.traceparent}
-            called = await client.call_tool(
-                self.tool,
-                {self.names.get(name, name): value for name, value in invocation.arguments.items()},
-                progress_callback=session.on_progress,
-                meta=meta,
-            )
-            result = as_json(called)
-            content, data = result.get("content", []), called.structured_content
-            if result.get("isError"):
+        async def work(exchange: Exchange) -> Reply:
+            result = await exchange.request("tools/call", {"name": self.tool, "arguments": arguments}, headers)
+            data = result.pop("structuredContent", None)
+            checked = _checked(CallToolResult, {"content": []} | result)
+            content = checked["content"]
+            if checked.get("isError"):
                 has_no_effect = self.connection.errors_have_no_effect or not invocation.is_write
                 return Reply.error("The server reported an error.", content, has_no_effect=has_no_effect)
-            data = exactly(data, content, session.transport.answer)
             if data is not None and not any(block["type"] == "text" for block in content):
                 content = [*content, text_block(jsontext.write(data))]
             return Reply(Outcome.SUCCEEDED, content=content, data=data)
 
-        return await with_credential(self.connection, invocation, send)
+        return await _in_session(self.connection, invocation, work)
 
 
 async def read_resource(connection: Connection, uri: str, invocation: Invocation) -> Reply:
-    async def work(client: Client) -> Reply:
-        return Reply(Outcome.SUCCEEDED, data={"contents": as_json(await client.read_resource(uri))["contents"]})
+    async def work(exchange: Exchange) -> Reply:
+        result = _checked(ReadResourceResult, await exchange.request("resources/read", {"uri": uri}))
+        return Reply(Outcome.SUCCEEDED, data={"contents": result["contents"]})
 
     return await _in_session(connection, invocation, work)
 
 
 async def get_prompt(connection: Connection, name: str, invocation: Invocation) -> Reply:
-    async def work(client: Client) -> Reply:
-        result = as_json(await client.get_prompt(name, invocation.arguments))
-        return Reply(Outcome.SUCCEEDED, data={"messages": result["messages"]})
+    async def work(exchange: Exchange) -> Reply:
+        result = await exchange.request("prompts/get", {"name": name, "arguments": invocation.arguments})
+        return Reply(Outcome.SUCCEEDED, data={"messages": _checked(GetPromptResult, result)["messages"]})
 
     return await _in_session(connection, invocation, work)
 
 
-async def list_items(connection: Connection, invocation: Invocation, *, only_tools: bool = False) -> Reply:
-    """All of each listing, or a failure: a part would make the rest look withdrawn."""
-
-    async def work(client: Client) -> Reply:
-        listings = {}
-        for key, method, capability in _LISTINGS:
-            offered = getattr(client.server_capabilities, capability) is not None and (key == "tools" or not only_tools)
-            listings[key] = await _all_pages(getattr(client, method), key) if offered else []
-        if None in listings.values():
-            return Reply(
-                Outcome.FAILED, f"A listing of {connection.name} does not end, or has over {_MAX_ITEMS:,} items."
-            )
-        return Reply(Outcome.SUCCEEDED, data=listings)
-
-    return await _in_session(connection, invocation, work)
+def _checked(model: type[BaseModel], result: JSON) -> JSON:
+    try:
+        return model.model_validate(wire.rounded(result)).model_dump(mode="json", by_alias=True, exclude_none=True)
+    except ValidationError:
+        raise Failure(Reply(Outcome.UNKNOWN, "The server answered, but not with a valid MCP result.")) from None
 
 
-async def _all_pages(list_page: Any, key: str) -> list[JSON] | None:
-    items: list[JSON] = []
-    cursors: list[str | None] = [None]
-    while len(cursors) <= _MAX_PAGES and len(items) <= _MAX_ITEMS:
+async def _in_session(connection: Connection, invocation: Invocation, work: Work) -> Reply:
+    async def send(credential: Credential) -> Reply:
+        # The first try was not carried out. A second finds that the session has ended, or makes a new handshake.
+        refused: list[tuple[Server, Reply]] = []
+        for _ in range(2):
+            try:
+                if reply := await _try(connection, credential, invocation, work, refused):
+                    return reply
+            except (outbound.OutboundError, wire.HttpRefusal) as error:
+                return handshake_failure(connection, error)
+        return Reply.not_sent(connection.name, "its session ended as soon as it began")
+
+    return await with_credential(connection, invocation, send)
+
+
+async def _try(
+    connection: Connection,
+    credential: Credential,
+    invocation: Invocation,
+    work: Work,
+    refused: list[tuple[Server, Reply]],
+) -> Reply | None:
+    member_id, on_loss = invocation.actor.member_id, "ignore" if connection.stateless else invocation.on_session_loss
+    async with sessions.of_member(connection, credential, member_id, repeatable=not invocation.is_write) as session:
+        if earlier := next((reply for server, reply in refused if server == session.server), None):
+            return earlier
+        row = session.row if on_loss != "ignore" and store.is_lost(session.row, invocation.requested_at) else None
+        if row and on_loss == "refuse":
+            await in_database(store.mark_told, row)
+            return Reply(Outcome.STALE, f"Nothing was sent. {store.loss_notice(connection)}")
+        if not await invocation.may_send():
+            return Reply.withheld()
         try:
-            page = as_json(await list_page(cursor=cursors[-1]))
-        except MCPError as error:
-            # Many servers have resources but no method for templates.
-            if error.code == METHOD_NOT_FOUND and len(cursors) == 1:
-                return []
-            raise
-        items += page[key]
-        if "nextCursor" not in page:
-            return items
-        if page["nextCursor"] in cursors:
-            break
-        cursors.append(page["nextCursor"])
-    return None
+            reply = await work(Exchange(connection, session, credential, invocation))
+        except wire.SessionLost:
+            if session.row and session.row.token:
+                await in_database(store.end, session.row.token)
+            return None
+        except Failure as failure:
+            reply = failure.reply
+            if reply.status in _CHANGED and not session.row and not refused and sessions.forget(connection):
+                refused.append((session.server, reply))
+                return None
+    if row and reply.outcome != Outcome.ASKING:
+        await in_database(store.mark_told, row)
+        reply.notes["session"] = f"{store.loss_notice(connection)} This call was made in a new session."
+    return reply
+
+
+def handshake_failure(connection: Connection, error: outbound.OutboundError | wire.HttpRefusal) -> Reply:
+    """No tool was called, whatever the server did with the handshake."""
+    if not isinstance(error, wire.HttpRefusal):
+        return Reply.not_sent(connection.name, error if isinstance(error, outbound.NotSent) else str(error))
+    if 400 <= error.status < 500:
+        reply = refusal(error.status, [text_block(error.words)] if error.words else [], error.retry_after)
+        hint = " Check that the URL is the server's MCP endpoint." if error.status in (404, 405) else ""
+        return replace(reply, reason=reply.reason + hint)
+    return Reply.not_sent(connection.name, f"it answered HTTP {error.status}")

@@ -8,17 +8,18 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from catalog.editing import kinds
+from connectors.auth.clients import callback_url
 from connectors.models import Connection
 from console.admin.documents import DocumentAdmin
 from console.forms.documents import DocumentForm
 from console.forms.fields import LongText, YamlField, relay_field, secret_field
-from console.pages.connect import callback_url
 from console.pages.held import with_health
 from console.templatetags.signalbox import badge
-from console.tenancy import actor_of
+from console.tenancy import actor_of, author_of
+from foundation.problems import Refused
 from foundation.text.jsontext import JSON
 from gateway.jobs import statistics
-from gateway.upstream.probes import probe
+from gateway.upstream.probes import probe, use_oauth
 
 _CREDENTIALS = {
     "": "None",
@@ -31,6 +32,7 @@ _CREDENTIALS = {
     "user_key": "Each person gives their own key",
 }
 _AUTH_FIELDS = ("secret", "header", "username", "client_id", "token_url", "authorize_url", "scopes")
+_OAUTH_OPTIONS = ("parameters", "client_auth", "issuer", "registration")
 
 
 class _PrivateKey(LongText):
@@ -40,7 +42,7 @@ class _PrivateKey(LongText):
 
 class ConnectionForm(DocumentForm):
     kind = kinds.CONNECTIONS
-    places = {name: ("auth", name) for name in _AUTH_FIELDS} | {
+    places = {name: ("auth", name) for name in (*_AUTH_FIELDS, *_OAUTH_OPTIONS)} | {
         "auth_type": ("auth", "type"),
         "parameter": ("auth", "name"),
         "certificate": ("client_certificate", "certificate"),
@@ -60,6 +62,10 @@ class ConnectionForm(DocumentForm):
         required=False,
         help_text="Only if an error in answer to a write always means that nothing was done.",
     )
+    stateless = forms.BooleanField(
+        required=False,
+        help_text="Only if this MCP server keeps nothing in a session. Callers are then not told when one ends.",
+    )
     relay = relay_field("What this MCP server may use of the host. All three are deprecated.")
     auth_type = forms.ChoiceField(label="Credential", choices=list(_CREDENTIALS.items()), required=False)
     secret = secret_field(
@@ -68,10 +74,26 @@ class ConnectionForm(DocumentForm):
     header = forms.CharField(required=False, help_text="For a key, such as X-API-Key.")
     parameter = forms.CharField(label="Query parameter", required=False, help_text="For a key, such as api_key.")
     username = forms.CharField(label="User name", required=False)
-    client_id = forms.CharField(label="OAuth client ID", required=False)
+    client_id = forms.CharField(
+        label="OAuth client ID",
+        required=False,
+        help_text="For an MCP server, leave this and the URLs below empty if it can be discovered.",
+    )
     token_url = forms.CharField(label="Token URL", required=False)
     authorize_url = forms.CharField(label="Authorization URL", required=False, help_text="If each person signs in.")
     scopes = forms.CharField(required=False, help_text="Separated by spaces.")
+    parameters = YamlField(rows=1, label="Extra parameters", help_text='Such as {audience: "https://api.example"}')
+    client_auth = forms.ChoiceField(
+        label="Send the client secret",
+        choices=[("", "As the server wants"), ("basic", "In a header"), ("post", "In the body")],
+        required=False,
+    )
+    issuer = forms.CharField(required=False, help_text="Only if it is on another origin than the URLs above.")
+    registration = forms.ChoiceField(
+        choices=[("", "Metadata document, where supported"), ("dynamic", "Always register dynamically")],
+        required=False,
+        help_text="Register dynamically if the provider cannot reach this Signalbox.",
+    )
 
     headers = YamlField(
         rows=3,
@@ -94,21 +116,33 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
     form = ConnectionForm
     first_step = "A connection is the address and credential of an API or MCP server. Add one, then import its tools."
     list_display = ("name", "type", "url", "credential", "state", "next_steps")
-    own_views = {"test": "<int:object_id>/test/"}
+    own_views = {"test": "<int:object_id>/test/", "oauth": "<int:object_id>/oauth/"}
     search_fields = ("name", "url")
     fieldsets = (
         (
             None,
-            {"fields": ("name", "type", "url", "timeout", "honours_idempotency_key", "errors_have_no_effect", "relay")},
+            {
+                "fields": (
+                    "name",
+                    "type",
+                    "url",
+                    "timeout",
+                    "honours_idempotency_key",
+                    "errors_have_no_effect",
+                    "stateless",
+                    "relay",
+                )
+            },
         ),
         ("Credential", {"fields": ("auth_type", *_AUTH_FIELDS[:2], "parameter", *_AUTH_FIELDS[2:])}),
+        ("OAuth options", {"fields": _OAUTH_OPTIONS, "classes": ["collapse"]}),
         ("Company network", {"fields": ("headers", "ca", "certificate", "private_key"), "classes": ["collapse"]}),
     )
 
     def credential(self, connection: Connection) -> str:
         kind = (connection.auth or {}).get("type", "")
-        if kind == "user_oauth":
-            return f"{_CREDENTIALS[kind]}. Redirect URI: {callback_url(connection)}"
+        if kind == "user_oauth" and "client_id" in connection.auth:
+            return f"{_CREDENTIALS[kind]}. Redirect URI: {callback_url(connection.tenant_id, connection.name)}"
         is_missing = kind and not (connection.has_secret or connection.is_per_user)
         return _CREDENTIALS[kind] + (": the secret is missing" if is_missing else "")
 
@@ -128,12 +162,23 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
 
     @admin.display(description="next")
     def next_steps(self, connection: Connection) -> str:
+        sign_in = ""
+        if connection.is_per_user or (connection.type == "mcp" and connection.url and not connection.auth):
+            url = reverse("admin:connectors_connection_oauth", args=[connection.pk])
+            label = "Connect your account" if connection.is_per_user else "Sign in with OAuth"
+            sign_in = format_html(
+                '<button class="button" formaction="{0}" aria-label="{1}: {2}">{1}</button> ',
+                url,
+                label,
+                connection.name,
+            )
         return format_html(
-            '<button class="button" formaction="{1}" aria-label="Test {0}">Test</button> '
+            '{3}<button class="button" formaction="{1}" aria-label="Test {0}">Test</button> '
             '<a href="{2}" aria-label="Import tools from {0}">Import tools</a>',
             connection.name,
             reverse("admin:connectors_connection_test", args=[connection.pk]),
             reverse("import_source", args=[connection.pk]),
+            sign_in,
         )
 
     def test_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
@@ -144,3 +189,16 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
                 request, messages.SUCCESS if found.ok else messages.ERROR, f"Tested {connection}. {found.detail}"
             )
         return redirect(self.changelist_url())
+
+    def oauth_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        connection, actor = self.get_or_404(request, object_id), actor_of(request)
+        if request.method != "POST":
+            return redirect(self.changelist_url())
+        try:
+            if not connection.is_per_user:
+                use_oauth(connection, by=author_of(request))
+                messages.success(request, f"{connection} offers OAuth, so each person now signs in to it.")
+        except Refused as refusal:
+            messages.error(request, f"Nothing was changed. {refusal}")
+            return redirect(self.changelist_url())
+        return redirect("connect", actor.tenant, connection.name, actor.member_id)

@@ -1,21 +1,18 @@
 """Connecting one's own account at a service. The secret goes from this page to Signalbox, never through a host."""
 
-import secrets
-
 from csp.decorators import csp_replace
 from django.contrib import messages
-from django.http import Http404, HttpResponse, HttpResponseRedirect
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods
 
-from connectors.auth import grants, oauth
+from connectors.auth import clients, grants, signing_in
 from connectors.models import Connection
 from console.tenancy import ConsoleRequest
-from foundation.concurrency.threads import wait_for
-from foundation.net.origin import absolute
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON
+from tenants.models import Role
 
 _ATTEMPT = "connecting"
 
@@ -25,10 +22,6 @@ def _connection(name: str) -> Connection:
     if not connection.is_per_user:
         raise Http404
     return connection
-
-
-def callback_url(connection: Connection) -> str:
-    return absolute(reverse("connect_callback", args=[connection.tenant_id, connection.name]))
 
 
 # The form's answer is a redirect to the service, which form-action would block.
@@ -41,7 +34,8 @@ def page(request: ConsoleRequest, tenant: str, name: str, member_id: int) -> Htt
         context = {"title": "This link is for someone else", "message": "Only the person it was made for can use it."}
         return render(request, "pages/notice.html", context, status=403)
     if request.method == "GET":
-        state = {"connection": connection, "connected": grants.is_connected(connection, member_id)}
+        state: JSON = {"connection": connection, "connected": grants.is_connected(connection, member_id)}
+        state["may_import"] = request.actor.has_role(Role.ADMIN)
         return render(request, "pages/connect.html", state)
     try:
         return _act(request, connection)
@@ -56,11 +50,8 @@ def _act(request: ConsoleRequest, connection: Connection) -> HttpResponse:
     elif request.POST.get("version") != str(connection.version):
         raise Refused("The connection was changed after you opened this page. Look at it again.")
     elif connection.auth["type"] == "user_oauth":
-        attempt = {"state": secrets.token_urlsafe(24), "verifier": secrets.token_urlsafe(48)}
-        request.session[_ATTEMPT] = attempt | {"connection": [connection.pk, connection.version]}
-        return HttpResponseRedirect(
-            oauth.authorization_url(connection, redirect_uri=callback_url(connection), **attempt)
-        )
+        url, request.session[_ATTEMPT] = signing_in.begin(connection)
+        return HttpResponseRedirect(url)
     else:
         grants.connect_with_key(connection, request.actor, request.POST.get("key", ""))
     return redirect(request.path)
@@ -71,18 +62,14 @@ def _act(request: ConsoleRequest, connection: Connection) -> HttpResponse:
 def callback(request: ConsoleRequest, tenant: str, name: str) -> HttpResponse:
     connection, attempt = _connection(name), request.session.pop(_ATTEMPT, {})
     try:
-        began_here = attempt.get("connection") == [connection.pk, connection.version]
-        if not (began_here and request.GET.get("state") == attempt["state"]):
-            raise Refused("This answer does not belong to a sign-in that you began here. Start again.")
-        if "code" not in request.GET:
-            raise Refused(f"{connection.name} did not grant access.")
-        form = {
-            "code": request.GET["code"],
-            "redirect_uri": callback_url(connection),
-            "code_verifier": attempt["verifier"],
-        }
-        tokens = wait_for(oauth.request_tokens(connection, grant_type="authorization_code", **form))
-        grants.connect(connection, request.actor, tokens)
+        signing_in.finish(connection, request.actor, attempt, request.GET)
     except Refused as refusal:
         messages.error(request, str(refusal))
     return redirect("connect", tenant, name, request.actor.member_id)
+
+
+@require_GET
+def client_document(request: HttpRequest, slug: str, name: str) -> HttpResponse:
+    """Signalbox's Client ID Metadata Document, which a service's authorization server fetches."""
+    document = {"client_id": clients.document_url(slug, name), **clients.metadata(slug, name)}
+    return JsonResponse(document, headers={"Cache-Control": "max-age=3600"})

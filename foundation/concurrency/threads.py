@@ -92,3 +92,10 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine from synchronous code, holding no pooled connection meanwhile."""
     release_connection()
     return in_background(coroutine).result()
+
+
+async def on_background(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Await work that must run on the process's own event loop, from any loop."""
+    if asyncio.get_running_loop() is _background_loop:
+        return await coroutine
+    return await asyncio.wrap_future(in_background(coroutine))

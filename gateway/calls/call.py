@@ -51,4 +51,6 @@ class Call:
     def invocation(self, arguments: JSON, relays: Collection[str] = ()) -> Invocation:
         asking: JSON = {"answers": self.answers, "ask_modes": self.ask_modes}
         asking |= {"relays": relays, "declared": self.declared, "log": self.log}
-        return Invocation(self.principal.actor, arguments, self.traceparent, report=self.report, **asking)
+        return Invocation(
+            self.principal.actor, arguments, self.traceparent, report=self.report, on_session_loss="note", **asking
+        )

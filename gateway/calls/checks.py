@@ -5,6 +5,8 @@ from dataclasses import replace
 from catalog.compiled.tools import CompiledTool
 from catalog.models import OBJECT_VERSION, OPERATION_KEY
 from catalog.policy.rules import Verdict
+from connectors.mcp import store
+from foundation.concurrency.threads import in_database
 from foundation.problems import NotFound, Problem, Refused
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON, inexact_place
@@ -80,6 +82,20 @@ def evaluate(tool: CompiledTool, given: JSON, actor: Actor) -> Verdict:
         raise Refused(f"Invalid arguments for {tool.name}: {'; '.join(faults)}. Nothing was done; correct the call.")
     tool.connector.check(tool.with_fixed(tool.with_version(arguments, "0"), actor))
     return tool.policy.decide(arguments, actor)
+
+
+async def require_unbroken_session(tool_call: ToolCall) -> None:
+    """A write may rest on state in the caller's session. If that has ended, they hear so before anyone is asked."""
+    tool, member_id = tool_call.tool, tool_call.call.principal.actor.member_id
+    connection = tool.row.connection
+    if not (tool.is_write and tool.row.mcp and connection) or connection.stateless:
+        return
+    if await in_database(store.tell_if_lost, connection, member_id):
+        advice = (
+            f"Nothing was done, and the {OPERATION_KEY} is not used up. If this call is still right, make it again."
+        )
+        notice = store.loss_notice(connection)
+        raise Stop(tool_call.outcome("session_lost", error_result(f"{notice} {advice}"), detail=notice))
 
 
 def require_object_version(tool_call: ToolCall) -> None:

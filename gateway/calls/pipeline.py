@@ -37,6 +37,7 @@ async def _steps(call: Call, admission: Admission) -> CallOutcome[Answer]:
     if verdict.rule.then != "deny":
         checks.require_object_version(tool_call)
         await accounts.require_connected(call, Action.TOOL_CALLED, tool_call.connections)
+        await checks.require_unbroken_session(tool_call)
 
     if tool_call.tool.is_operation:
         return await start_operation.start(tool_call, verdict)

@@ -32,7 +32,10 @@ async def relay(
     # A prompt can embed runbooks of several servers. What the user told one of them must not reach another.
     prefix = f"{digest([connection.name, name])[:8]}-"
     own = replace(call, answers={k.removeprefix(prefix): v for k, v in call.answers.items() if k.startswith(prefix)})
-    reply = (await invoke(partial(fetch, connection, name), own.invocation(arguments or {}, connection.relay))).reply
+    invocation = own.invocation(arguments or {}, connection.relay)
+    # Its result has no place for a note.
+    invocation.on_session_loss = "refuse"
+    reply = (await invoke(partial(fetch, connection, name), invocation)).reply
     data = data | {"detail": reply.reason}
     if reply.outcome == Outcome.SUCCEEDED:
         return CallOutcome("succeeded", dict(reply.data), data, action)

@@ -17,8 +17,9 @@ VERSION_KEY = "signalbox/version"
 # Below the smallest limit of the common hosts.
 MAX_TEXT = 40_000
 PART_LENGTH = MAX_TEXT - 1000
-_LINKS = {
+_NOTES = {
     "next_page": "This is not the last page. For the next one, call again with the arguments that match {}",
+    "session": "{}",
     "location": "Location: {}",
     "retry_after": "Retry-After: {}",
 }
@@ -61,19 +62,19 @@ def result_of_read(reply: Reply, result_id: str, *, has_schema: bool) -> JSON:
     """`result_id` is for reading on, if the result is cut. Nothing is added to data that must fit an output schema."""
     if not reply.is_good:
         content = [text_block(reply.reason), *_fit(reply.content, result_id)]
-        return _with_links({"content": content, "isError": True}, reply.links)
-    result = _with_links(_success(reply.content, reply.data, result_id), reply.links, in_data=not has_schema)
+        return _with_notes({"content": content, "isError": True}, reply.notes)
+    result = _with_notes(_success(reply.content, reply.data, result_id), reply.notes, in_data=not has_schema)
     if reply.outcome == Outcome.ACCEPTED:
         result["content"].append(text_block(reply.reason))
     return _with_version(result, reply.version, is_shown=reply.shows_version)
 
 
-def _with_links(result: JSON, links: dict[str, str], *, in_data: bool = True) -> JSON:
-    for key, value in links.items():
-        result["content"].append(text_block(_LINKS[key].format(value)))
+def _with_notes(result: JSON, notes: dict[str, str], *, in_data: bool = True) -> JSON:
+    for key, value in notes.items():
+        result["content"].append(text_block(_NOTES[key].format(value)))
     # Some hosts show a model only the structured content.
-    if links and in_data and "structuredContent" in result:
-        result["structuredContent"] = result["structuredContent"] | {"_headers": links}
+    if notes and in_data and "structuredContent" in result:
+        result["structuredContent"] = result["structuredContent"] | {"_notes": notes}
     return result
 
 
@@ -90,9 +91,9 @@ def _with_version(result: JSON, version: str, *, is_shown: bool) -> JSON:
 def operation_result(view: OperationView) -> JSON:
     operation = view.operation
     stored = (operation.result or {}) if view.may_see_result else {}
-    words, key, links = text_block(describe(view)), str(operation.pk), stored.get("links", {})
+    words, key, notes = text_block(describe(view)), str(operation.pk), stored.get("notes", {})
     if operation.status == Status.SUCCEEDED:
-        result = _with_links(_success(stored.get("content", []), stored.get("data"), key), links)
+        result = _with_notes(_success(stored.get("content", []), stored.get("data"), key), notes)
         result = _with_version(result, stored.get("version", ""), is_shown=False)
         result["content"].append(words)
     else:
@@ -101,7 +102,7 @@ def operation_result(view: OperationView) -> JSON:
             "content": [words, *_fit(stored.get("content", []), key)],
             "isError": operation.status != Status.ACCEPTED,
         }
-        result = _with_links(result, links)
+        result = _with_notes(result, notes)
     return result | {"_meta": result.get("_meta", {}) | operation_meta(view)}
 
 

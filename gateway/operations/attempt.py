@@ -98,6 +98,8 @@ class Attempt:
             version=self._version,
             if_match=tool.send_version_as == IF_MATCH,
             may_send=self._may_send,
+            on_session_loss="refuse" if operation.is_write else "note",
+            requested_at=operation.created_at,
             answers=operation.answers or {},
             report=self._lease.report,
             # A host without forms answers on the operation's page.

@@ -171,7 +171,7 @@ def finish(operation: Operation, status: str, detail: str, *, reply: Reply | Non
     if reply:
         # The text has the digits that storing the data would round.
         exact = reply.data if inexact_place(reply.data) is None else None
-        changes["result"] = {"content": reply.content, "data": exact, "version": reply.version, "links": reply.links}
+        changes["result"] = {"content": reply.content, "data": exact, "version": reply.version, "notes": reply.notes}
         data["service_ok"] = reply.is_healthy
     if status == Status.UNKNOWN:
         # The arguments stay: whoever reconciles needs them to read the object, and a repeat is recognised by them.

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from audit import log
 from audit.actions import Action
+from catalog.editing.editor import editing
+from catalog.editing.kinds import CONNECTIONS
+from catalog.editing.kinds.base import Author
 from connectors.base import Invocation
 from connectors.http.connector import HttpConnector
 from connectors.http.mapping import HttpMapping
@@ -49,3 +52,15 @@ def _get(connection: Connection, actor: Actor) -> Probe:
         # Few APIs serve anything at their base URL.
         return Probe(True, f"It is reachable: its base URL answers HTTP {reply.status}. Try a tool to prove the rest.")
     return Probe(False, reply.reason)
+
+
+def use_oauth(connection: Connection, *, by: Author) -> None:
+    """Have each person sign in to an MCP server that has no credential yet. Raises Refused if it offers no OAuth."""
+    from connectors.auth.discovery import discover
+
+    if connection.auth or connection.type != "mcp" or not connection.url:
+        raise Refused("Only an MCP server that has a URL and no credential can be switched to OAuth.")
+    wait_for(discover(connection))
+    with editing(by) as editor:
+        document = CONNECTIONS.for_admins(CONNECTIONS.document(connection)) | {"auth": {"type": "user_oauth"}}
+        editor.put(CONNECTIONS, document, expected_version=connection.version)

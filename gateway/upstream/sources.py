@@ -14,13 +14,13 @@ from tenants.actors import Actor
 
 async def offers_of(connection: Connection, actor: Actor | None, *, only_tools: bool = False) -> list[Offer]:
     """`actor` is whose account to list with, where the connection uses each person's own."""
-    from connectors.mcp.connector import list_items
+    from connectors.mcp.listings import list_items
 
     if actor is None and connection.is_per_user:
         raise Refused(f"{connection.name} uses each person's own account. Name a connected member with --user.")
     actor = actor or Actor(connection.tenant_id, 0, 0, "", frozenset(), frozenset(), 0, 0)
     # Some servers list a tool that asks questions only to a client that can answer them.
-    invocation = Invocation(actor, {}, continue_trace(), ask_modes=("form", "url"), skips_queue=only_tools)
+    invocation = Invocation(actor, {}, continue_trace(), ask_modes=("form", "url"))
     reply = (await invoke(partial(list_items, connection, only_tools=only_tools), invocation)).reply
     if reply.outcome != Outcome.SUCCEEDED:
         raise Refused(reply.reason or f"{connection.name} asked a question instead of listing.")

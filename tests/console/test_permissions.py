@@ -26,7 +26,7 @@ CURATED = "|".join(kind.model._meta.model_name for kind in KINDS.values())
 # The first pattern that fits a route's name says who may open it.
 ACCESS = {
     rf"admin:\w+_({CURATED})_(changelist|add|change|delete|history)": ADMIN,
-    r"admin:(catalog_(tool|runbook|prompt)_preview|catalog_tool_try|connectors_connection_test)": ADMIN,
+    r"admin:(catalog_(tool|runbook|prompt)_preview|catalog_tool_try|connectors_connection_(test|oauth))": ADMIN,
     r"import_(source|preview|markdown)|bundle|bundle_download|upload|exposure|view_as|switch_writes|held_tools": ADMIN,
     r"connect": {"ben"},
     r"inbox|inbox_socket": {"cho"},
@@ -46,7 +46,7 @@ ACCESS = {
     # Of their own hosts.
     r"action:access_authorization:revoke": MEMBERS,
 }
-PUBLIC = {"openapi"}
+PUBLIC = {"openapi", "upstream_client"}
 ONLY_POST = r".*_preview$(?<!import_preview)|api:audit-verify|api:connections-test"
 
 

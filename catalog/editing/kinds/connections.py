@@ -1,6 +1,7 @@
 """Connections: an upstream service's address and credential."""
 
 import copy
+import re
 from typing import Annotated, Any, Literal, Self
 
 from django.db.models import Q, QuerySet
@@ -24,14 +25,18 @@ def _secure(url: str) -> str:
     return url
 
 
+_OAUTH_OPTIONS = ("scopes", "parameters", "client_auth")
+_OAUTHS_OWN = (
+    r"client_(id|secret|assertion.*)|code(_.+)?|grant_type|redirect_uri|refresh_token|response_type|scope|state"
+)
 # For each type of credential, the keys that it needs and those that it may have.
 _AUTH_KEYS: dict[str, tuple[set[str], set[str]]] = {
     "bearer": (set(), set()),
     "header": ({"header"}, set()),
     "query": ({"name"}, set()),
     "basic": ({"username"}, set()),
-    "client_credentials": ({"token_url", "client_id"}, {"scopes"}),
-    "user_oauth": ({"authorize_url", "token_url", "client_id"}, {"scopes"}),
+    "client_credentials": ({"client_id"}, {"token_url", *_OAUTH_OPTIONS}),
+    "user_oauth": (set(), {"authorize_url", "token_url", "client_id", "issuer", "registration", *_OAUTH_OPTIONS}),
     "user_key": (set(), {"header"}),
 }
 
@@ -45,10 +50,20 @@ class AuthSpec(SecretSpec):
     token_url: Annotated[WebUrl, AfterValidator(_secure)] | None = None
     client_id: Line | None = None
     scopes: Paragraph | None = None
+    parameters: Annotated[dict[Name, Line], Field(max_length=20)] | None = None
+    client_auth: Literal["basic", "post"] | None = None
+    issuer: Line | None = None
+    registration: Literal["dynamic"] | None = None
 
     @model_validator(mode="after")
     def _fits_type(self) -> Self:
         (needed, optional), given = _AUTH_KEYS[self.type], self.document().keys() - {"type"}
+        if self.type == "user_oauth" and (self.token_url or self.authorize_url):
+            needed = {"authorize_url", "token_url", "client_id"}
+        if self.type == "user_oauth" and (self.secret or self.secret_env):
+            needed = needed | {"client_id"}
+        for name in (name for name in self.parameters or () if re.fullmatch(_OAUTHS_OWN, name)):
+            raise ValueError(f"Signalbox sets {name} itself, so it cannot be among the parameters")
         if missing := sorted(needed - given):
             raise ValueError(f"`type: {self.type}` needs {' and '.join(missing)}")
         if unused := sorted(given - needed - optional):
@@ -68,6 +83,7 @@ class ConnectionSpec(Spec):
     honours_idempotency_key: bool = False
     errors_have_no_effect: bool = False
     relay: Relay = []
+    stateless: bool = False
     ca: Certificates = ""
     client_certificate: ClientCertificateSpec | None = None
     headers: Headers = {}
@@ -141,8 +157,17 @@ def _check_address(row: Connection, spec: ConnectionSpec) -> None:
         raise Invalid.at("url", message="a connection needs a url, or for an MCP server on standard streams a command")
     if spec.command and (spec.type != "mcp" or spec.auth):
         raise Invalid.at("command", message="a command needs `type: mcp`, and takes pass_env in place of auth")
+    if (
+        spec.type == "http"
+        and spec.auth
+        and spec.auth.type in ("user_oauth", "client_credentials")
+        and not spec.auth.token_url
+    ):
+        raise Invalid.at("auth", "token_url", message="this is required; only an MCP server's can be discovered")
     if spec.relay and spec.type != "mcp":
         raise Invalid.at("relay", message="only an MCP server has anything to relay")
+    if spec.stateless and spec.type != "mcp":
+        raise Invalid.at("stateless", message="only an MCP server has sessions")
     if spec.type == "http" and "?" in spec.url:
         raise Invalid.at(
             "url",

@@ -26,7 +26,7 @@ def test_the_next_page_is_named_without_the_credential_that_its_link_holds(acme,
     link = '</x?cursor=c9>; rel="last", </x?ids=1,2&cursor=c2&key=upstream-secret-123>; rel="next"'
     result = read(acme, deploys, 200, [1, 2], {"Link": link})
     assert "not the last page" in words(result)
-    assert result["structuredContent"]["_headers"]["next_page"].startswith("/x?ids=1,2&cursor=c2")
+    assert result["structuredContent"]["_notes"]["next_page"].startswith("/x?ids=1,2&cursor=c2")
     assert "upstream-secret" not in json.dumps(result)
     assert "page" not in words(read(acme, deploys, 200, [1], {"Link": '</x>; rel="prev"'}))
 

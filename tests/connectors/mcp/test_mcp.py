@@ -274,3 +274,28 @@ def test_only_the_operator_names_a_command(acme):
     assert acme.document("connection", "local")["command"] == ["server"]
     with pytest.raises(Invalid, match="type: mcp"):
         acme.put("connection", {"name": "a", "command": ["server"]})
+
+
+def test_a_failing_listing_costs_only_itself_and_an_empty_cursor_ends_one(acme, start):
+    def answer(request):
+        message = request.json if request.body else {}
+        hello = {"protocolVersion": LEGACY, "capabilities": {"tools": {}, "resources": {}}}
+        bodies = {
+            "initialize": {"result": hello},
+            "tools/list": {
+                "result": {"tools": [{"name": "good", "inputSchema": {"type": "object"}}], "nextCursor": ""}
+            },
+            "resources/list": {"error": {"code": -32603, "message": "broken"}},
+        }
+        if "id" not in message:
+            return 202, b""
+        return 200, {
+            "jsonrpc": "2.0",
+            "id": message["id"],
+            **bodies.get(message["method"], {"error": {"code": -32601, "message": "no"}}),
+        }
+
+    server = start(Upstream())
+    server.answer = answer
+    acme.put("connection", {"name": "up", "type": "mcp", "url": server.url})
+    assert "new tool good" in sync(acme, "up")

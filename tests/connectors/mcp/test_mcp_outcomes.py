@@ -11,7 +11,6 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.shared.exceptions import UrlElicitationRequiredError
 from mcp_types import ElicitRequestURLParams, ToolAnnotations
 
-from connectors.mcp import session
 from tests.support.host import LEGACY, LINKS, MODERN, operation, text
 from tests.support.importing import sync
 from tests.support.servers import Served
@@ -114,8 +113,7 @@ def test_over_a_hundred_writes_at_once_all_reach_a_server_that_offers_a_stream(a
     eventually(lambda: set(map(acme.status, asked)) == {"succeeded"}, 90)
 
 
-def test_writes_to_a_busy_program_wait_their_turn(acme, monkeypatch):
-    monkeypatch.setattr(session, "_MAX_PROCESSES", 1)
+def test_approved_writes_to_a_program_all_run(acme):
     acme.put("connection", {"name": "local", "type": "mcp", "command": [sys.executable, "-c", STDIO]})
     sync(acme, "local", "--publish-to", "oncall")
     asked = [operation(acme.host().call("touch", n=str(n), operation_key=str(n)))["id"] for n in range(3)]

@@ -57,7 +57,7 @@ def test_sampling_roots_and_logging_are_relayed_once_an_admin_allows_them(acme, 
     assert (host.call("curious")["isError"], host.notifications) == (True, [])
     acme.edit("connection", "up", relay=["logging", "roots", "sampling"])
     host.on_request = lambda request: host.respond(request["id"], ANSWERS[request["method"]])
-    assert text(host.call("curious")) == "Paris file:///project"
+    assert host.call("curious")["content"][0]["text"] == "Paris file:///project"
     assert [message["params"] for message in host.notifications] == [{"level": "warning", "data": "Nearly there"}]
 
 

@@ -1,0 +1,141 @@
+"""Getting the link for one call: the caller's own session, a new one, or none for a server that keeps none."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from connectors.auth.credentials import Credential, credential_for
+from connectors.mcp import handshake, holding, store, wire
+from connectors.mcp.mailbox import RemoteLink
+from connectors.mcp.pipes import Pipe
+from connectors.mcp.server import Server
+from connectors.mcp.streamable import HttpLink
+from connectors.models import Connection, UpstreamSession
+from foundation.concurrency.loops import BackgroundTasks, PerLoop
+from foundation.concurrency.threads import in_database
+from foundation.net import outbound
+from foundation.problems import Refused
+
+# So that a burst of new callers does not start so many programs that each is too slow to answer.
+_HANDSHAKES_AT_ONCE = 4
+_MOST_REMEMBERED = 10_000
+
+# By connection and version: the servers that keep no session.
+_sessionless: dict[tuple[int, int], Server] = {}
+_locks: PerLoop[WeakValueDictionary[tuple[int, ...], asyncio.Semaphore]] = PerLoop(WeakValueDictionary)
+_goodbyes = BackgroundTasks("goodbyes to MCP servers")
+
+
+class Session(NamedTuple):
+    server: Server
+    link: wire.Link
+    # Absent for a server that keeps no session, and for a session that serves only one listing.
+    row: UpstreamSession | None = None
+    seat: holding.Seat | None = None
+
+
+def _turn(*key: int, at_once: int = 1) -> asyncio.Semaphore:
+    return _locks.get().setdefault(key, asyncio.Semaphore(at_once))
+
+
+@asynccontextmanager
+async def of_member(
+    connection: Connection, credential: Credential, member_id: int, *, repeatable: bool
+) -> AsyncIterator[Session]:
+    if (server := _sessionless.get((connection.pk, connection.version))) is None:
+        async with _turn(connection.pk, member_id):
+            session = await _find(connection, credential, member_id) or await _open(connection, credential, member_id)
+    else:
+        session = Session(server, handshake.http_link(connection, credential, server))
+    if isinstance(session.link, HttpLink):
+        session.link.repeatable = repeatable
+    try:
+        yield session
+    finally:
+        if session.seat:
+            session.seat.leave()
+
+
+async def _find(connection: Connection, credential: Credential, member_id: int) -> Session | None:
+    if server := _sessionless.get((connection.pk, connection.version)):
+        return Session(server, handshake.http_link(connection, credential, server))
+    row = await in_database(store.use, connection, member_id)
+    return _attach(connection, credential, row) if row and row.token else None
+
+
+def _attach(connection: Connection, credential: Credential, row: UpstreamSession) -> Session:
+    assert row.token is not None
+    server = store.server_of(row)
+    if server.transport == "http":
+        return Session(server, handshake.http_link(connection, credential, server), row)
+    seat = holding.seat_of(row.token)
+    return Session(server, seat.pipe if seat and seat.pipe else RemoteLink(row.token), row, seat)
+
+
+async def _open(connection: Connection, credential: Credential, member_id: int) -> Session:
+    seat, link = await holding.new_seat(connection) if connection.command else None, None
+    try:
+        async with _turn(connection.pk, at_once=_HANDSHAKES_AT_ONCE):
+            server, link = await handshake.connect(connection, credential)
+        if not server.keeps_session:
+            _remember(connection, server)
+            return Session(server, link)
+        if isinstance(link, Pipe):
+            seat = seat or await holding.new_seat(connection)
+        row, is_ours = await in_database(store.save, connection, member_id, server)
+        if row.token is None:
+            raise outbound.NotSent("its session ended as soon as it began")
+        if is_ours:
+            if seat and isinstance(link, Pipe):
+                holding.hold(seat, link, row.token)
+            link = None
+        return _attach(connection, credential, row)
+    finally:
+        if seat:
+            seat.leave()
+        if link:
+            _say_goodbye(link, credential)
+
+
+@asynccontextmanager
+async def of_its_own(connection: Connection, credential: Credential) -> AsyncIterator[Session]:
+    """For a listing. A new session shows what a new caller would be offered, and disturbs nobody's state."""
+    server, link = await handshake.connect(connection, credential)
+    if not server.keeps_session:
+        _remember(connection, server)
+    try:
+        yield Session(server, link)
+    finally:
+        _say_goodbye(link, credential)
+
+
+def _remember(connection: Connection, server: Server) -> None:
+    if len(_sessionless) > _MOST_REMEMBERED:
+        _sessionless.clear()
+    _sessionless[connection.pk, connection.version] = server
+
+
+def forget(connection: Connection) -> bool:
+    """After a refusal that may mean that the server has changed. True if the next call makes a new handshake."""
+    return _sessionless.pop((connection.pk, connection.version), None) is not None
+
+
+def _say_goodbye(link: HttpLink | Pipe, credential: Credential) -> None:
+    _goodbyes.start(link.close() if isinstance(link, Pipe) else link.close(credential.headers))
+
+
+async def close(row: UpstreamSession) -> None:
+    """End an idle session. The process that holds a program or a stream notices, and closes it."""
+    ending = UpstreamSession.objects.filter(pk=row.pk, token=row.token, used_at=row.used_at)
+    connection, server = row.connection, store.server_of(row)
+    if (
+        await in_database(UpstreamSession.end, ending)
+        and server.session_id
+        and row.state["address"] == store.address_of(connection)
+    ):
+        with suppress(Refused):
+            credential = await credential_for(connection, row.member_id)
+            headers = credential.headers | {"MCP-Protocol-Version": server.version}
+            await handshake.http_link(connection, credential, server).close(headers)

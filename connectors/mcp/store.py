@@ -1,0 +1,102 @@
+"""Members' sessions in the database, where every process can find them."""
+
+from datetime import datetime, timedelta
+from uuid import UUID, uuid4
+
+from django.utils import timezone
+
+from connectors.mcp.server import Server
+from connectors.models import Connection, UpstreamSession
+from foundation.text.jsontext import digest
+
+IDLE_LIMIT = timedelta(minutes=30)
+LEASE = timedelta(seconds=10)
+# A call notes that it used a session only this often.
+_USE_PRECISION = timedelta(seconds=30)
+
+
+def address_of(connection: Connection) -> str:
+    """Stands for everything about a connection that a session depends on."""
+    named = (
+        "url",
+        "url_secrets",
+        "command",
+        "pass_env",
+        "relay",
+        "auth",
+        "secret",
+        "headers",
+        "other_secrets",
+        "client_certificate",
+    )
+    return digest([getattr(connection, name) for name in named])
+
+
+def server_of(row: UpstreamSession) -> Server:
+    return Server(*row.state["server"])
+
+
+def use(connection: Connection, member_id: int) -> UpstreamSession | None:
+    """The member's row. Its session is ended first if its holder has died or the connection now leads elsewhere."""
+    own, now = UpstreamSession.objects.filter(connection=connection, member_id=member_id), timezone.now()
+    row = own.first()
+    if row is None or row.token is None:
+        return row
+    if row.state["address"] != address_of(connection) or (row.held_until and row.held_until < now):
+        UpstreamSession.end(own.filter(token=row.token, held_until=row.held_until))
+        return own.first()
+    if now - row.used_at > _USE_PRECISION:
+        own.update(used_at=now)
+    return row
+
+
+def save(connection: Connection, member_id: int, server: Server) -> tuple[UpstreamSession, bool]:
+    """The member's row, and whether it has this new session. It has not if another process opened one first."""
+    now, token = timezone.now(), uuid4()
+    row, _ = UpstreamSession.objects.get_or_create(
+        connection=connection, member_id=member_id, defaults={"used_at": now}
+    )
+    state, held_until = (
+        {"server": server, "address": address_of(connection)},
+        None if server.transport == "http" else now + LEASE,
+    )
+    UpstreamSession.objects.filter(pk=row.pk, token=None).update(
+        token=token, state=state, held_until=held_until, used_at=now
+    )
+    row.refresh_from_db()
+    return row, row.token == token
+
+
+def end(token: UUID) -> None:
+    UpstreamSession.end(UpstreamSession.objects.filter(token=token))
+
+
+def renew(token: UUID) -> bool:
+    return bool(UpstreamSession.objects.filter(token=token).update(held_until=timezone.now() + LEASE))
+
+
+def is_current(token: UUID) -> bool:
+    return UpstreamSession.objects.filter(token=token).exclude(held_until__lt=timezone.now()).exists()
+
+
+def mark_told(row: UpstreamSession) -> None:
+    UpstreamSession.objects.filter(pk=row.pk, lost_at=row.lost_at).update(loss_is_told=True)
+
+
+def is_lost(row: UpstreamSession | None, since: datetime | None = None) -> bool:
+    """Whether a session ended without the member being told, or after this time."""
+    return bool(row and row.lost_at and (not row.loss_is_told or (since and row.lost_at > since)))
+
+
+def tell_if_lost(connection: Connection, member_id: int) -> bool:
+    if (row := use(connection, member_id)) and is_lost(row):
+        mark_told(row)
+        return True
+    return False
+
+
+def loss_notice(connection: Connection) -> str:
+    return (
+        f"Your earlier session with {connection.name} has ended. What it held, such as an open page or a chosen "
+        "cluster, is gone; set that up again if you rely on it."
+    )
