@@ -21,8 +21,8 @@ recovery: install
 conformance: install tests/node/node_modules
 	$(BIN)/pytest --quiet --capture=no tests/conformance/suite.py
 
-# Against Gitea, Kubernetes, Alertmanager and nginx, which it starts on loopback. The last two must be installed.
-real: install $(if $(and $(shell command -v gitea),$(shell command -v kube-apiserver),$(shell command -v etcd)),,.real/.installed)
+# Against third-party servers, which it starts on loopback. Alertmanager, nginx, Chromium and npm must be installed.
+real: install tests/node/node_modules $(if $(and $(shell command -v gitea),$(shell command -v kube-apiserver),$(shell command -v etcd)),,.real/.installed)
 	PATH="$$PATH:$(CURDIR)/.real/bin:/usr/sbin" $(BIN)/pytest tests/real $(ARGS)
 
 lint: install

@@ -9,7 +9,7 @@ import pytest
 from playwright.async_api import async_playwright
 
 _NODE = Path(__file__).parents[1] / "node/node_modules"
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def require(program, *other_names):
@@ -55,7 +55,7 @@ async def serious_findings(page):
 async def chromium():
     path = require("chromium", "chromium-browser", "google-chrome")
     async with async_playwright() as playwright:
-        running = await playwright.chromium.launch(executable_path=path, args=_QUIET)
+        running = await playwright.chromium.launch(executable_path=path, args=QUIET)
         try:
             yield Browser(running)
         finally:

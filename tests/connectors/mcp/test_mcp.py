@@ -299,3 +299,12 @@ def test_a_failing_listing_costs_only_itself_and_an_empty_cursor_ends_one(acme, 
     server.answer = answer
     acme.put("connection", {"name": "up", "type": "mcp", "url": server.url})
     assert "new tool good" in sync(acme, "up")
+
+
+def test_a_question_on_the_standing_stream_reaches_the_caller(acme, start):
+    start(node("asking.mjs", PORT=(port := free_port()))).says("listening")
+    acme.put("connection", {"name": "up", "type": "mcp", "url": f"http://127.0.0.1:{port}/mcp"})
+    acme.expose({"name": "paint", "connection": "up", "mcp": "paint", "rules": [{"then": "allow"}]})
+    host = acme.host(version=LEGACY, capabilities=FORMS)
+    host.on_request = lambda request: host.respond(request["id"], GREEN)
+    assert ["painted green" in text(host.call("paint", operation_key=key)) for key in "ab"] == [True, True]
