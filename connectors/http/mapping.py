@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import parse_qsl, unquote
 
+from jsonpointer import JsonPointer
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 from urllib3 import encode_multipart_formdata
 
@@ -66,11 +67,15 @@ class Parameter(BaseModel):
     explode: bool | None = None
     # Many servers decode %2F before they route, so a slash in a path value could reach another endpoint.
     slashes: bool = False
+    # A JSON Pointer to its place in a JSON body, if that is not a field at the top.
+    at: str = Field(default="", max_length=200, pattern=r"^(/([^~/]|~[01])+)*$")
 
     @model_validator(mode="after")
     def _style_fits(self) -> Self:
         if self.style not in ("", *STYLES[self.place]):
             raise ValueError(f"the styles for `in: {self.place}` are {', '.join(STYLES[self.place])}")
+        if self.at and (self.place != "body" or self.name or self.at.count("/") < 2):
+            raise ValueError("`at` needs `in: body` and a nested place, such as /spec/replicas; otherwise use `name`")
         return self
 
     @property
@@ -139,6 +144,10 @@ class HttpMapping(BaseModel):
                 raise ValueError(f"the path has no {{{argument}}}")
             if parameter.place in ("body", "payload") and self.encoding == "none":
                 raise ValueError(f"{argument} goes into the body, but this request has none")
+            if parameter.at and self.encoding != "json":
+                raise ValueError(f"`at` needs a JSON body, so {argument} cannot have it")
+            if parameter.at and sum(other.at == parameter.at for other in self.parameters.values()) > 1:
+                raise ValueError(f"two arguments would go to {parameter.at}")
         return self
 
     @cached_property
@@ -152,7 +161,7 @@ class HttpMapping(BaseModel):
     def argument_for_field(self, field: str) -> str | None:
         """The argument that goes into this field of the body."""
         for argument, parameter in self.parameters.items():
-            if parameter.place == "body" and (parameter.name or argument) == field:
+            if parameter.place == "body" and not parameter.at and (parameter.name or argument) == field:
                 return argument
         return None if field in self.parameters or field in self.placeholders else field
 
@@ -236,9 +245,16 @@ def _climbs(path: str) -> bool:
 
 
 def _object(fields: _Placed) -> JSON:
-    whole = {name: value for name, _, value in fields}
-    if len(whole) < len(fields):
+    nested = [field for field in fields if field[1].at]
+    whole = {name: value for name, parameter, value in fields if not parameter.at}
+    if len(whole) + len(nested) < len(fields):
         raise Refused("Two arguments would set the same field of the body.")
+    # The deepest goes last, so that no other argument replaces a value that a rule has checked.
+    for name, parameter, value in sorted(nested, key=lambda field: field[1].at.count("/")):
+        try:
+            whole = with_value_at(whole, JsonPointer(parameter.at).parts, value)
+        except ValueError:
+            raise Refused(f"{name}: the other arguments leave no place for it at {parameter.at}.") from None
     return whole
 
 
