@@ -26,6 +26,8 @@ def apply(source: bytes | str, *, by: Author, dry_run: bool = False, prune: bool
     bundle = yamltext.load(source)
     try:
         _check_outline(bundle)
+        if prune and not bundle.get("overwrite", True):
+            raise Invalid.at("overwrite", message="this bundle only adds items, so it cannot be used to prune")
         with place("tenant"):
             slug = TENANT.spec.parse(bundle.get("tenant")).slug
         with tenant_scope(slug) if by.is_operator else nullcontext(), transaction.atomic():
@@ -59,9 +61,11 @@ def _check_outline(bundle: Any) -> None:
         raise Invalid.at(message=f"this is not a bundle: it must be a mapping that starts with `format: {FORMAT}`")
     if bundle["format"] != FORMAT:
         raise Invalid.at("format", message=f"this version reads format {FORMAT}, not {bundle['format']!r}")
+    if not isinstance(bundle.get("overwrite", True), bool):
+        raise Invalid.at("overwrite", message="this must be true or false")
     sections = [kind.section for kind in SECTIONS]
     for key, value in bundle.items():
-        if key not in ("format", "tenant", *sections):
+        if key not in ("format", "overwrite", "tenant", *sections):
             raise Invalid.at(key, message=f"this section is not known; there are tenant, {', '.join(sections)}")
         if key in sections and not isinstance(value, list | None):
             raise Invalid.at(key, message="this must be a list, with a dash before each item")
@@ -70,14 +74,15 @@ def _check_outline(bundle: Any) -> None:
 def _apply(editor: Editor, bundle: JSON, prune: bool) -> None:
     with place("tenant"):
         editor.put(TENANT, (OPERATOR_KEYS if prune and editor.by.is_operator else {}) | bundle["tenant"])
-    listed = {kind: _apply_section(editor, kind, bundle.get(kind.section) or []) for kind in SECTIONS}
+    overwrite = bundle.get("overwrite", True)
+    listed = {kind: _apply_section(editor, kind, bundle.get(kind.section) or [], overwrite) for kind in SECTIONS}
     if prune:
         listed[GROUPS] |= editor.mentioned_groups
         for kind in reversed(SECTIONS):
             editor.remove_all(kind, [row for row in kind.rows() if kind.key_of(row) not in listed[kind]])
 
 
-def _apply_section(editor: Editor, kind: Kind[Any, Any], documents: list[Any]) -> set[str]:
+def _apply_section(editor: Editor, kind: Kind[Any, Any], documents: list[Any], overwrite: bool) -> set[str]:
     """Report all the section's mistakes together. Later sections are not tried, as they would only echo them."""
     keys: set[str] = set()
     problems: list[Problem] = []
@@ -89,7 +94,7 @@ def _apply_section(editor: Editor, kind: Kind[Any, Any], documents: list[Any]) -
                 if key in stored and is_unchanged(stored[key], document):
                     editor.keep(kind, document)
                 else:
-                    key = kind.key_of(editor.put(kind, document))
+                    key = kind.key_of(editor.put(kind, document) if overwrite else _add(editor, kind, document))
                 if key in keys:
                     raise Invalid.at(kind.key, message=f"{key!r} is listed twice")
                 keys.add(key)
@@ -100,6 +105,21 @@ def _apply_section(editor: Editor, kind: Kind[Any, Any], documents: list[Any]) -
     if problems:
         raise Invalid(problems)
     return keys
+
+
+def _add(editor: Editor, kind: Kind[Any, Any], document: Any) -> Any:
+    """An item that exists may have more keys than the document, but must agree with those that it gives."""
+    key = getattr(kind.spec.parse(document), kind.key)
+    if (row := kind.find(key)) is None:
+        return editor.put(kind, document)
+    stored, version = kind.document(row), row.version
+    if editor.put(kind, (stored if editor.by.is_operator else kind.for_admins(stored)) | document).version != version:
+        raise Invalid.at(
+            kind.key,
+            message=f"the tenant already has a different {kind.name} {key!r}, and this bundle overwrites nothing; "
+            "use another name, or leave this item out",
+        )
+    return row
 
 
 def _goes_last(kind: Kind[Any, Any], document: Any) -> bool:
