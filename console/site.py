@@ -20,7 +20,7 @@ _SECTIONS: dict[str, tuple[str | Page, ...]] = {
         Page("Connect a host", "connect_host"),
     ),
     "Activity": ("approval", "operation", "event"),
-    "Catalog": ("connection", "tool", "runbook", "prompt"),
+    "Catalog": (Page("Packs", "packs", ("admin",)), "connection", "tool", "runbook", "prompt"),
     "Access": (
         "toolset",
         Page("Exposure", "exposure", ("admin",)),

@@ -4,7 +4,7 @@ from django.urls.converters import StringConverter
 from console import inbox
 from console.admin import site
 from console.api.description import openapi
-from console.pages import bundles, connect, exposure, held, hosts, imports, operation, overview, verify
+from console.pages import bundles, connect, exposure, held, hosts, imports, operation, overview, packs, verify
 
 
 class NameConverter(StringConverter):
@@ -17,6 +17,7 @@ urlpatterns = [
     path("admin/import/from/<int:object_id>/", imports.source, name="import_source"),
     path("admin/import/<int:object_id>/", imports.preview, name="import_preview"),
     path("admin/import/markdown/", bundles.import_markdown, name="import_markdown"),
+    path("admin/packs/", packs.page, name="packs"),
     path("admin/bundle/", bundles.page, name="bundle"),
     path("admin/bundle/download/", bundles.download, name="bundle_download"),
     path("admin/upload/<int:object_id>/", bundles.review, name="upload"),

@@ -28,6 +28,7 @@ ACCESS = {
     rf"admin:\w+_({CURATED})_(changelist|add|change|delete|history)": ADMIN,
     r"admin:(catalog_(tool|runbook|prompt)_preview|catalog_tool_try|connectors_connection_test)": ADMIN,
     r"import_(source|preview|markdown)|bundle|bundle_download|upload|exposure|view_as|switch_writes|held_tools": ADMIN,
+    r"packs": ADMIN,
     r"connect": {"ben"},
     r"inbox|inbox_socket": {"cho"},
     r"connect_callback|connect_host": MEMBERS,
