@@ -1,6 +1,7 @@
 """Third-party servers, started on loopback for the whole run."""
 
 import os
+import re
 import secrets
 import shutil
 import ssl
@@ -11,10 +12,12 @@ from pathlib import Path
 
 import httpx2
 import pytest
+import trustme
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from tests.support.processes import free_port
+from catalog.formats import yamltext
+from tests.support.processes import ROOT, free_port
 from tests.support.world import eventually
 
 GITEA = """
@@ -84,17 +87,28 @@ def gitea():
         for step in (["migrate"], ["admin", "user", "create", *person, "--must-change-password=false"]):
             subprocess.run([*command, *step], check=True, capture_output=True, **options)
         with running([*command, "web"], client_of(f"http://127.0.0.1:{port}"), "/api/healthz", **options) as client:
-            wanted = {"name": "tests", "scopes": ["write:repository", "write:user"]}
-            token = client.post("/api/v1/users/ops/tokens", json=wanted, auth=("ops", password)).json()["sha1"]
-            client.headers["Authorization"] = f"Bearer {token}"
+
+            def token(name, *scopes):
+                wanted = {"name": name, "scopes": scopes}
+                return client.post("/api/v1/users/ops/tokens", json=wanted, auth=("ops", password)).json()["sha1"]
+
+            client.pack_token = token("pack", "write:repository", "write:issue")
+            client.headers["Authorization"] = f"Bearer {token('tests', 'write:repository', 'write:user')}"
             yield client
 
 
 @pytest.fixture(scope="session")
-def kubernetes(tmp_path_factory, authority):
+def cluster_authority():
+    """Unlike `authority`, nothing trusts it unless it is told to."""
+    return trustme.CA()
+
+
+@pytest.fixture(scope="session")
+def kubernetes(tmp_path_factory, cluster_authority):
     folder, token = tmp_path_factory.mktemp("kubernetes"), secrets.token_hex(16)
     etcd, peer, port = (f"127.0.0.1:{free_port()}" for _ in range(3))
-    certificate = authority.issue_cert("127.0.0.1")
+    certificate = cluster_authority.issue_cert("127.0.0.1")
+    cluster_authority.cert_pem.write_to_path(folder / "ca.pem")
     certificate.private_key_and_cert_chain_pem.write_to_path(folder / "tls.pem")
     key = rsa.generate_private_key(65537, 2048).private_bytes(
         Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()
@@ -111,12 +125,35 @@ def kubernetes(tmp_path_factory, authority):
         *(f"--service-account-{flag}={folder}/accounts.pem" for flag in ("key-file", "signing-key-file")),
         *("--service-account-issuer=https://127.0.0.1", f"--token-auth-file={folder}/tokens.csv"),
         *("--service-cluster-ip-range=10.96.0.0/24", f"--cert-dir={folder}"),
+        *(f"--client-ca-file={folder}/ca.pem", "--authorization-mode=RBAC"),
     ]
-    trust = ssl.create_default_context(cadata=authority.cert_pem.bytes().decode())
+    trust = ssl.create_default_context(cadata=cluster_authority.cert_pem.bytes().decode())
     client = client_of(f"https://{port}", verify=trust, headers={"Authorization": f"Bearer {token}"})
     with ExitStack() as stack:
         stack.enter_context(running(store, client_of(f"http://{etcd}"), "/health"))
         yield stack.enter_context(running(server, client, "/api/v1/namespaces/default"))
+
+
+@pytest.fixture(scope="session")
+def cluster_access(kubernetes, cluster_authority):
+    """A connection with a client certificate, whose user has only the role that the manual gives."""
+    role = re.search(r"```yaml\n(apiVersion: rbac.*?)```", (ROOT / "docs/packs.md").read_text(), re.DOTALL)[1]
+    rbac = "/apis/rbac.authorization.k8s.io/v1"
+    kubernetes.post(f"{rbac}/clusterroles", json=yamltext.load(role)).raise_for_status()
+    binding = {"roleRef": {"kind": "ClusterRole", "name": "signalbox"}, "metadata": {"name": "signalbox"}}
+    binding["subjects"] = [{"kind": "User", "name": "signalbox"}]
+    kubernetes.post(f"{rbac}/clusterrolebindings", json=binding).raise_for_status()
+    review = {"spec": {"user": "signalbox", "resourceAttributes": {"verb": "list", "resource": "namespaces"}}}
+    reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    eventually(lambda: kubernetes.post(reviews, json=review).json()["status"]["allowed"])
+    identity = cluster_authority.issue_cert("signalbox.example", common_name="signalbox")
+    pems = cluster_authority.cert_pem, identity.cert_chain_pems[0], identity.private_key_pem
+    ca, certificate, key = (pem.bytes().decode() for pem in pems)
+    return {
+        "url": str(kubernetes.base_url),
+        "ca": ca,
+        "client_certificate": {"certificate": certificate, "secret": key},
+    }
 
 
 @pytest.fixture(scope="session")

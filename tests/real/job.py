@@ -32,10 +32,10 @@ class Tap(Upstream):
         return response.status_code, response.content, kept
 
 
-def set_up(world, service, tools, url=None):
+def set_up(world, service, tools, url=None, **settings):
     token = service.headers.get("Authorization", "").removeprefix("Bearer ")
     auth = {"auth": {"type": "bearer", "secret": token}} if token else {}
-    world.put("connection", {"name": "real", "url": url or str(service.base_url), **auth})
+    world.put("connection", {"name": "real", "url": url or str(service.base_url), **auth, **settings})
     for tool in yamltext.load(tools):
         world.expose(tool | {"connection": "real"})
 

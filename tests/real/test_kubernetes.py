@@ -66,8 +66,8 @@ def tap(acme, kubernetes, start):
     return tap
 
 
-def test_an_approved_patch_is_one_generation(acme, kubernetes, deployment, tmp_path):
-    set_up(acme, kubernetes, TOOLS)
+def test_an_approved_patch_is_one_generation(acme, kubernetes, cluster_access, deployment, tmp_path):
+    set_up(acme, kubernetes, TOOLS, ca=cluster_access["ca"])
     run_main_job(acme, tmp_path, deployment.read, deployment.write)
     assert deployment.state() == (3, 2)
 
@@ -90,13 +90,13 @@ def test_a_controllers_change_to_the_status_voids_nothing(acme, deployment, tap,
     assert (ended.status, deployment.state()) == ("succeeded", (3, 2))
 
 
-def test_a_secret_is_changed_without_standing_in_clear_anywhere(acme, kubernetes, tmp_path):
+def test_a_secret_is_changed_without_standing_in_clear_anywhere(acme, kubernetes, cluster_access, tmp_path):
     old, new = (b64encode(password).decode() for password in (b"old-password-31", b"new-password-64"))
     # As `kubectl apply` leaves it, with a second copy in an annotation.
     applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps({"data": {"password": old}})}
     secret = {"metadata": {"name": acme.slug, "annotations": applied}, "data": {"password": old}}
     kubernetes.post(SECRETS, json=secret).raise_for_status()
-    set_up(acme, kubernetes, TOOLS)
+    set_up(acme, kubernetes, TOOLS, ca=cluster_access["ca"])
     read = text(acme.host().call("get_secret", name=acme.slug))
     write = "patch_secret", {"name": acme.slug, "data": {"password": new}}
     asked = run_main_job(acme, tmp_path, ("get_secret", {"name": acme.slug}), write)
