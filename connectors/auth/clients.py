@@ -11,6 +11,7 @@ from typing import Any
 from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
+from yarl import URL
 
 from audit import log
 from audit.actions import Action
@@ -83,14 +84,19 @@ def _stored(connection: Connection, to_sign_in: bool) -> JSON | None:
         and timezone.now() - row.created_at > _UNUSED_LIFETIME
         and not connection.grants.exists()
     )
-    if row.details["made_for"] == _made_for(connection) and not (to_sign_in and is_unused):
-        return dict(row.details)
-    row.delete()
-    return None
+    return (
+        dict(row.details)
+        if row.details["made_for"] == _made_for(connection) and not (to_sign_in and is_unused)
+        else None
+    )
 
 
 @transaction.atomic
 def _store(connection: Connection, details: JSON) -> JSON:
+    earlier = OAuthRegistration.objects.select_for_update().filter(connection=connection).first()
+    if earlier and _stored(connection, True) is None:
+        _require_same_place_for_secret(connection, earlier.details, details)
+        earlier.delete()
     row, is_new = OAuthRegistration.objects.get_or_create(connection=connection, defaults={"details": details})
     if is_new:
         # Tokens of an earlier client, or from another server, must not go to this one.
@@ -102,11 +108,23 @@ def _store(connection: Connection, details: JSON) -> JSON:
     return dict(row.details)
 
 
+def _require_same_place_for_secret(connection: Connection, earlier: JSON, now: JSON) -> None:
+    """The secret that an admin gave is kept through some edits. It must not then go to another server."""
+    old, new = (URL(details["client"]["token_url"]).origin() for details in (earlier, now))
+    if connection.has_secret and earlier["audience"] == connection.audience and old != new:
+        raise Refused(
+            f"{connection.name} now names another authorization server ({new}), and its client secret was for {old}. "
+            "If that is right, an admin must give the new URLs and the secret."
+        )
+
+
 async def _discover(connection: Connection) -> JSON:
     # It loads the SDK, which is slow to import.
     from connectors.auth.discovery import discover, texts
 
     server, resource, scopes = await discover(connection)
+    if connection.auth.get("issuer", server["issuer"]) != server["issuer"]:
+        raise Refused(f"{connection.name} names another issuer than the one that an admin gave.")
     methods = texts(server, "token_endpoint_auth_methods_supported")
     client: JSON = {
         "token_url": server["token_endpoint"],
@@ -133,7 +151,12 @@ async def _discover(connection: Connection) -> JSON:
         )
     elif "client_id" not in connection.auth:
         client["client_id"] = document
-    return {"client": client, "made_for": _made_for(connection), "is_registered": is_registered}
+    return {
+        "client": client,
+        "made_for": _made_for(connection),
+        "audience": connection.audience,
+        "is_registered": is_registered,
+    }
 
 
 async def _register(connection: Connection, endpoint: str | None, methods: list[str], scopes: str) -> JSON:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
-from urllib.parse import urljoin
 
 from mcp.client.auth import utils
 from mcp.shared.auth_utils import check_resource_allowed
@@ -34,7 +33,8 @@ class Discovered(NamedTuple):
 async def discover(connection: Connection) -> Discovered:
     """Raises Refused with the reason."""
     url, challenge = connection.url.partition("?")[0], await _challenge(connection)
-    named = urljoin(url, challenge["resource_metadata"]) if "resource_metadata" in challenge else None
+    named = challenge.get("resource_metadata", "")
+    named = connection.origin + named if named.startswith("/") else named
     about = await _first_document(connection, utils.build_protected_resource_metadata_discovery_urls(named, url))
     resource, issuers = about.get("resource"), about.get("authorization_servers")
     if about and not (
@@ -80,7 +80,8 @@ async def _challenge(connection: Connection) -> dict[str, str]:
     response = await _fetch(connection, "POST", connection.whole_url(connection.url), headers=headers, body=_PROBE)
     given = ", ".join(response.headers.getall("WWW-Authenticate", ()))
     return {
-        name.lower(): quoted or bare for name, quoted, bare in re.findall(r'([\w-]+)=(?:"([^"]*)"|([^\s,]+))', given)
+        name.lower(): quoted or bare
+        for name, quoted, bare in re.findall(r'(?<![\w-])([\w-]{1,40})=(?:"([^"]*)"|([^\s,]+))', given[:8000])
     }
 
 

@@ -55,6 +55,9 @@ class Job(NamedTuple):
             return _left(reply, f"it answered HTTP {response.status}, and {problem}")
         if is_success:
             return replace(reply, outcome=Outcome.SUCCEEDED, reason="")
+        if response.status >= 400:
+            # This may be a refusal to show the job, which says nothing about how it ended.
+            return _left(reply, f"it answered HTTP {response.status}")
         reason = "The service's job has ended without success."
         failure = Reply.error(reason, reading.words_in(body_of(response)), has_no_effect=reading.errors_have_no_effect)
         return replace(failure, ends_job=True, notes=reply.notes, partial=reply.partial)

@@ -1,9 +1,11 @@
 """Calling an upstream server's tools, and reading its resources and prompts."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from django.db import Error as DatabaseError
 from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 from mcp_types import CallToolResult, GetPromptResult, ReadResourceResult
 from pydantic import BaseModel, ValidationError
@@ -54,7 +56,7 @@ class McpConnector:
         async def work(exchange: Exchange) -> Reply:
             result = await exchange.request("tools/call", {"name": self.tool, "arguments": arguments}, headers)
             data = result.pop("structuredContent", None)
-            checked = _checked(CallToolResult, {"content": []} | result)
+            checked = _checked(CallToolResult, result if data is None else {"content": []} | result)
             content = checked["content"]
             if checked.get("isError"):
                 has_no_effect = self.connection.errors_have_no_effect or not invocation.is_write
@@ -125,15 +127,23 @@ async def _try(
             reply = await work(Exchange(connection, session, credential, invocation))
         except wire.SessionLost:
             if session.row and session.row.token:
-                await in_database(store.end, session.row.token)
+                with suppress(DatabaseError):
+                    await in_database(store.end, session.row.token)
             return None
         except Failure as failure:
             reply = failure.reply
-            if reply.status in _CHANGED and not session.row and not refused and sessions.forget(connection):
+            if (
+                reply.status in _CHANGED
+                and not session.server.keeps_session
+                and not refused
+                and sessions.forget(connection)
+            ):
                 refused.append((session.server, reply))
                 return None
     if row and reply.outcome != Outcome.ASKING:
-        await in_database(store.mark_told, row)
+        # At worst the caller is told twice.
+        with suppress(DatabaseError):
+            await in_database(store.mark_told, row)
         reply.notes["session"] = f"{store.loss_notice(connection)} This call was made in a new session."
     return reply
 

@@ -1,11 +1,11 @@
 """One request to a server, with its rounds and questions, and what a failure says about whether it had an effect."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
-from django.db import OperationalError
 from mcp_types import LOG_LEVEL_META_KEY
 from mcp_types.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, URL_ELICITATION_REQUIRED
 
@@ -38,8 +38,8 @@ class Exchange:
     ) -> None:
         self._connection, self._session, self._invocation = connection, session, invocation
         self._headers = invocation.headers | credential.headers
-        self._asker = Asker(connection.name, invocation, credential.secrets)
-        self._attempt, self._rounds = outbound.Attempt(), 0
+        self._asker = Asker(connection.name, invocation, credential.secrets, self._waiting_for_a_person)
+        self._attempt, self._rounds, self._people_asked = outbound.Attempt(), 0, 0
 
     @property
     def capabilities(self) -> list[str]:
@@ -73,7 +73,9 @@ class Exchange:
             words = [text_block(refused.words)] if refused.words else []
             if self._has_begun:
                 raise Failure(self._silence(f"it then answered HTTP {refused.status}", words)) from None
-            raise Failure(replace(refusal(refused.status, words, refused.retry_after), status=refused.status)) from None
+            raise Failure(
+                replace(refusal(refused.status, words, refused.retry_after), status=refused.status), refused.code
+            ) from None
         except outbound.OutboundError as error:
             if isinstance(error, outbound.NotSent) and not self._has_begun:
                 raise Failure(Reply.not_sent(name, error)) from None
@@ -83,11 +85,15 @@ class Exchange:
         more: JSON = {}
         while self._rounds < _MAX_ROUNDS:
             self._rounds += 1
-            response = await self._send(wire.request(method, params | more), headers)
+            response = await self._send(message := wire.request(method, params | more), headers)
+            if "result" in response and str(response.get("id")) != str(message["id"]):
+                raise Failure(self._silence("it answered another request"))
             if not isinstance(result := response.get("result"), dict):
                 raise self._failure(response.get("error"))
-            if result.get("resultType") != "input_required":
+            if (kind := result.get("resultType", "complete")) == "complete":
                 return result
+            if kind != "input_required":
+                raise Failure(self._silence("it answered with a kind of result that Signalbox did not ask for"))
             more = {"requestState": result["requestState"]} if "requestState" in result else {}
             if isinstance(asked := result.get("inputRequests"), dict) and asked:
                 more["inputResponses"] = {key: await self._answer_or_fail(question) for key, question in asked.items()}
@@ -145,15 +151,22 @@ class Exchange:
             await self._session.link.send(wire.response_to(asked, result), headers)
 
     async def _answer(self, question: Any) -> JSON | None:
+        return await self._asker.answer(question) if isinstance(question, dict) else None
+
+    @contextmanager
+    def _waiting_for_a_person(self) -> Iterator[None]:
         """The time that a person takes does not count against the server's timeout."""
-        if self._deadline.expired():
-            return None
-        self._deadline.reschedule(None)
+        self._people_asked += 1
+        # The deadline cannot be moved once it has passed.
+        with suppress(RuntimeError):
+            self._deadline.reschedule(None)
         try:
-            return await self._asker.answer(question) if isinstance(question, dict) else None
+            yield
         finally:
+            self._people_asked -= 1
             with suppress(RuntimeError):
-                self._deadline.reschedule(asyncio.get_running_loop().time() + self._connection.seconds)
+                if not self._people_asked:
+                    self._deadline.reschedule(asyncio.get_running_loop().time() + self._connection.seconds)
 
     async def _answer_or_fail(self, question: Any) -> JSON:
         if (answer := await self._answer(question)) is None:
@@ -165,7 +178,7 @@ class Exchange:
         server, link = self._session.server, self._session.link
 
         async def send() -> None:
-            with suppress(*_FAULTS, TimeoutError, OperationalError):
+            with suppress(*_FAULTS, TimeoutError):
                 await asyncio.wait_for(
                     link.send(wire.notification("notifications/cancelled", {"requestId": key}), headers), 3
                 )

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from uuid import UUID, uuid4
 
+from django.db import Error as DatabaseError
 from django.db.models import Max
 
 from connectors.mcp import store, wire
@@ -48,26 +49,36 @@ class RemoteLink:
         address = uuid4()
         with feed.listen(MAIL.of(address)) as listener:
             attempt.connected = True
-            posted = await in_database(
-                _post, self.token, {"message": message, "headers": headers, "from": str(address)}
-            )
             try:
-                while True:
-                    await listener.changed(_CHECK_SECONDS)
-                    is_held = await in_database(store.is_current, self.token)
-                    if response := _response_among(await in_database(take, address), on_message):
-                        return response
-                    if not is_held:
-                        raise outbound.NoAnswer("the process that held its session has stopped")
+                posted = await in_database(
+                    _post, self.token, {"message": message, "headers": headers, "from": str(address)}
+                )
+            except DatabaseError:
+                # It may have committed all the same.
+                raise outbound.NoAnswer("Signalbox lost its database while passing it on") from None
+            try:
+                return await self._response(address, listener, on_message)
             except (outbound.NoAnswer, asyncio.CancelledError) as error:
                 # If the request is still there, the holder never saw it.
-                attempt.connected = not await in_database(_withdraw, posted)
+                with suppress(DatabaseError):
+                    attempt.connected = not await in_database(_withdraw, posted)
                 if attempt.connected or isinstance(error, asyncio.CancelledError):
                     raise
                 raise wire.SessionLost from None
 
+    async def _response(self, address: UUID, listener: feed.Listener, on_message: OnMessage) -> JSON:
+        while True:
+            await listener.changed(_CHECK_SECONDS)
+            with suppress(DatabaseError):
+                is_held = await in_database(store.is_current, self.token)
+                if response := _response_among(await in_database(take, address), on_message):
+                    return response
+                if not is_held:
+                    raise outbound.NoAnswer("the process that held its session has stopped")
+
     async def send(self, message: JSON, headers: Headers) -> None:
-        await in_database(_post, self.token, {"message": message, "headers": headers})
+        with suppress(DatabaseError):
+            await in_database(_post, self.token, {"message": message, "headers": headers})
 
 
 def _response_among(letters: list[JSON], on_message: OnMessage) -> JSON | None:

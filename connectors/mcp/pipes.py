@@ -36,6 +36,7 @@ class Pipe(ABC):
         # The latest that any call used, for answering the server between calls.
         self._headers = headers
         self._calls: dict[int, Callable[[JSON | None], object]] = {}
+        self._writes: set[int] = set()
         self._ready: Future[None] = Future()
         self._task: asyncio.Task[None] | None = None
         self._replies: set[asyncio.Task[None]] = set()
@@ -95,9 +96,9 @@ class Pipe(ABC):
         elif key is not None:
             if isinstance(key, int) and (deliver := self._calls.get(key)):
                 deliver(message)
-        # Nothing says which call a question belongs to. All are the same person's, so the latest takes it.
-        elif (calls := list(self._calls.values())) and not wire.is_response(message):
-            calls[-1](message)
+        # Nothing says which of this person's calls a question is for. A write takes it first, because it can wait.
+        elif (calls := list(self._calls.items())) and not wire.is_response(message):
+            next((deliver for key, deliver in calls if key in self._writes), calls[-1][1])(message)
         elif "id" in message and "method" in message:
             self._reply(wire.response_to(message))
 
@@ -115,10 +116,12 @@ class Pipe(ABC):
         """`deliver` is called on the current loop with each message for this call, and with None if the pipe closes."""
         loop, self._headers = asyncio.get_running_loop(), headers
         self._calls[key] = lambda message: loop.call_soon_threadsafe(deliver, message)
+        self._writes.update([key] * ("Idempotency-Key" in headers))
         try:
             yield
         finally:
             del self._calls[key]
+            self._writes.discard(key)
 
     async def request(self, message: JSON, headers: Headers, on_message: OnMessage, attempt: outbound.Attempt) -> JSON:
         received: asyncio.Queue[JSON | None] = asyncio.Queue()

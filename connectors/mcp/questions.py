@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, get_args
 
 from mcp_types import CreateMessageRequestParams, ElicitRequestFormParams, ElicitRequestURLParams, LoggingLevel
@@ -25,7 +27,14 @@ class Unanswered(Exception):
 
 
 class Asker:
-    def __init__(self, name: str, invocation: Invocation, secrets: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        name: str,
+        invocation: Invocation,
+        secrets: tuple[str, ...],
+        waiting: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._waiting = waiting
         self._name, self._invocation, self._secrets = name, invocation, secrets
         self.asked: Counter[str] = Counter()
 
@@ -59,7 +68,8 @@ class Asker:
             return dict(self._invocation.answers[key])
         if self._invocation.ask is None:
             raise Unanswered({key: question})
-        return await self._invocation.ask(key, question)
+        with self._waiting():
+            return await self._invocation.ask(key, question)
 
     def _params_for_host(self, request: JSON) -> JSON | None:
         method, given = request.get("method"), wire.rounded(request.get("params") or {})

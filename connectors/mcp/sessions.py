@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -22,33 +22,59 @@ from foundation.problems import Refused
 _HANDSHAKES_AT_ONCE = 4
 _MOST_REMEMBERED = 10_000
 
-# By connection and version: the servers that keep no session.
-_sessionless: dict[tuple[int, int], Server] = {}
-_locks: PerLoop[WeakValueDictionary[tuple[int, ...], asyncio.Semaphore]] = PerLoop(WeakValueDictionary)
+
+class _Sessionless(NamedTuple):
+    server: Server
+    # Whether it once kept sessions, whose end some caller may not have heard of.
+    had_sessions: bool
+
+
+class _Turn:
+    """Those who wait while a handshake fails share its failure, or each would wait for a timeout in turn."""
+
+    def __init__(self, at_once: int) -> None:
+        self._semaphore = asyncio.Semaphore(at_once)
+        self._failure: outbound.OutboundError | None = None
+
+    @asynccontextmanager
+    async def taken(self) -> AsyncIterator[None]:
+        before = self._failure
+        async with self._semaphore:
+            if self._failure and self._failure is not before:
+                raise self._failure
+            try:
+                yield
+            except outbound.OutboundError as failure:
+                self._failure = failure
+                raise
+
+
+# By connection and version.
+_sessionless: dict[tuple[int, int], _Sessionless] = {}
+_turns: PerLoop[WeakValueDictionary[tuple[object, ...], _Turn]] = PerLoop(WeakValueDictionary)
 _goodbyes = BackgroundTasks("goodbyes to MCP servers")
 
 
 class Session(NamedTuple):
     server: Server
     link: wire.Link
-    # Absent for a server that keeps no session, and for a session that serves only one listing.
+    # The member's, if they have or had a session with this connection.
     row: UpstreamSession | None = None
     seat: holding.Seat | None = None
 
 
-def _turn(*key: int, at_once: int = 1) -> asyncio.Semaphore:
-    return _locks.get().setdefault(key, asyncio.Semaphore(at_once))
+def _turn(*key: object, at_once: int = 1) -> AbstractAsyncContextManager[None]:
+    return _turns.get().setdefault(key, _Turn(at_once)).taken()
 
 
 @asynccontextmanager
 async def of_member(
     connection: Connection, credential: Credential, member_id: int, *, repeatable: bool
 ) -> AsyncIterator[Session]:
-    if (server := _sessionless.get((connection.pk, connection.version))) is None:
+    session = await _without_session(connection, credential, member_id)
+    if session is None or (session.row and session.row.token):
         async with _turn(connection.pk, member_id):
             session = await _find(connection, credential, member_id) or await _open(connection, credential, member_id)
-    else:
-        session = Session(server, handshake.http_link(connection, credential, server))
     if isinstance(session.link, HttpLink):
         session.link.repeatable = repeatable
     try:
@@ -58,11 +84,20 @@ async def of_member(
             session.seat.leave()
 
 
+async def _without_session(connection: Connection, credential: Credential, member_id: int) -> Session | None:
+    if (known := _sessionless.get((connection.pk, connection.version))) is None:
+        return None
+    row = await in_database(store.use, connection, member_id) if known.had_sessions else None
+    return Session(known.server, handshake.http_link(connection, credential, known.server), row)
+
+
 async def _find(connection: Connection, credential: Credential, member_id: int) -> Session | None:
-    if server := _sessionless.get((connection.pk, connection.version)):
-        return Session(server, handshake.http_link(connection, credential, server))
     row = await in_database(store.use, connection, member_id)
-    return _attach(connection, credential, row) if row and row.token else None
+    return (
+        _attach(connection, credential, row)
+        if row and row.token
+        else await _without_session(connection, credential, member_id)
+    )
 
 
 def _attach(connection: Connection, credential: Credential, row: UpstreamSession) -> Session:
@@ -80,8 +115,8 @@ async def _open(connection: Connection, credential: Credential, member_id: int) 
         async with _turn(connection.pk, at_once=_HANDSHAKES_AT_ONCE):
             server, link = await handshake.connect(connection, credential)
         if not server.keeps_session:
-            _remember(connection, server)
-            return Session(server, link)
+            await _remember(connection, server)
+            return Session(server, link, await in_database(store.use, connection, member_id))
         if isinstance(link, Pipe):
             seat = seat or await holding.new_seat(connection)
         row, is_ours = await in_database(store.save, connection, member_id, server)
@@ -102,19 +137,22 @@ async def _open(connection: Connection, credential: Credential, member_id: int) 
 @asynccontextmanager
 async def of_its_own(connection: Connection, credential: Credential) -> AsyncIterator[Session]:
     """For a listing. A new session shows what a new caller would be offered, and disturbs nobody's state."""
-    server, link = await handshake.connect(connection, credential)
-    if not server.keeps_session:
-        _remember(connection, server)
-    try:
-        yield Session(server, link)
-    finally:
-        _say_goodbye(link, credential)
+    async with _turn(connection.pk, "listing", at_once=_HANDSHAKES_AT_ONCE):
+        server, link = await handshake.connect(connection, credential)
+        try:
+            if not server.keeps_session:
+                await _remember(connection, server)
+            yield Session(server, link)
+        finally:
+            _say_goodbye(link, credential)
 
 
-def _remember(connection: Connection, server: Server) -> None:
+async def _remember(connection: Connection, server: Server) -> None:
     if len(_sessionless) > _MOST_REMEMBERED:
         _sessionless.clear()
-    _sessionless[connection.pk, connection.version] = server
+    _sessionless[connection.pk, connection.version] = _Sessionless(
+        server, await in_database(connection.sessions.exists)
+    )
 
 
 def forget(connection: Connection) -> bool:

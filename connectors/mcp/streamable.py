@@ -1,7 +1,6 @@
 """Streamable HTTP. Each request is a POST, so any process that knows a session's id can use that session."""
 
 import asyncio
-import re
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 
@@ -29,7 +28,7 @@ class HttpLink:
 
     async def request(self, message: JSON, headers: Headers, on_message: OnMessage, attempt: outbound.Attempt) -> JSON:
         async with self.open("POST", headers, message, attempt) as response:
-            await self._require_session(response)
+            await self._require_session(response, headers)
             if message["method"] == "initialize":
                 self.session_id = response.headers.get("Mcp-Session-Id", "")
             if response.content_type != "text/event-stream":
@@ -61,7 +60,7 @@ class HttpLink:
 
     async def send(self, message: JSON, headers: Headers) -> None:
         async with self.open("POST", headers, message) as response:
-            await self._require_session(response)
+            await self._require_session(response, headers)
 
     async def close(self, headers: Headers) -> None:
         with suppress(outbound.OutboundError, TimeoutError):
@@ -83,17 +82,22 @@ class HttpLink:
             repeatable=self.repeatable,
         )
 
-    async def _require_session(self, response: ClientResponse) -> None:
+    async def _require_session(self, response: ClientResponse, headers: Headers) -> None:
         try:
             await wire.require_ok(response)
         except wire.HttpRefusal as refusal:
-            # The specification says 404. Many servers copy an example that answers 400.
-            is_unknown = refusal.status == 404 or (
-                refusal.status == 400 and re.search("(?i)session|not initialized", refusal.words or "session")
-            )
-            if self.session_id and is_unknown:
+            if self.session_id and (
+                refusal.status == 404 or (refusal.status == 400 and await self._refuses_all(headers))
+            ):
                 raise wire.SessionLost from None
             raise
+
+    async def _refuses_all(self, headers: Headers) -> bool:
+        """Many servers answer 400 for an unknown session, not 404. A ping shows whether that was the reason."""
+        with suppress(outbound.OutboundError):
+            async with self.open("POST", headers, wire.request("ping", {})) as response:
+                return response.status in (400, 404)
+        return False
 
 
 class _StreamReader:
@@ -106,7 +110,9 @@ class _StreamReader:
         with suppress(*outbound.FAULTS):
             async for event in wire.events_in(response):
                 self.last_id = event.id or self.last_id
-                self.retry_seconds = self.retry_seconds if event.retry is None else max(event.retry / 1000, 0.05)
+                self.retry_seconds = (
+                    self.retry_seconds if event.retry is None else min(max(event.retry, 50), 60_000) / 1000
+                )
                 if event.event == "message" and (message := wire.message_in(event.data)):
                     if wire.is_response(message):
                         return message

@@ -1,6 +1,8 @@
 """JSON-RPC messages, and the interface of the transports that carry them."""
 
+import asyncio
 import secrets
+import sys
 from collections.abc import AsyncIterator, Callable
 from decimal import Decimal
 from typing import Any, Protocol
@@ -14,6 +16,7 @@ from foundation.text import jsontext
 from foundation.text.jsontext import JSON
 
 MAX_BYTES = 16 * 1024 * 1024
+_LINES_PER_SECOND = 5000
 MODERN = MODERN_PROTOCOL_VERSIONS[-1]
 # The SSE parser wants a request for its error messages, which are not used.
 _ANY_REQUEST = httpx2.Request("GET", "")
@@ -26,10 +29,13 @@ class SessionLost(Exception):
 
 
 class HttpRefusal(Exception):
-    """An HTTP status other than 2xx. `words` is the message of the JSON-RPC error in its body, if there is one."""
+    """An HTTP status other than 2xx. `words` and `code` are from the JSON-RPC error in its body, if there is one."""
 
-    def __init__(self, status: int, words: str = "", retry_after: str | None = None, location: str = "") -> None:
-        super().__init__(status, words, retry_after, location)
+    def __init__(
+        self, status: int, words: str = "", retry_after: str | None = None, location: str = "", code: Any = None
+    ) -> None:
+        super().__init__(status, words, retry_after, location, code)
+        self.code = code
         self.status, self.words, self.retry_after, self.location = status, words, retry_after, location
 
 
@@ -82,15 +88,20 @@ def rounded(value: Any) -> Any:
         return {key: rounded(item) for key, item in value.items()}
     if isinstance(value, list):
         return [rounded(item) for item in value]
-    return float(value) if isinstance(value, Decimal) else value
+    if isinstance(value, Decimal):
+        return max(-sys.float_info.max, min(float(value), sys.float_info.max))
+    return value
 
 
 class _Bytes(httpx2.AsyncByteStream):
     def __init__(self, response: ClientResponse) -> None:
         self._response = response
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._response.content.iter_any()
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._response.content.iter_chunked(16_384):
+            yield chunk
+            # Each line costs time on a loop that all tenants share, so a flood is slowed down.
+            await asyncio.sleep((chunk.count(b"\n") + chunk.count(b"\r")) / _LINES_PER_SECOND)
 
 
 async def events_in(response: ClientResponse) -> AsyncIterator[httpx2.ServerSentEvent]:
@@ -117,11 +128,7 @@ async def require_ok(response: ClientResponse) -> None:
     if response.status >= 300:
         body = await body_of(response)
         error = (message_in(body) or {}).get("error")
-        words = error.get("message") if isinstance(error, dict) else None
-        headers = response.headers
+        words, code = (str(error.get("message", "")), error.get("code")) if isinstance(error, dict) else ("", None)
         raise HttpRefusal(
-            response.status,
-            words if isinstance(words, str) else "",
-            headers.get("Retry-After"),
-            headers.get("Location", ""),
+            response.status, words, response.headers.get("Retry-After"), response.headers.get("Location", ""), code
         )

@@ -99,6 +99,9 @@ async def _send(
     """
     target = URL(url, encoded=True)
     if proxy := proxies.proxy_for(target) if proxies.configured() else None:
+        if proxy.scheme == "https" and egress.tls:
+            # aiohttp would use them for the proxy too.
+            raise Unsendable("a connection's own ca and client certificate cannot be used through an https:// proxy")
         target, headers = await _checked_for_proxy(target, headers, egress)
     return await _session(egress, pooled=repeatable, proxied=bool(proxy)).request(
         method,

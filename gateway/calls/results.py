@@ -54,7 +54,12 @@ def as_promised(reply: Reply, output: Validator) -> Reply:
         return reply
     data = _success(reply.content, reply.data, "").get("structuredContent")
     if data is None or output.faults(data):
-        return Reply(Outcome.FAILED, "The result is cut, or does not fit this tool's output schema.", reply.content)
+        return Reply(
+            Outcome.FAILED,
+            "The result is cut, or does not fit this tool's output schema.",
+            reply.content,
+            notes=reply.notes,
+        )
     return reply
 
 

@@ -59,6 +59,7 @@ class Attempt:
         self._checks_version = operation.object_version is not None and operation.sent_at is None
         self._version = operation.object_version if operation.sent_version is None else operation.sent_version
         self._refusal: Exception | None = None
+        self._may_have_left = False
 
     async def make(self) -> Reply:
         """Raises NoLongerValid or LeaseLost if it must not be sent."""
@@ -75,6 +76,8 @@ class Attempt:
         except ReaderDown as outage:
             return Reply(Outcome.FAILED, str(outage), transient=True, may_retry=True, retry_after=1)
         except OperationalError:
+            if self._may_have_left:
+                return Reply(Outcome.UNKNOWN, "Signalbox lost its database after it had begun to send.", transient=True)
             return Reply(Outcome.FAILED, "Nothing was sent: Signalbox could not use its database.", may_retry=True)
         was_refused = reply.outcome in (Outcome.FAILED, Outcome.STALE) and reply.is_healthy and not reply.may_retry
         was_bound = self._checks_version and tool.send_version_as and self.operation.sent_at
@@ -140,6 +143,7 @@ class Attempt:
         except LeaseLost:
             # The lease was lost, or the tenant was edited. Authorizing again tells which.
             return False
+        self._may_have_left = is_external
         return True
 
     def _commit_with(self, run_tool: Callable[[], Reply]) -> Reply:

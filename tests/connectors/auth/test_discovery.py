@@ -112,6 +112,9 @@ def test_a_given_client_uses_the_discovered_urls_and_its_secret_never_follows_ne
     service.metadata["token_endpoint"] = f"{elsewhere.url}/token"
     assert "It is connected" in come_back(browser, url)
     assert ("It is connected" in come_back(*begin(acme, "eve")), elsewhere.received) == (True, [])
+    discovered(acme, service, client_id="ours", registration="dynamic")
+    browser, url = begin(acme)
+    assert ("now names another authorization server" in browser.get(url).text, elsewhere.received) == (True, [])
 
 
 def test_our_own_metadata_document_is_the_client_where_it_is_supported(acme, service, monkeypatch):

@@ -57,3 +57,18 @@ def test_open_questions_hold_no_credential_and_are_limited(acme, monkeypatch):
     done = host.rpc("tools/call", {"name": "ask", "arguments": {"operation_key": "first"}, **answer})
     assert "accept" in text(done)
     eventually(lambda: not leases.asking)
+
+
+@pytest.mark.parametrize(
+    "body", [{"result": {"resultType": "task", "task": {}}}, {"result": {}}, {"result": {"content": []}, "id": 0}]
+)
+def test_what_is_not_this_calls_result_is_no_success(acme, start, body):
+    server = start(Upstream())
+
+    def answer(request):
+        own = {"result": DISCOVERY} if request.json["method"] == "server/discover" else body
+        return 200, {"jsonrpc": "2.0", "id": request.json["id"]} | own
+
+    server.answer = answer
+    acme.edit("connection", "up", url=server.url, auth=None)
+    assert operation(acme.host().call("job", operation_key="k"))["status"] == "unknown"

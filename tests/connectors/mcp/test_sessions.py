@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from django.db import OperationalError
 from django.utils import timezone
 
 from connectors.mcp import holding, store
@@ -189,3 +190,42 @@ def test_a_redirect_is_followed_only_on_the_same_origin(acme, upstream, start):
     front.answer = lambda request: (307, b"", {"Location": f"{upstream.served.url}/mcp"})
     acme.edit("connection", "up", url=front.url)
     assert "redirects to another origin" in text(acme.host().call("which_cluster"))
+
+
+@only("http")
+def test_a_server_that_comes_back_without_sessions_is_a_loss_too(acme, upstream):
+    host = acme.host()
+    host.call("use_cluster", name="staging")
+    asked = operation(host.call("delete_pod", operation_key="k"))["id"]
+    upstream.restart()
+    upstream.served.refuse = lambda headers: None
+    acme.decide("cho", asked)
+    run_worker()
+    assert (acme.status(asked), upstream.deleted) == ("stale", [])
+
+
+@only("http")
+def test_one_refused_request_does_not_end_a_session(acme, upstream):
+    host, refusals = acme.host(), [400]
+    host.call("use_cluster", name="staging")
+    upstream.served.refuse = lambda headers: refusals and refusals.pop()
+    assert host.call("which_cluster")["isError"]
+    assert text(host.call("which_cluster")) == "staging"
+
+
+@only("sse")
+def test_a_database_error_while_another_process_runs_a_write_does_not_send_it_again(
+    acme, upstream, second_instance, monkeypatch
+):
+    acme.host(origin=second_instance).call("use_cluster", name="staging")
+    is_current, failures = store.is_current, [OperationalError()]
+
+    def flaky(token):
+        if failures:
+            raise failures.pop()
+        return is_current(token)
+
+    monkeypatch.setattr(store, "is_current", flaky)
+    acme.decide("cho", asked := operation(acme.host().call("delete_pod", operation_key="k"))["id"])
+    run_worker()
+    assert (acme.status(asked), upstream.deleted, failures) == ("succeeded", ["staging"], [])

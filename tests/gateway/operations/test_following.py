@@ -97,3 +97,11 @@ def test_a_host_without_tasks_waits_for_the_end_and_a_url_can_be_built_from_the_
     )
     result = acme.host().call("report")
     assert (operation(result)["status"], result["structuredContent"]["at"]) == ("succeeded", "/jobs/7")
+
+
+def test_a_job_that_cannot_be_read_has_not_failed(acme, ask):
+    acme.edit("connection", "deploys", errors_have_no_effect=True)
+    acme.edit(
+        "tool", "rollback", http={"method": "POST", "path": "/", "job": {"url": JOB["url"], "done": "status != 202"}}
+    )
+    assert look(acme, ask(), 403, {}) == "accepted"
