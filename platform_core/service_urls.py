@@ -3,12 +3,16 @@
 import os
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+import environ
 from django.core.exceptions import ImproperlyConfigured
 
 T = TypeVar("T")
+
+_IMPLICIT_TLS_PORT = 465
+_STARTTLS_PORTS = (25, 587, 2525, 2587)
 
 
 def read(name: str, parse: Callable[[str], T], example: str) -> T | None:
@@ -26,6 +30,15 @@ def read(name: str, parse: Callable[[str], T], example: str) -> T | None:
             f"{name} must be a URL such as {example}. In its password, write / as %2F, ? as %3F, # as %23, @ as %40, "
             "[ as %5B and ] as %5D."
         ) from None
+
+
+def of_email(url: str) -> dict[str, Any]:
+    """The library takes `smtps` to mean STARTTLS, which waits for a greeting from a server that wants TLS."""
+    parts, config = urlsplit(url), dict(environ.Env.email_url_config(url))
+    wants_tls_at_once = parts.scheme == "smtps" and parts.port not in _STARTTLS_PORTS
+    if wants_tls_at_once or parts.port == _IMPLICIT_TLS_PORT:
+        config |= {"EMAIL_USE_SSL": True, "EMAIL_USE_TLS": False, "EMAIL_PORT": parts.port or _IMPLICIT_TLS_PORT}
+    return config
 
 
 def of_redis(url: str) -> str:

@@ -131,7 +131,7 @@ CACHES = {
 }
 
 # Email. With no server named, each message becomes a file in the data folder.
-if _email := service_urls.read("EMAIL_URL", environ.Env.email_url_config, "smtp+tls://user:password@host:587"):
+if _email := service_urls.read("EMAIL_URL", service_urls.of_email, "smtp+tls://user:password@host:587"):
     vars().update(_email)
 else:
     EMAIL_BACKEND = "django.core.mail.backends.filebased.EmailBackend"
