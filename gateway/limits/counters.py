@@ -4,7 +4,6 @@ This process's counts are always kept. They are what still holds while Redis is 
 """
 
 import asyncio
-import logging
 import secrets
 import threading
 import time
@@ -15,13 +14,10 @@ from django.conf import settings
 
 from foundation.concurrency import stopping
 from foundation.concurrency.loops import BackgroundTasks, PerLoop
-
-logger = logging.getLogger(__name__)
+from gateway.limits.shared import SharedRedis
 
 # How long a dead process's permits stay counted. A live process renews its own.
 _LEASE_SECONDS = 30
-_TIMEOUT_SECONDS = 1
-_RETRY_SECONDS = 5
 # KEYS holds one key for each limit. ARGV holds the ticket, the lease, and for each key its maximum and its kind.
 _TAKE = """
 local now = tonumber(redis.call('TIME')[1])
@@ -53,6 +49,7 @@ _GIVE_BACK = "for _, key in ipairs(KEYS) do redis.call('ZREM', key, ARGV[1]) end
 
 class Limit(NamedTuple):
     name: str
+    # It begins with the tenant and a colon.
     key: str
     most: int
     per_minute: bool
@@ -87,38 +84,8 @@ class _Here:
                         del counts[limit.key]
 
 
-class _Redis:
-    def __init__(self) -> None:
-        from redis.asyncio import BlockingConnectionPool, Redis
-        from redis.asyncio.retry import Retry
-        from redis.backoff import NoBackoff
-
-        # One retry replaces a connection that a restart has closed.
-        pool = BlockingConnectionPool.from_url(settings.REDIS_URL, max_connections=50, retry=Retry(NoBackoff(), 1))
-        self._client = Redis.from_pool(pool)
-        self._scripts = {source: self._client.register_script(source) for source in (_TAKE, _RENEW, _GIVE_BACK)}
-        self._down_until = 0.0
-
-    async def run(self, script: str, keys: list[str], *arguments: str | int) -> int | None:
-        """None if Redis cannot be reached."""
-        from redis.exceptions import RedisError
-
-        if time.monotonic() < self._down_until:
-            return None
-        try:
-            async with asyncio.timeout(_TIMEOUT_SECONDS):
-                return int(await self._scripts[script](keys, arguments) or 0)
-        except (RedisError, OSError) as error:
-            logger.warning("Redis cannot be used (%s), so each process counts for itself.", type(error).__name__)
-            self._down_until = time.monotonic() + _RETRY_SECONDS
-            return None
-
-    async def close(self) -> None:
-        await self._client.aclose()
-
-
 _here = _Here()
-_redis = PerLoop(_Redis, _Redis.close)
+_redis = PerLoop(SharedRedis, SharedRedis.close)
 _releases = BackgroundTasks("releases of shared limits")
 
 
@@ -133,7 +100,7 @@ class Ticket:
         shared, self._name = [limit for limit in self._limits if limit.shared], secrets.token_hex(8)
         if not shared:
             return None
-        keys = [f"signalbox:{limit.key}" + f":{minute}" * limit.per_minute for limit in shared]
+        keys = [_redis_key(limit, minute) for limit in shared]
         terms = [term for limit in shared for term in (limit.most, "minute" if limit.per_minute else "running")]
         self._keys = [key for key, limit in zip(keys, shared, strict=True) if not limit.per_minute]
         if full := await _redis.get().run(_TAKE, keys, self._name, _LEASE_SECONDS, *terms):
@@ -159,6 +126,12 @@ class Ticket:
         while True:
             await asyncio.sleep(_LEASE_SECONDS / 3)
             await _redis.get().run(_RENEW, self._keys, self._name, _LEASE_SECONDS)
+
+
+def _redis_key(limit: Limit, minute: int) -> str:
+    """The braces put a tenant's keys in one slot of a cluster, as a script that uses several of them needs."""
+    tenant, _, rest = limit.key.partition(":")
+    return f"signalbox:{{{tenant}}}:{rest}" + f":{minute}" * limit.per_minute
 
 
 async def take(limits: list[Limit]) -> Ticket | Limit:
