@@ -9,7 +9,7 @@ from django.utils import timezone
 from catalog.compiled.snapshots import Exposure
 from catalog.formats.quoting import arguments_without_text, unquoted
 from catalog.formats.schemas import Validator
-from catalog.models import READ_RESULT
+from catalog.models import READ_RESULT, Runbook
 from connectors.base import text_block
 from foundation.concurrency.threads import in_database
 from foundation.scope import all_tenants
@@ -41,6 +41,11 @@ LISTING = {
 }
 
 
+def source_of(runbook: Runbook) -> str:
+    """What stands in place of the tool for a runbook's text, which can be read on only while the runbook is exposed."""
+    return f"runbook:{runbook.pk}"
+
+
 def keep(actor: Actor, tool: str, content: list[JSON]) -> str:
     """Store a read's result, and return its id."""
     row = CutResult.objects.create(
@@ -57,10 +62,10 @@ async def answer(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
         return CallOutcome("invalid", error_result(f"Invalid arguments: {'; '.join(faults)}."), {"detail": faults})
     key, offset = arguments["id"], int(arguments.get("offset", 0))
     tool, text = await in_database(_find, call.principal.actor, key)
-    if tool not in exposure.tools:
+    if not (source := _exposed_source(tool, exposure)):
         gone = "You have no result with this id. A read's result is kept for an hour; make the read again."
         return CallOutcome("not_found", error_result(gone))
-    data = {"arguments": {"id": key, "offset": offset}, "tool": tool}
+    data = {"arguments": {"id": key, "offset": offset}, **source}
     if offset >= len(text):
         return CallOutcome("invalid", error_result(f"The result has only {len(text):,} characters."), data)
     end = min(offset + PART_LENGTH, len(text))
@@ -68,6 +73,12 @@ async def answer(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     return CallOutcome(
         "succeeded", {"content": [text_block(text[offset:end]), text_block(note)], "isError": False}, data
     )
+
+
+def _exposed_source(tool: str, exposure: Exposure) -> JSON:
+    if tool in exposure.tools:
+        return {"tool": tool}
+    return next(({"runbook": uri} for uri, row in exposure.runbooks.items() if source_of(row) == tool), {})
 
 
 def _find(actor: Actor, key: str) -> tuple[str, str]:
