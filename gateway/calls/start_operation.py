@@ -7,6 +7,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,7 +20,7 @@ from gateway.calls.outcomes import CallOutcome, Stop
 from gateway.calls.results import error_result
 from gateway.calls.tool_call import Answer, ToolCall
 from gateway.models import Operation
-from gateway.operations import creation, repeats, store
+from gateway.operations import actions, creation, repeats, store
 from gateway.operations.authorization import AuthorizedCall
 from gateway.operations.execution import Run
 from gateway.operations.status import OperationView, get_status, wait_for_outcome
@@ -98,6 +99,19 @@ class _NewOperation:
             self._running[1].add_done_callback(_report_failure)
 
     async def answer(self) -> Answer:
+        try:
+            return await self._wait_for_outcome()
+        except asyncio.CancelledError:
+            # The caller never learnt the read's id, so nobody could collect its result.
+            if not self._operation.is_write:
+                self._detach(self._cancel())
+            raise
+
+    async def _cancel(self) -> None:
+        with suppress(Refused):
+            await in_database(actions.cancel, self._operation.pk, actor=self._authorized.actor)
+
+    async def _wait_for_outcome(self) -> Answer:
         # Unless the run ended cleanly, the copy in memory may hold uncommitted changes, or lack those of others.
         is_current = self._running is None or await self._ends_in_time(*self._running)
         is_slow = time.perf_counter() - self._tool_call.call.started > _RIGHTS_SECONDS
