@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 
 from django.db import InterfaceError, OperationalError
+from mcp.extensions.skills.types import GetSkillRequestParams, ListSkillsRequestParams
 from mcp_types import SERVER_INFO_META_KEY
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 from mcp_types.methods import CLIENT_REQUESTS, validate_client_request
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from access.bearers import Rejected
 from foundation import metrics, tracing
@@ -44,6 +45,8 @@ _BOTH_ERAS: dict[str, Handler] = {
     "resources/list": content.list_resources,
     "resources/templates/list": content.list_resource_templates,
     "resources/read": content.read_resource,
+    "skills/list": content.list_skills,
+    "skills/get": content.get_skill,
     "prompts/list": content.list_prompts,
     "prompts/get": content.get_prompt,
     "completion/complete": content.complete,
@@ -62,6 +65,10 @@ _LEGACY = _BOTH_ERAS | {
     "resources/subscribe": subscriptions.subscribe,
     "resources/unsubscribe": subscriptions.unsubscribe,
     STANDING_STREAM: subscriptions.listen,
+}
+_EXTENSION_PARAMS: dict[str, type[BaseModel]] = {
+    "skills/list": ListSkillsRequestParams,
+    "skills/get": GetSkillRequestParams,
 }
 
 
@@ -143,10 +150,11 @@ async def _result(request: Request) -> JSON:
 
 
 def _validate(request: Request) -> None:
-    if (request.method, request.version) not in CLIENT_REQUESTS:
-        return
     try:
-        validate_client_request(request.method, request.version, request.params)
+        if (request.method, request.version) in CLIENT_REQUESTS:
+            validate_client_request(request.method, request.version, request.params)
+        elif request.method in _EXTENSION_PARAMS:
+            _EXTENSION_PARAMS[request.method].model_validate(request.params)
     except ValidationError as error:
         fault = error.errors()[0]
         raise RpcError(INVALID_PARAMS, shorten(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}", 300)) from None

@@ -17,8 +17,10 @@ from tenants.actors import Principal, load_actor
 LEGACY_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
 VERSIONS = (*MODERN_PROTOCOL_VERSIONS, *LEGACY_VERSIONS)
 TASKS = "io.modelcontextprotocol/tasks"
-# JSON-RPC leaves this range to implementations.
-THROTTLED = -32000
+SKILLS = "io.modelcontextprotocol/skills"
+# MCP asks that a server's own codes lie outside the range that JSON-RPC reserves, -32768 to -32000.
+THROTTLED = -31029
+CANCELLED = -32800
 # What a 2025-era host's GET stream is dispatched as. No request can name it, since a method must be a string.
 STANDING_STREAM: Any = object()
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")

@@ -1,13 +1,17 @@
 """A tenant's catalog, compiled once for each catalog revision, and who may use what in it."""
 
 import logging
+import re
 import threading
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+from urllib.parse import unquote
 
 from audit.keys import sealer
 from catalog.compiled.prompts import CompiledPrompt
+from catalog.compiled.skills import CompiledSkill, can_be_skill
 from catalog.compiled.tools import CompiledTool
 from catalog.formats.uris import fits, may_fit
 from catalog.models import Pin, Prompt, Runbook, Tool, Toolset
@@ -34,6 +38,8 @@ class Exposure:
     prompts: dict[str, CompiledPrompt]
     # Tools that are found by searching, and are left out of the list. They can be called all the same.
     unlisted: frozenset[str]
+    # The runbooks that are also served as skills, by the skill's URI.
+    skills: dict[str, CompiledSkill]
 
     def has_reader_of(self, tool: CompiledTool) -> bool:
         return tool.row.version_reader is not None and tool.row.version_reader.name in self.tools
@@ -45,9 +51,22 @@ class Exposure:
         exact = self.runbooks.get(uri)
         if exact and not exact.is_template:
             return exact
+        if skill := self.skills.get(uri):
+            return skill.row
         if not may_fit(uri):
             return None
+        if len(alike := self._runbooks_by_spelling.get(_folded(uri), [])) == 1:
+            return alike[0]
         return next((row for row in self.runbooks.values() if row.is_template and fits(row.uri, uri)), None)
+
+    @cached_property
+    def _runbooks_by_spelling(self) -> dict[str, list[Runbook]]:
+        """An MCP server's URIs are left out, because there another spelling may be another resource."""
+        found: dict[str, list[Runbook]] = {}
+        for row in self.runbooks.values():
+            if not (row.is_template or row.connection_id):
+                found.setdefault(_folded(row.uri), []).append(row)
+        return found
 
     @property
     def reads(self) -> list[str]:
@@ -56,6 +75,11 @@ class Exposure:
     @property
     def writes(self) -> list[str]:
         return [name for name, tool in self.tools.items() if tool.is_write]
+
+
+def _folded(uri: str) -> str:
+    """An alert spells a name as `KubePodCrashLooping`, while an imported file's URI has lower case and no spaces."""
+    return re.sub(r"\s+", "-", unquote(uri)).casefold()
 
 
 class Catalog:
@@ -74,6 +98,7 @@ class Catalog:
                 yield row
 
         self.runbooks = {row.uri: row for row in linked(Runbook.objects.all())}
+        self._skills = {uri: CompiledSkill(row) for uri, row in self.runbooks.items() if can_be_skill(row)}
         self.prompts = {row.name: CompiledPrompt(row) for row in linked(Prompt.objects.all())}
         for row in linked(Tool.objects.select_related("runbook", "version_reader")):
             try:
@@ -97,7 +122,7 @@ class Catalog:
     def exposure(self, actor: Actor, toolset: str = "") -> Exposure:
         """The one authorization function: all that the actor's toolsets hold, or just the named one of them."""
         if toolset == ADMIN_PREVIEW and actor.has_role(Role.ADMIN):
-            return Exposure(self.tools, self.runbooks, self.prompts, frozenset())
+            return Exposure(self.tools, self.runbooks, self.prompts, frozenset(), self._skills_among(self.runbooks))
         key = actor.groups, toolset
         return self._by_groups.get(key) or self._by_groups.setdefault(key, self._exposure(actor, toolset))
 
@@ -114,8 +139,15 @@ class Catalog:
                 {key: self.runbooks[key] for key in keys("runbooks")},
                 {key: self.prompts[key] for key in keys("prompts")},
                 frozenset(keys("tools")).difference(listed),
+                self._skills_among(keys("runbooks")),
             )
         return self._exposures[names]
+
+    def _skills_among(self, uris: Iterable[str]) -> dict[str, CompiledSkill]:
+        """A runbook whose own URI is that of a skill keeps it."""
+        exposed = set(uris)
+        skills = sorted((self._skills[uri] for uri in exposed & self._skills.keys()), key=lambda s: (s.uri, s.row.uri))
+        return {skill.uri: skill for skill in skills if skill.uri not in exposed}
 
     def why_stopped(self, tool: CompiledTool, *, since: int | None = None) -> str:
         """Empty unless the tool or its version's reader is held, or is stopped now or was `since` that revision."""

@@ -5,12 +5,17 @@ from collections.abc import Awaitable, Callable
 from catalog.compiled.snapshots import Exposure
 from catalog.models import CALL_TOOL, OPERATION_STATUS, READ_RESULT, SEARCH_TOOLS
 from foundation.text.jsontext import JSON
-from gateway.calls import cut_results, search_tools, status_tool
+from gateway.calls import cut_results, runbook_tools, search_tools, status_tool
 from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome
 from gateway.calls.tool_call import Answer
 
 BuiltIn = Callable[[Call, Exposure], Awaitable[CallOutcome[Answer]]]
+
+_FOR_RUNBOOKS: dict[str, BuiltIn] = {
+    runbook_tools.SEARCH_RUNBOOKS: runbook_tools.search,
+    runbook_tools.READ_RUNBOOK: runbook_tools.read,
+}
 
 
 def find(name: str, exposure: Exposure) -> BuiltIn | None:
@@ -18,6 +23,8 @@ def find(name: str, exposure: Exposure) -> BuiltIn | None:
         return status_tool.answer
     if name == READ_RESULT and name not in exposure.tools:
         return cut_results.answer
+    if name in _FOR_RUNBOOKS and exposure.runbooks and name not in exposure.tools:
+        return _FOR_RUNBOOKS[name]
     return search_tools.answer if name in (SEARCH_TOOLS, CALL_TOOL) and exposure.unlisted else None
 
 
@@ -27,6 +34,8 @@ def tool_listings(exposure: Exposure) -> list[JSON]:
         listings += search_tools.LISTINGS
     if any(tool.is_operation for tool in exposure.tools.values()):
         listings.append(status_tool.LISTING)
-    if exposure.tools and READ_RESULT not in exposure.tools:
-        listings.append(cut_results.LISTING)
+    # A tenant's own tool of the same name takes the place of any of these.
+    replaceable: list[JSON] = [cut_results.LISTING] if exposure.tools or exposure.runbooks else []
+    replaceable += runbook_tools.LISTINGS if exposure.runbooks else []
+    listings += [listing for listing in replaceable if listing["name"] not in exposure.tools]
     return sorted(listings, key=lambda listing: listing["name"])

@@ -51,17 +51,9 @@ async def _with_content(call: Call, exposure: Exposure, messages: list[JSON]) ->
         if "text" in message:
             blocks = [text_block(message["text"])]
         else:
-            reading = replace(call, name=message["runbook"])
-            read = await conclude(reading, runbooks.steps(reading, exposure))
+            read = await runbooks.read(replace(call, name=message["runbook"]), exposure)
             if isinstance(read, Questions):
                 return read
-            blocks = [_embedded(part) for part in read["contents"]]
+            blocks = [runbooks.as_block(part) for part in read["contents"]]
         filled += [{"role": message["role"], "content": block} for block in blocks]
     return filled
-
-
-def _embedded(part: JSON) -> JSON:
-    medium = part.get("mimeType", "").partition("/")[0]
-    if "blob" in part and medium in ("image", "audio"):
-        return {"type": medium, "data": part["blob"], "mimeType": part["mimeType"]}
-    return {"type": "resource", "resource": part}

@@ -1,8 +1,13 @@
 """Reading a runbook, which hosts know as a resource. It has the same exposure, limits and audit as a tool call."""
 
+import asyncio
+from dataclasses import replace
+
 from audit.actions import Action
+from catalog.compiled.skills import MARKDOWN
 from catalog.compiled.snapshots import Exposure
 from catalog.formats.uris import uri_template
+from catalog.models import Runbook
 from foundation.problems import NotFound, Refused
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
@@ -11,24 +16,33 @@ from gateway.calls.call import Call, Questions
 from gateway.calls.outcomes import CallOutcome, conclude
 from gateway.calls.relaying import relay
 
-MARKDOWN = "text/markdown"
-
 
 async def read_runbook(call: Call) -> JSON | Questions:
     with await admit(call) as admission:
-        return await conclude(call, steps(call, admission.exposure))
+        return await read(call, admission.exposure)
 
 
-async def steps(call: Call, exposure: Exposure) -> CallOutcome[JSON | Questions]:
-    runbook, action = exposure.runbook_at(call.name), Action.RUNBOOK_READ
+async def read(call: Call, exposure: Exposure) -> JSON | Questions:
+    """For a call that is already admitted. The event names the runbook by its own URI, however it was asked for."""
+    runbook = exposure.runbook_at(call.name)
+    subject = runbook.uri if runbook and not runbook.is_template else call.name
+    steps = _steps(call, exposure, runbook, {"asked_as": call.name} if subject != call.name else {})
+    return await conclude(replace(call, name=subject), steps)
+
+
+async def _steps(call: Call, exposure: Exposure, runbook: Runbook | None, data: JSON) -> CallOutcome[JSON | Questions]:
+    action = Action.RUNBOOK_READ
     if runbook is None:
         return CallOutcome("not_found", NotFound(f"Resource not found: {shorten(call.name, 255)}"), action=action)
-    data: JSON = {"version": runbook.version}
+    data = data | {"version": runbook.version}
     if runbook.connection:
         from connectors.mcp.connector import read_resource
 
-        return await relay(call, action, runbook.connection, read_resource, call.name, data)
-    text = runbook.text
+        try:
+            return await relay(call, action, runbook.connection, read_resource, call.name, data)
+        except asyncio.CancelledError as cancellation:
+            return CallOutcome("cancelled", cancellation, data, action)
+    text = skill.text if (skill := exposure.skills.get(call.name)) else runbook.text
     if runbook.is_template:
         try:
             text = runbook.template.render(uri_template(runbook.uri).match(call.name))
@@ -37,3 +51,11 @@ async def steps(call: Call, exposure: Exposure) -> CallOutcome[JSON | Questions]
     body = {"blob": "".join(text.split())} if runbook.base64 else {"text": text}
     contents = [{"uri": call.name, "mimeType": runbook.mime_type or MARKDOWN, **body}]
     return CallOutcome("succeeded", {"contents": contents}, data, action)
+
+
+def as_block(part: JSON) -> JSON:
+    """One of a read's contents, for a prompt or a tool result."""
+    medium = part.get("mimeType", "").partition("/")[0]
+    if "blob" in part and medium in ("image", "audio"):
+        return {"type": medium, "data": part["blob"], "mimeType": part["mimeType"]}
+    return {"type": "resource", "resource": part}

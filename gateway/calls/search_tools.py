@@ -4,7 +4,6 @@ import json
 import re
 
 from catalog.compiled.snapshots import Exposure
-from catalog.compiled.tools import CompiledTool
 from catalog.formats.schemas import Validator
 from catalog.models import CALL_TOOL, SEARCH_TOOLS
 from connectors.base import text_block
@@ -63,8 +62,12 @@ async def answer(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     if faults:
         return CallOutcome("invalid", error_result(f"Invalid arguments: {'; '.join(faults)}."), {"detail": faults})
     query = call.arguments["query"].strip().casefold()
-    words = set(re.findall(r"[^\W_]+", query))
-    scores = {name: score for name, tool in exposure.tools.items() if (score := _score(tool, query, words))}
+    words = words_in(query)
+    scores = {
+        name: points
+        for name, tool in exposure.tools.items()
+        if (points := score(name, f"{tool.row.title} {tool.listing['description']}", query, words))
+    }
     found: list[JSON] = []
     for name in sorted(scores, key=lambda name: -scores[name])[:_MOST_RESULTS]:
         listing = exposure.listing(exposure.tools[name])
@@ -79,6 +82,10 @@ async def answer(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     return CallOutcome("succeeded", result, {"arguments": call.arguments})
 
 
-def _score(tool: CompiledTool, query: str, words: set[str]) -> int:
-    name, about = tool.name.casefold(), f"{tool.row.title} {tool.listing['description']}".casefold()
+def words_in(query: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", query))
+
+
+def score(name: str, about: str, query: str, words: set[str]) -> int:
+    name, about = name.casefold(), about.casefold()
     return 1000 * (name == query) + sum(3 * (word in name) + (word in about) for word in words)

@@ -1,4 +1,4 @@
-"""Listing, completing, and reading runbooks and prompts."""
+"""Listing, completing, and reading runbooks, skills and prompts."""
 
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
 
+from catalog.compiled.skills import MARKDOWN
 from catalog.compiled.snapshots import Exposure
 from catalog.models import Runbook
 from foundation.problems import NotFound
@@ -30,7 +31,7 @@ _first_pages: WeakKeyDictionary[Exposure, dict[tuple[str, str], tuple[Prepared, 
 
 
 def _described(runbook: Runbook) -> JSON:
-    mime_type = runbook.mime_type or ("" if runbook.connection else runbooks.MARKDOWN)
+    mime_type = runbook.mime_type or ("" if runbook.connection else MARKDOWN)
     details = {"title": runbook.title, "description": runbook.description, "mimeType": mime_type}
     address = {"uriTemplate" if runbook.is_template else "uri": runbook.uri, "name": runbook.title or runbook.uri}
     return address | {key: value for key, value in details.items() if value}
@@ -40,6 +41,7 @@ LISTINGS: dict[str, Callable[[Exposure], list[JSON]]] = {
     "tools": tool_listings,
     "prompts": lambda exposure: [prompt.listing for prompt in exposure.prompts.values()],
     "resources": lambda exposure: [_described(runbook) for runbook in exposure.runbooks.values()],
+    "skills": lambda exposure: [skill.listing for skill in exposure.skills.values()],
 }
 
 
@@ -84,6 +86,18 @@ async def list_resources(request: Request) -> JSON:
 
 async def list_resource_templates(request: Request) -> JSON:
     return await _page(request, "resources", "resourceTemplates", "uriTemplate")
+
+
+async def list_skills(request: Request) -> JSON:
+    # A kept digest would no longer match after an edit.
+    return cacheable(request, await _page(request, "skills", "skills", "uri"), ttl_ms=0)
+
+
+async def get_skill(request: Request) -> JSON:
+    uri = request.params["uri"]
+    if skill := (await exposure_for(request.principal)).skills.get(uri):
+        return cacheable(request, {"skill": skill.listing}, ttl_ms=0)
+    raise RpcError(INVALID_PARAMS, f"Skill not found: {shorten(uri, 255)}", {"uri": uri})
 
 
 async def complete(request: Request) -> JSON:

@@ -3,7 +3,7 @@
 from foundation.concurrency.threads import in_database
 from foundation.text.jsontext import JSON
 from mcp_endpoint import sessions
-from mcp_endpoint.protocol import LEGACY_VERSIONS, SERVER_INFO, TASKS, VERSIONS, Request
+from mcp_endpoint.protocol import LEGACY_VERSIONS, SERVER_INFO, SKILLS, TASKS, VERSIONS, Request
 
 _CAPABILITIES: JSON = {
     "tools": {"listChanged": True},
@@ -13,9 +13,9 @@ _CAPABILITIES: JSON = {
     "logging": {},
 }
 _INSTRUCTIONS = (
-    "Signalbox governs these tools. Read the runbooks (resources) before you act. A write takes an operation_key: make "
-    "up a new one for each action, and reuse it only to retry that action. If a write is waiting for approval, give "
-    "the user its link and check on it with operation_status."
+    "Signalbox governs these tools. Read the runbooks before you act: they are resources, and search_runbooks finds "
+    "them too. A write takes an operation_key: make up a new one for each action, and reuse it only to retry that "
+    "action. If a write is waiting for approval, give the user its link and check on it with operation_status."
 )
 
 
@@ -25,7 +25,7 @@ def cacheable(request: Request, result: JSON, ttl_ms: int = 30_000) -> JSON:
 
 
 async def discover(request: Request) -> JSON:
-    capabilities: JSON = _CAPABILITIES | {"extensions": {TASKS: {}}}
+    capabilities: JSON = _CAPABILITIES | {"extensions": {TASKS: {}, SKILLS: {}}}
     result = {"supportedVersions": VERSIONS, "capabilities": capabilities, "instructions": _INSTRUCTIONS}
     return cacheable(request, result)
 
@@ -36,9 +36,12 @@ def agreed_version(params: JSON) -> str:
 
 
 async def initialize(request: Request) -> JSON:
+    version = agreed_version(request.params)
+    # The older revisions have no place for extensions.
+    extensions: JSON = {"extensions": {SKILLS: {}}} if version == LEGACY_VERSIONS[0] else {}
     return {
-        "protocolVersion": agreed_version(request.params),
-        "capabilities": _CAPABILITIES,
+        "protocolVersion": version,
+        "capabilities": _CAPABILITIES | extensions,
         "serverInfo": SERVER_INFO,
         "instructions": _INSTRUCTIONS,
     }

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 
@@ -13,10 +14,14 @@ from tests.support.proxy import proxy
 PACKAGE = FOLDER / "node_modules/@modelcontextprotocol/conformance"
 # The suite itself skips this one. tests/mcp_endpoint/test_subscriptions.py covers it.
 SKIPPED_BY_THE_SUITE = "tasks-status-notifications"
+# The third Skills scenario is for directory reads, which are optional and which a skill of one file does not need.
+SKILLS = ("sep-2640-skills-enumeration", "sep-2640-skills-manifest")
+# These look for SKILL.md in `resources/list`, where it would show each runbook a second time.
+NOT_OBSERVABLE = ["sep-2640-skillmd-metadata-name", "sep-2640-skillmd-metadata-description"]
 
 
-def run(url, revision, folder):
-    suite = node(PACKAGE / "dist/index.js", "server", "--url", url, "--requirements", revision, "-o", folder)
+def run(url, folder, *selection):
+    suite = node(PACKAGE / "dist/index.js", "server", "--url", url, *selection, "-o", folder)
     suite.process.wait(600)
     return {
         re.fullmatch(r"server-(.+?)-\d{4}-\d\d-\d\dT.*", file.parent.name)[1]: json.loads(file.read_text())
@@ -41,13 +46,19 @@ def test_every_server_scenario_passes(origin, start, tmp_path, pytestconfig):
     pytestconfig.add_cleanup(lambda: print(*lines, sep="\n"))
     world = fixtures_tenant()
     url = f"{start(proxy(origin, public_url=origin, token=world.token('ben'))).url}/t/{world.slug}/mcp"
+    skills = [check for name in SKILLS for check in run(url, tmp_path / name, "--scenario", name)[name]]
+    statuses = Counter(check["status"] for check in skills)
+    lines.append(
+        f"skills checks: {statuses['SUCCESS']} passed, {statuses['WARNING']} warned, {statuses['FAILURE']} failed"
+    )
     failed, counts, unscored = {}, [], {}
     for revision in ("2026-07-28", "2025-11-25"):
         required = yamltext.load((PACKAGE / f"requirements/{revision}.yaml").read_text())["server"]
-        results = run(url, revision, tmp_path / revision)
+        results = run(url, tmp_path / revision, "--requirements", revision)
         failed |= {(revision, name): found for name, found in score(lines, revision, required, results).items()}
         counts.append(len(required))
         unscored = unscored or {name: results[name] for name in results.keys() - {*required, SKIPPED_BY_THE_SUITE}}
     failed |= score(lines, "extensions", unscored, unscored)
     assert not failed, "\n".join(f"{name}: {found}" for name, found in failed.items())
+    assert [fault.partition(":")[0] for fault in faults(skills)] == NOT_OBSERVABLE, faults(skills)
     assert [*counts, len(unscored)] == [37, 30, 12]

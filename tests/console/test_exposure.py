@@ -33,7 +33,7 @@ def test_tools_are_published_and_withdrawn_in_bulk(acme, admin):
     act(acme, admin, "withdraw", "rollback", toolset="all")
     assert (dee.tools(), "rollback" in ben.tools()) == (["get_service", "read_result"], True)
     act(acme, admin, "withdraw", "get_service", "rollback")
-    assert dee.tools() == ben.tools() == []
+    assert (dee.tools(), ben.tools()) == ([], ["read_result", "read_runbook", "search_runbooks"])
 
 
 def test_the_matrix_saves_only_changed_rows_and_never_over_someone_elses_edit(acme, admin):

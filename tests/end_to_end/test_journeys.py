@@ -171,7 +171,9 @@ async def test_an_admin_edits_with_previews_and_decides_who_gets_what(visit, acm
         await expect(page.locator(".messagelist")).to_contain_text("Saved")
         await check()
         await go(page, "View as")
-        await expect(page.locator("#listed")).to_contain_text("get_service, operation_status, read_result, rollback")
+        await expect(page.locator("#listed")).to_contain_text(
+            "get_service, operation_status, read_result, read_runbook, rollback"
+        )
 
         for name in ("Bundle", "Members", "Settings", "Connected hosts", "Webhooks", "Overview"):
             await go(page, name)

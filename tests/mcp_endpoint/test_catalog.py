@@ -31,7 +31,14 @@ def test_every_result_fits_the_schema_of_its_revision(host):
 
 def test_lists_are_sorted_private_and_the_same_each_time(acme):
     host = acme.host()
-    assert host.tools() == ["get_service", "operation_status", "read_result", "rollback"]
+    assert host.tools() == [
+        "get_service",
+        "operation_status",
+        "read_result",
+        "read_runbook",
+        "rollback",
+        "search_runbooks",
+    ]
     for method in (*LISTS, "server/discover"):
         result = host.rpc(method)
         assert (result["cacheScope"], result["ttlMs"] > 0, result) == ("private", True, host.rpc(method))

@@ -11,7 +11,7 @@ LOG_LEVEL = "io.modelcontextprotocol/logLevel"
 
 
 def test_a_cursor_leads_through_a_list_for_its_own_caller_only(acme, monkeypatch):
-    monkeypatch.setattr(content, "PAGE_SIZE", 2)
+    monkeypatch.setattr(content, "PAGE_SIZE", 3)
     host = acme.host()
     first = host.rpc("tools/list")
     cursor = {"cursor": first["nextCursor"]}
@@ -20,7 +20,9 @@ def test_a_cursor_leads_through_a_list_for_its_own_caller_only(acme, monkeypatch
         "get_service",
         "operation_status",
         "read_result",
+        "read_runbook",
         "rollback",
+        "search_runbooks",
     ]
     assert "nextCursor" not in second
     for asker, method in ((acme.host("eve"), "tools/list"), (host, "prompts/list")):
@@ -32,7 +34,14 @@ def test_search_and_call_stand_in_for_the_list_under_the_real_tools_rules(acme):
     acme.put("tool", acme.document("tool", "rollback") | {"name": "rollback_draft"})
     acme.edit("toolset", "oncall", search=True)
     host = acme.host()
-    assert host.tools() == ["call_tool", "operation_status", "read_result", "search_tools"]
+    assert host.tools() == [
+        "call_tool",
+        "operation_status",
+        "read_result",
+        "read_runbook",
+        "search_runbooks",
+        "search_tools",
+    ]
     found = host.call("search_tools", query="Roll back")["structuredContent"]["tools"]
     assert [tool["name"] for tool in found] == ["rollback"]
     arguments = {"name": "checkout", "release": "v41", "operation_key": "k"}

@@ -68,6 +68,7 @@ def test_each_limit_binds_what_it_names_and_nothing_else(
     first = hold(ben)
     refused = ben.post("tools/call", READ)
     assert (refused.status_code, 0 < int(refused.headers["retry-after"]) <= 60) == (429, True)
+    assert refused.json()["error"]["code"] == -31029
     assert (status(acme.host("cho")), status(ben, WRITE), status(other.host())) == (colleague, other_tool, 200)
     assert len(acme.events("limit.reached")) == 1
     hold.release()
