@@ -3,6 +3,8 @@ name: signalbox
 
 x-signalbox: &signalbox
   build: {context: .., dockerfile: deploy/Dockerfile}
+  # Every variable in .env reaches Signalbox: credentials for `secret_env`, OTEL_ settings and the egress proxy too.
+  env_file: [{path: .env, required: false}]
   environment:
     SIGNALBOX_URL: ${SIGNALBOX_URL:?the public https origin}
     SIGNALBOX_KEYS: ${SIGNALBOX_KEYS:?make one with openssl rand -hex 32}
@@ -26,7 +28,12 @@ x-web: &web
   <<: *signalbox
   command: [serve, --host, 0.0.0.0, --server, uvicorn, --no-worker]
   healthcheck:
-    test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
+    # The empty handler keeps the check away from HTTP_PROXY.
+    test:
+      - CMD
+      - python
+      - -c
+      - from urllib.request import *; build_opener(ProxyHandler({})).open('http://127.0.0.1:8000/readyz')
     interval: 10s
 
 services:
