@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,16 +18,22 @@ from foundation.concurrency import stopping
 from foundation.concurrency.threads import in_database
 from foundation.net import origin
 from foundation.text.jsontext import JSON
-from mcp_endpoint import envelope, server_requests
+from mcp_endpoint import cancellations, envelope, server_requests
+from mcp_endpoint.cancellations import Cancelled
 from mcp_endpoint.dispatch import dispatch, unavailable
 from mcp_endpoint.exchange import MAX_BODY_BYTES, Disconnected, Exchange
-from mcp_endpoint.protocol import STANDING_STREAM, Request, RpcError
+from mcp_endpoint.methods import subscriptions
+from mcp_endpoint.protocol import CANCELLED, STANDING_STREAM, Request, RpcError
 from tenants.actors import Principal
 
 logger = logging.getLogger(__name__)
 
 MAX_BATCH = 20
 _ENDLESS = (STANDING_STREAM, "subscriptions/listen")
+
+
+class _Closing(Exception):
+    """Ends an endless stream, because this instance is stopping."""
 
 
 async def application(scope: Any, receive: Any, send: Any) -> None:
@@ -124,6 +130,7 @@ async def _handle(
             raise RpcError(INVALID_REQUEST, "No request with this id is waiting for a response.", status=400)
         return await exchange.respond(202)
     if "id" not in message:
+        await cancellations.take_notification(principal, exchange.headers, message)
         return await exchange.respond(202)
     return await _answer(exchange, envelope.to_request(message, principal, exchange.headers), authenticate)
 
@@ -136,6 +143,19 @@ def _attached(request: Request, exchange: Exchange, authenticate: Callable[[], A
         request.capabilities = {}
     request.notify, request.begin_stream, request.authenticate = exchange.notify, exchange.begin_stream, authenticate
     return request
+
+
+def _dispatch(request: Request, exchange: Exchange) -> Coroutine[Any, Any, JSON]:
+    """A 2026-07-28 host cancels by closing the connection, and a 2025-era host with a notification."""
+    if request.is_modern or request.method in ("initialize", STANDING_STREAM):
+        return dispatch(request)
+    return cancellations.unless_cancelled(
+        dispatch(request), request.principal, exchange.headers, request.id, exchange.arrived
+    )
+
+
+def _cancelled() -> RpcError:
+    return RpcError(CANCELLED, "The request was cancelled. A write that was already recorded goes on.")
 
 
 async def _batch(exchange: Exchange, batch: list[Any], authenticate: Callable[[], Awaitable[Principal]]) -> list[JSON]:
@@ -151,7 +171,11 @@ async def _batch(exchange: Exchange, batch: list[Any], authenticate: Callable[[]
                 raise RpcError(INVALID_REQUEST, "initialize cannot be part of a batch.")
             elif "id" in message:
                 request = envelope.to_request(message, principal, exchange.headers)
-                responses.append(await dispatch(_attached(request, exchange, authenticate)))
+                responses.append(await _dispatch(_attached(request, exchange, authenticate), exchange))
+            else:
+                await cancellations.take_notification(principal, exchange.headers, message)
+        except Cancelled:
+            responses.append(_cancelled().response(message["id"]))
         except RpcError as error:
             responses.append(error.response(envelope.id_of(message)))
     return responses
@@ -160,10 +184,17 @@ async def _batch(exchange: Exchange, batch: list[Any], authenticate: Callable[[]
 async def _answer(exchange: Exchange, request: Request, authenticate: Callable[[], Awaitable[Principal]]) -> None:
     async def recheck() -> None:
         if stopping.has_begun() and request.method in _ENDLESS:
-            raise _stopping()
+            raise _Closing if exchange.is_streaming else _stopping()
         await authenticate()
 
-    response = await exchange.run_watched(dispatch(_attached(request, exchange, authenticate)), recheck=recheck)
+    try:
+        response = await exchange.run_watched(_dispatch(_attached(request, exchange, authenticate), exchange), recheck)
+    except _Closing:
+        return await exchange.respond(200, subscriptions.closing_response(request))
+    except Cancelled:
+        if exchange.accepts_stream:
+            return await exchange.end_unanswered()
+        raise _cancelled() from None
     if request.method == "initialize":
         exchange.response_headers[envelope.SESSION_HEADER] = envelope.new_session(request)
     return await exchange.respond(200, response)

@@ -51,6 +51,12 @@ def id_of(message: JSON) -> str | int | None:
     return request_id if type(request_id) in (str, int) else None
 
 
+def cancelled_id(message: JSON) -> str | int | None:
+    """The id of the request that this notification cancels, if it cancels one."""
+    is_cancellation = message["method"] == "notifications/cancelled"
+    return id_of({"id": (message.get("params") or {}).get("requestId")}) if is_cancellation else None
+
+
 def to_request(message: JSON, principal: Principal, headers: dict[str, str], *, over_http: bool = True) -> Request:
     params = message.get("params") or {}
     meta, header = params.get("_meta"), headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER)

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, TypeVar
@@ -34,6 +35,7 @@ class Exchange:
         self.headers = _headers(scope["headers"])
         self.response_headers = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
         self.is_streaming = False
+        self.arrived = time.time()
         self._loop = asyncio.get_running_loop()
         self._watch: _Watch | None = None
 
@@ -89,6 +91,11 @@ class Exchange:
         headers |= {"content-type": "application/json"} if message else {}
         await self._start(status, headers | {"content-length": str(len(body))})
         return await self._send({"type": "http.response.body", "body": body})
+
+    async def end_unanswered(self) -> None:
+        """Only an event stream can end without a response."""
+        await self._stream(_KEEP_ALIVE)
+        await self.respond(200)
 
     async def _stream(self, chunk: bytes) -> None:
         if not self.accepts_stream:

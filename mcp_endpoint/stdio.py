@@ -58,10 +58,8 @@ class Conversation:
             self._start(message["id"], self._answer(message))
         elif method == "notifications/initialized" and None not in self._open:
             self._start(None, self._stand_by())
-        elif method == "notifications/cancelled":
-            request_id = envelope.id_of({"id": (message.get("params") or {}).get("requestId")})
-            if request_id is not None and request_id in self._open:
-                self._open[request_id].cancel()
+        elif (request_id := envelope.cancelled_id(message)) is not None and request_id in self._open:
+            self._open[request_id].cancel()
 
     def _start(self, key: Any, work: Coroutine[Any, Any, None]) -> None:
         self._open[key] = asyncio.create_task(work)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NoReturn
 from uuid import UUID
 
+from mcp_types import SERVER_INFO_META_KEY
 from mcp_types.jsonrpc import INVALID_PARAMS
 
 from catalog.compiled.snapshots import Exposure
@@ -15,7 +16,7 @@ from gateway.limits import streams
 from gateway.operations import store
 from mcp_endpoint import sessions
 from mcp_endpoint.methods import content, tasks
-from mcp_endpoint.protocol import Request, RpcError
+from mcp_endpoint.protocol import SERVER_INFO, Request, RpcError
 from tenants.revisions import EDITS
 
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
@@ -56,6 +57,13 @@ async def listen(request: Request) -> NoReturn:
                     await _tell_of_edits(request, wanted, before, exposure)
                 await _tell_of_tasks(request, wanted.get("taskIds", []), told)
                 await listener.changed()
+
+
+def closing_response(request: Request) -> JSON | None:
+    """What tells a host that we ended its stream on purpose. A 2025-era host's standing stream just ends."""
+    meta = {SERVER_INFO_META_KEY: SERVER_INFO, _SUBSCRIPTION_ID: request.id}
+    response = {"jsonrpc": "2.0", "id": request.id, "result": {"resultType": "complete", "_meta": meta}}
+    return response if request.is_modern else None
 
 
 async def _admitted(request: Request) -> Exposure:

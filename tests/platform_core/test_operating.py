@@ -13,13 +13,15 @@ from datetime import timedelta
 import pytest
 import trustme
 from django.utils import timezone
+from mcp_types.methods import validate_server_result
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from catalog.formats import yamltext
 from gateway.jobs import retention
 from gateway.models import Operation
 from platform_core.logs import JsonFormatter
 from tests.support.browser import require
-from tests.support.host import http, operation
+from tests.support.host import LEGACY, events, http, operation
 from tests.support.processes import ROOT, Server, free_port, signalbox
 from tests.support.upstream import Upstream
 from tests.support.world import eventually
@@ -104,9 +106,17 @@ def test_sigterm_lets_a_running_write_finish_and_answer(acme, deploys, options):
         host = acme.host(origin=server.ready().url)
         answer = pool.submit(host.call, "rollback", name="sandbox", release="v1", operation_key="k")
         eventually(lambda: deploys.writes)
-        with host.stream("subscriptions/listen", {"notifications": {}}) as stream:
+        older = host.but(version=LEGACY)
+        older.initialize()
+        with (
+            host.stream("subscriptions/listen", {"notifications": {}}) as stream,
+            http.stream("GET", older.url, headers=older.headers()) as standing,
+        ):
             server.process.terminate()
-            assert "This instance is stopping" in stream.read().decode()
+            _, last = events(stream)
+            validate_server_result("subscriptions/listen", host.version, last["result"])
+            assert last["result"]["_meta"]["io.modelcontextprotocol/subscriptionId"] == last["id"]
+            assert list(events(standing)) == []
         eventually(lambda: not is_listening())
         gate.set()
         assert (operation(answer.result())["status"], server.process.wait(60)) == ("succeeded", 0)
@@ -120,6 +130,15 @@ def test_an_expired_tasks_result_is_cleared_and_its_key_still_holds(acme, deploy
     retention.clear_expired_tasks()
     assert [bool(acme.operation(key).result) for key in (old, new)] == [False, True]
     assert (acme.ask(name="sandbox", operation_key="old"), len(deploys.writes)) == (old, 2)
+
+
+def test_compose_passes_its_env_file_on_and_checks_health_without_the_proxy(origin, start):
+    services = yamltext.load((ROOT / "deploy/compose.yaml").read_text())["services"]
+    assert {service["env_file"][0]["path"] for service in services.values() if "build" in service} == {".env"}
+    check = services["web1"]["healthcheck"]["test"][-1].replace("http://127.0.0.1:8000", origin)
+    proxy = start(Upstream())
+    subprocess.run([sys.executable, "-c", check], env={"HTTP_PROXY": proxy.url}, check=True, timeout=30)
+    assert proxy.received == []
 
 
 def test_nginx_accepts_the_example(tmp_path):
