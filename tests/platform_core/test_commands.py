@@ -99,3 +99,19 @@ def test_a_tenant_model_whose_manager_crosses_tenants_stops_the_server(home, tmp
     result = signalbox("serve", check=False, **alone(home, SIGNALBOX_APPS="shop", PYTHONPATH=f"{tmp_path}:{ROOT}"))
     assert (result.returncode, "shop.Refund" in result.stderr) == (1, False)
     assert all(words in result.stderr for words in ("shop.Order", "derive it from connectors.api.TenantManager"))
+
+
+def test_an_app_named_by_its_config_class_has_its_tools_loaded(home, tmp_path):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop" / "apps.py").write_text(
+        "from django.apps import AppConfig\nclass ShopConfig(AppConfig):\n    name = 'shop'\n"
+    )
+    (tmp_path / "shop" / "tools.py").write_text(
+        "from connectors.api import tool\n@tool(kind='read')\ndef get_order(number: int) -> int:\n    return number\n"
+    )
+    (tmp_path / "bundle.yaml").write_text(
+        "format: 1\ntenant: {slug: shop, name: Shop, python_tools: [shop]}\n"
+        "tools: [{name: get_order, python: shop.get_order}]\n"
+    )
+    variables = alone(home, SIGNALBOX_APPS="shop.apps.ShopConfig", PYTHONPATH=f"{tmp_path}:{ROOT}")
+    assert "created tool get_order" in signalbox("apply", tmp_path / "bundle.yaml", **variables).stdout
