@@ -257,7 +257,14 @@ def test_names_are_short_unique_and_stable_and_imports_are_drafts(acme, load):
 
     assert names(load(dict(reversed(paths.items())), "--dry-run")) == (first := names(load(paths)))
     assert (len(first), first["api_rollback"]) == (5, "/e")
-    assert acme.host().tools() == ["get_service", "operation_status", "read_result", "rollback"]
+    assert acme.host().tools() == [
+        "get_service",
+        "operation_status",
+        "read_result",
+        "read_runbook",
+        "rollback",
+        "search_runbooks",
+    ]
     paths["/c"]["get"]["operationId"] = "renamed"
     assert load(paths) == ""
 
