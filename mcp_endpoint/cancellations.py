@@ -15,15 +15,17 @@ from foundation.concurrency.threads import in_database
 from foundation.db import feed
 from foundation.db.feed import Topic
 from foundation.text.jsontext import JSON
+from gateway.limits import counters
 from mcp_endpoint import envelope
 from mcp_endpoint.sealing import fingerprint
-from tenants.actors import Principal
+from tenants.actors import Actor, Principal
 
 T = TypeVar("T")
 
 # A request that ends sooner than this never looks for a mark.
 _QUICK_SECONDS = 0.25
 _KEPT_SECONDS = 60
+_MOST_A_MINUTE = 120
 # The time at which the request with this key was cancelled.
 _MARKS = Topic[str](lambda keys: cache.get_many(keys).items())
 
@@ -40,10 +42,17 @@ def _key(principal: Principal, headers: dict[str, str], request_id: Any) -> str:
 
 async def take_notification(principal: Principal, headers: dict[str, str], message: JSON) -> None:
     """Other notifications need nothing done."""
-    if (request_id := envelope.cancelled_id(message)) is not None:
+    if (request_id := envelope.cancelled_id(message)) is not None and await _has_room(principal.actor):
         key = _key(principal, headers, request_id)
         await in_database(cache.set, key, time.time(), _KEPT_SECONDS)
         _MARKS.notify(key)
+
+
+async def _has_room(actor: Actor) -> bool:
+    """All tenants share the cache, so one member must not be able to fill it."""
+    key = f"{actor.tenant}:cancellations:{actor.user_id}"
+    limit = counters.Limit("cancellations", key, _MOST_A_MINUTE, per_minute=True, shared=False)
+    return isinstance(await counters.take([limit]), counters.Ticket)
 
 
 async def unless_cancelled(

@@ -72,9 +72,13 @@ def _check_outline(bundle: Any) -> None:
 
 
 def _apply(editor: Editor, bundle: JSON, prune: bool) -> None:
+    overwrite, version = bundle.get("overwrite", True), TENANT.rows().get().version
     with place("tenant"):
-        editor.put(TENANT, (OPERATOR_KEYS if prune and editor.by.is_operator else {}) | bundle["tenant"])
-    overwrite = bundle.get("overwrite", True)
+        tenant = editor.put(TENANT, (OPERATOR_KEYS if prune and editor.by.is_operator else {}) | bundle["tenant"])
+        if not overwrite and version not in (0, tenant.version):
+            raise Invalid.at(
+                message="the tenant's settings differ, and this bundle overwrites nothing; give only `slug`"
+            )
     listed = {kind: _apply_section(editor, kind, bundle.get(kind.section) or [], overwrite) for kind in SECTIONS}
     if prune:
         listed[GROUPS] |= editor.mentioned_groups

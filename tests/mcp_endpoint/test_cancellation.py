@@ -1,5 +1,6 @@
 """`notifications/cancelled` from a 2025-era host."""
 
+import asyncio
 import json
 import subprocess
 import threading
@@ -7,10 +8,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from mcp.server.mcpserver import MCPServer
 
 from mcp_endpoint import cancellations
 from tests.support.host import LEGACY, events, http, operation
 from tests.support.processes import SIGNALBOX, Server, environment
+from tests.support.servers import Served
 from tests.support.world import eventually
 
 READ = {"name": "get_service", "arguments": {"name": "a"}}
@@ -105,6 +108,26 @@ def test_it_stops_a_long_running_read_in_the_worker(acme, gate, worker):
     eventually(lambda: acme.status(acme.events("tool.called")[0].operation) == "cancelled")
 
 
+def test_a_cancelled_read_of_a_runbook_leaves_both_its_events(acme, start):
+    wiki, reading = MCPServer("wiki"), threading.Event()
+
+    @wiki.resource("notes://oncall")
+    async def oncall():
+        reading.set()
+        await asyncio.sleep(60)
+
+    acme.put(
+        "connection", {"name": "wiki", "type": "mcp", "url": f"{start(Served(wiki.streamable_http_app())).url}/mcp"}
+    )
+    acme.expose({"uri": "notes://oncall", "connection": "wiki"}, "runbook")
+    host = session(acme)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(send, host, request({"name": "read_runbook", "arguments": {"uri": "notes://oncall"}}))
+        assert reading.wait(20)
+        send(host, cancellation())
+    assert (outcomes(acme), len(acme.events("runbook.read", outcome="cancelled"))) == (["cancelled"], 1)
+
+
 def test_where_there_must_be_a_response_it_is_an_error(acme, gate):
     host = session(acme, version="2025-03-26")
     alone = gate.begin(host, request(READ), Accept="application/json")
@@ -112,6 +135,18 @@ def test_where_there_must_be_a_response_it_is_an_error(acme, gate):
     send(host, [cancellation(), cancellation(8)])
     first, second = batch.result(20).json()
     assert (alone.result(20).json()["error"]["code"], first["error"]["code"], second["result"]) == (-32800, -32800, {})
+
+
+def test_one_member_cannot_fill_the_shared_cache(acme, monkeypatch):
+    marks = []
+    monkeypatch.setattr(cancellations, "_MOST_A_MINUTE", 2)
+    monkeypatch.setattr(cancellations._MARKS, "notify", marks.append)
+    host = session(acme)
+    assert {send(host, cancellation(number)).status_code for number in range(9)} == {202}
+    # A new minute may begin on the way.
+    assert 2 <= (kept := len(marks)) <= 4
+    send(session(acme, "cho"), cancellation())
+    assert len(marks) == kept + 1
 
 
 def test_a_quick_call_never_looks_for_a_cancellation(acme, monkeypatch):

@@ -125,7 +125,12 @@ tools:
             type: object
             properties:
               name: {type: string, pattern: "^[A-Za-z_][A-Za-z0-9_.]*$", description: A label's name.}
-              value: {type: string, maxLength: 200}
+              # A quote in a value would read as its end in the effect.
+              value:
+                type: string
+                maxLength: 200
+                pattern: '^[^"]*$'
+                description: With no double quote. In a regular expression, write one as \x22.
               isRegex: {type: boolean, description: Whether `value` is a regular expression.}
               isEqual: {type: boolean, description: False to match the alerts that do not have this value.}
             required: [name, value, isRegex]
@@ -138,7 +143,9 @@ tools:
         comment: {type: string, minLength: 1, maxLength: 1000, description: "Why, for whoever finds the silence."}
       required: [matchers, startsAt, endsAt, comment]
     fixed: &author {createdBy: "{{ actor.email }}"}
-    target: "alertmanager/silence{% for m in matchers if m.name == 'alertname' %}/{{ m.value }}{% endfor %}"
+    target: >-
+      alertmanager/silence{% for m in matchers if m.name == 'alertname' and not m.isRegex and m.isEqual != false
+      %}/{{ m.value }}{% endfor %}
     effect: >-
       Silence alerts with{% for m in matchers %} {{ m.name }}{% if m.isEqual == false %}{{ "!~" if m.isRegex else "!="
       }}{% else %}{{ "=~" if m.isRegex else "=" }}{% endif %}"{{ m.value }}"{% endfor %} from {{ startsAt }} until

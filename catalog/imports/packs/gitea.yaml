@@ -252,7 +252,7 @@ tools:
       pointer: /sha
       send_as: sha
     rules:
-      - when: args.path.matches(r"(?i)\.(gitea|github)/|CODEOWNERS")
+      - when: args.path.matches(r"(?i)\.(gitea|github|forgejo)/|\.(drone|woodpecker)\b|Jenkinsfile|CODEOWNERS")
         then: deny
         message: Workflows run with the repository's secrets, and code owners decide on reviews. Neither can be changed.
       - then: approve

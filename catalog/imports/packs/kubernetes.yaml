@@ -244,7 +244,10 @@ tools:
     target: *deployment
     effect: >-
       Replace the pod template of deployment {{ namespace }}/{{ name }} with one that runs{% for container in
-      template.spec.containers %} {{ container.image }}{% endfor %}
+      template.spec.containers %} {{ container.image }}{% endfor %}{% if template.spec.initContainers %}, after{% for
+      container in template.spec.initContainers %} {{ container.image }}{% endfor %}{% endif %}{% if
+      template.spec.serviceAccountName or template.spec.serviceAccount %}, as the service account {{
+      template.spec.serviceAccountName or template.spec.serviceAccount }}{% endif %}
     runbook: &runbook runbook://kubernetes/failing-deployment
     version: &deployment_version
       tool: kubernetes_get_deployment
@@ -268,12 +271,20 @@ tools:
         then: deny
         message: A template cannot mount the node's files.
       - when: >-
-          args.template.spec.containers.exists(c, has(c.securityContext) && has(c.securityContext.privileged)
-          && c.securityContext.privileged) || has(args.template.spec.initContainers) &&
-          args.template.spec.initContainers.exists(c, has(c.securityContext) && has(c.securityContext.privileged)
-          && c.securityContext.privileged)
+          args.template.spec.containers.exists(c, has(c.securityContext) && (has(c.securityContext.privileged) &&
+          c.securityContext.privileged || has(c.securityContext.capabilities) && has(c.securityContext.capabilities.add)
+          && c.securityContext.capabilities.add.exists(name, !(name in ["AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER",
+          "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"]))))
         then: deny
-        message: A template cannot have a privileged container.
+        message: &privileged A template cannot have a privileged container, or add a capability beyond the baseline.
+      - when: >-
+          has(args.template.spec.initContainers) &&
+          args.template.spec.initContainers.exists(c, has(c.securityContext) && (has(c.securityContext.privileged) &&
+          c.securityContext.privileged || has(c.securityContext.capabilities) && has(c.securityContext.capabilities.add)
+          && c.securityContext.capabilities.add.exists(name, !(name in ["AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER",
+          "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"]))))
+        then: deny
+        message: *privileged
       - then: approve
         message: Signalbox cannot check that the template is an earlier revision's, so read it before you approve.
 

@@ -35,6 +35,14 @@ def test_an_item_that_differs_stops_the_whole_bundle(acme, sections):
     assert len(acme.events()) == before
 
 
+def test_it_can_create_a_tenant_but_not_change_one(acme):
+    tenant = {"slug": f"{acme.slug}-2", "name": "Second"}
+    assert apply(acme, tenant=tenant) == [f"created tenant {acme.slug}-2", "created group new"]
+    assert apply(acme, tenant=tenant) == []
+    with pytest.raises(Invalid, match="the tenant's settings differ"):
+        apply(acme, tenant=tenant | {"name": "Changed"})
+
+
 def test_it_cannot_prune_and_takes_only_true_or_false(acme):
     with pytest.raises(Invalid, match="cannot be used to prune"):
         apply(acme, prune=True)

@@ -10,7 +10,7 @@ from catalog.compiled import compatibility
 from catalog.compiled.snapshots import catalog_for
 from catalog.formats import yamltext
 from catalog.imports.packs import loader
-from foundation.problems import Invalid
+from foundation.problems import Invalid, Refused
 from gateway.calls.previews import dry_run
 from tests.support.host import text
 from tests.support.packs import add_pack, apply_as_admin
@@ -148,6 +148,8 @@ def test_the_rules_deny_what_is_plainly_dangerous(acme):
         ({"volumes": [{"hostPath": {"path": "/"}}]}, "deny"),
         ({"containers": privileged}, "deny"),
         ({"initContainers": privileged}, "deny"),
+        ({"containers": [app | {"securityContext": {"capabilities": {"add": ["NET_BIND_SERVICE"]}}}]}, "approve"),
+        ({"initContainers": [app | {"securityContext": {"capabilities": {"add": ["sys_admin"]}}}]}, "deny"),
     ]:
         template = {"metadata": {"labels": {}}, "spec": {"containers": [app]} | spec}
         assert verdict("kubernetes_rollback_deployment", where, template=template) == expected, spec
@@ -165,5 +167,42 @@ def test_the_rules_deny_what_is_plainly_dangerous(acme):
         assert verdict("alertmanager_create_silence", silence, matchers=[exact | loose]) == "deny"
 
     edit = {"owner": "ops", "repo": "shop", "branch": "signalbox/fix", "content": "YQ==", "message": "Fix"}
-    paths = ["docs/gitea.md", ".gitea/workflows/ci.yaml", ".GitHub/workflows/ci.yaml", "docs/CODEOWNERS"]
-    assert [verdict("gitea_update_file", edit, path=path) for path in paths] == ["approve", "deny", "deny", "deny"]
+    assert verdict("gitea_update_file", edit, path="docs/gitea.md") == "approve"
+    for path in (
+        ".gitea/workflows/a.yaml",
+        ".GitHub/workflows/a.yaml",
+        "docs/CODEOWNERS",
+        ".drone.yml",
+        ".woodpecker/a",
+    ):
+        assert verdict("gitea_update_file", edit, path=path) == "deny", path
+
+
+def test_targets_and_effects_do_not_mislead_the_approver(acme):
+    for name in ("alertmanager", "kubernetes"):
+        add_pack(acme, name, URL)
+    tools, ben = catalog_of(acme).tools, acme.actor("ben")
+
+    def preview(tool, **arguments):
+        with acme.scope():
+            return dry_run(tools[tool], arguments, ben)
+
+    def silence(**alert):
+        matchers = [{"name": "severity", "value": "critical"}, {"name": "alertname", "value": "Slow"} | alert]
+        period = {"startsAt": "2030-01-01T00:00:00Z", "endsAt": "2030-01-02T00:00:00Z", "comment": "x"}
+        return preview("alertmanager_create_silence", matchers=[{"isRegex": False} | m for m in matchers], **period)
+
+    assert silence().target == "alertmanager/silence/Slow"
+    assert silence(isEqual=False).target == silence(isRegex=True).target == "alertmanager/silence"
+    with pytest.raises(Refused, match="value"):
+        silence(isRegex=True, value='Slow" service="checkout" pod=~"|.*')
+
+    def rollback(**spec):
+        spec["containers"] = [{"name": "app", "image": "app:v1"}]
+        template = {"metadata": {"labels": {}}, "spec": spec}
+        return preview("kubernetes_rollback_deployment", namespace="shop", name="checkout", template=template).effect
+
+    assert rollback().endswith("one that runs app:v1")
+    assert rollback(initContainers=[{"name": "setup", "image": "other:1"}], serviceAccountName="admin").endswith(
+        "one that runs app:v1, after other:1, as the service account admin"
+    )
