@@ -77,12 +77,12 @@ def _yaml(*, fast: bool = False, exact: bool = False) -> YAML:
     return yaml
 
 
-def load(source: bytes | str, *, exact: bool = False) -> Any:
-    """With `exact`, a number that would be rounded is refused."""
+def load(source: bytes | str, *, exact: bool = False, fast: bool = False) -> Any:
+    """With `exact`, a number that would be rounded is refused. `fast` is for many small files."""
     if len(source) > MAX_BYTES:
         raise Invalid.at(message=f"the file is larger than {MAX_BYTES // 2**20} MB")
     try:
-        is_large = len(source) > _LARGE
+        is_large = fast or len(source) > _LARGE
         if is_large:
             _check_depth(source)
         return plain(_yaml(fast=is_large, exact=exact).load(source))
