@@ -8,17 +8,18 @@ from catalog.compiled.fixed import FixedArguments
 from catalog.compiled.tools import input_schema_of, python_function
 from catalog.editing.kinds.base import Author, Kind, look_up_one
 from catalog.editing.kinds.content import check_template
+from catalog.editing.kinds.imported import DERIVED, fitted
 from catalog.editing.kinds.versions import POINTER, VersionSpec, check_version
 from catalog.formats.asking import Asks, check_asks
 from catalog.formats.schemas import check_header_marks, check_schema
 from catalog.formats.specs import Line, Name, Paragraph, Relay, Spec, Uri, place
-from catalog.models import BUILT_IN_TOOLS, OBJECT_VERSION, OPERATION_KEY, OPERATION_REASON, Runbook, Tool
+from catalog.models import BUILT_IN_TOOLS, OBJECT_VERSION, OPERATION_KEY, OPERATION_REASON, ImportedItem, Runbook, Tool
 from catalog.policy.conditions import check_condition, check_success, check_text
 from catalog.policy.rules import Rule
 from connectors.http.mapping import HttpMapping
 from connectors.models import Connection
 from foundation.problems import Invalid
-from foundation.text.jsontext import JSON
+from foundation.text.jsontext import JSON, same
 
 
 class ToolSpec(Spec):
@@ -76,6 +77,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
     def store(self, row: Tool, spec: ToolSpec, by: Author) -> None:
         if spec.name in BUILT_IN_TOOLS:
             raise Invalid.at("name", message="this is the name of a built-in tool")
+        spec = _with_imported_parts_fitted(row, self.document(row), spec) if row.pk else spec
         self.assign(row, spec)
         row.connection = look_up_one(Connection, "name", spec.connection, "connection")
         row.runbook = look_up_one(Runbook, "uri", spec.runbook, "runbook")
@@ -94,6 +96,17 @@ class ToolKind(Kind[Tool, ToolSpec]):
         else:
             _check_write(row, spec, properties)
         row.save()
+
+
+def _with_imported_parts_fitted(row: Tool, stored: JSON, spec: ToolSpec) -> ToolSpec:
+    """So an imported write can be made a read, or have an argument fixed, without first editing its effect."""
+    record = ImportedItem.objects.filter(connection=row.connection_id, kind="tool", key=row.name).first()
+    if not record:
+        return spec
+    document = spec.document()
+    earlier, now = (fitted(record.document, tool) for tool in (stored, document))
+    untouched = [key for key in DERIVED if key in document and same(document[key], earlier.get(key))]
+    return ToolSpec.parse(document | {key: now.get(key) for key in untouched})
 
 
 def _hide_credentials(row: Tool) -> None:
