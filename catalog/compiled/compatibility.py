@@ -8,8 +8,10 @@ from catalog.formats.schemas import subschemas
 
 # VS Code sends a model this many at most. Claude's Cowork keeps 256 and drops the rest unannounced.
 MOST_TOOLS = 128
+# A list of this size alone is more than most models can read.
+MOST_LISTED_BYTES = 1_000_000
 _SAFE_NAME = re.compile(r"\w{1,40}", re.ASCII)
-_SAFE_ARGUMENT = re.compile(r"[\w.-]{1,64}", re.ASCII)
+SAFE_ARGUMENT = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _LONGEST_DESCRIPTION = 2048
 _HOSTS_PATIENCE = 50
 
@@ -23,7 +25,7 @@ def concerns(tool: CompiledTool) -> Iterator[str]:
         yield "It has no description, so a model must guess what it does."
     if len(description.encode()) > _LONGEST_DESCRIPTION:
         yield "Claude Code cuts a description at 2 KB."
-    if odd := [name for name in schema.get("properties", {}) if not _SAFE_ARGUMENT.fullmatch(name)]:
+    if odd := [name for name in schema.get("properties", {}) if not SAFE_ARGUMENT.fullmatch(name)]:
         yield f"Claude Code drops the tool for its argument {odd[0]!r}. Use letters, digits, _ . and - only."
     if any("array" in _types(part) and not isinstance(part.get("items"), dict) for part in parts):
         yield "VS Code refuses an array without `items`."

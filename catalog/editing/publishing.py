@@ -3,12 +3,17 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from catalog.compiled.compatibility import MOST_LISTED_BYTES, MOST_TOOLS
 from catalog.editing.editor import Change, editing
 from catalog.editing.kinds import TENANT, TOOLSETS
 from catalog.editing.kinds.base import Author, Kind
+from catalog.models import OPERATION_STATUS, READ_RESULT, Tool, Toolset
 from foundation.problems import Refused
 from foundation.scope import current_tenant
-from tenants.models import Tenant
+from foundation.text.jsontext import JSON, canonical
+from tenants.models import EVERYONE, Tenant
+
+_LISTED_KEYS = ("description", "input_schema", "output_schema")
 
 
 def publish(kind: Kind[Any, Any], keys: Collection[str], *, toolset: str, by: Author) -> None:
@@ -18,6 +23,35 @@ def publish(kind: Kind[Any, Any], keys: Collection[str], *, toolset: str, by: Au
             raise Refused("Choose the toolset to publish to.")
         document = TOOLSETS.document(row)
         editor.put(TOOLSETS, document | {kind.section: sorted({*document.get(kind.section, ()), *keys})})
+
+
+def let_hosts_search(toolset: str, *, by: Author) -> None:
+    with editing(by) as editor:
+        row = TOOLSETS.find(toolset)
+        editor.put(TOOLSETS, (TOOLSETS.document(row) if row else {"name": toolset}) | {"search": True})
+
+
+def overload(toolset: str, adding: Collection[JSON] = ()) -> str:
+    """Why hosts cannot take the list that this toolset is part of, once it also has these tools. Empty if they can."""
+    listed = {row.name: row.contents() for row in Toolset.with_contents() if not row.search}
+    if toolset not in listed and TOOLSETS.find(toolset):
+        return ""
+    own = listed.get(toolset, {"groups": [], "tools": []})
+
+    def listed_for(group: str) -> set[str]:
+        others = (other for other in listed.values() if group and not {group, EVERYONE}.isdisjoint(other["groups"]))
+        return {*own["tools"], *(tool["name"] for tool in adding), *(name for o in others for name in o["tools"])}
+
+    groups = {g for other in listed.values() for g in other["groups"]} if EVERYONE in own["groups"] else own["groups"]
+    names = max(map(listed_for, groups or [""]), key=len)
+    documents = {row["name"]: row for row in Tool.objects.values("name", *_LISTED_KEYS) if row["name"] in names}
+    documents |= {tool["name"]: tool for tool in adding}
+    size = sum(len(canonical([tool.get(key) for key in _LISTED_KEYS])) for tool in documents.values())
+    count = len(names) + len((OPERATION_STATUS, READ_RESULT))
+    faults = [f"some hosts take only {MOST_TOOLS}"] * (count > MOST_TOOLS)
+    faults += ["that is more than most models can read"] * (size > MOST_LISTED_BYTES)
+    amount = f"{count:,} tools" + f" in {size / 1e6:.1f} MB" * (size > MOST_LISTED_BYTES)
+    return f"With {toolset}, a host is listed up to {amount}, but {', and '.join(faults)}." if faults else ""
 
 
 def withdraw(kind: Kind[Any, Any], keys: Collection[str], *, toolset: str = "", by: Author) -> None:

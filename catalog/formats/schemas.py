@@ -142,8 +142,11 @@ def subschemas(schema: JSON) -> Iterator[JSON]:
     return _subschemas(schema, _dialect(schema)[1])
 
 
-def check_schema(schema: JSON) -> None:
-    """Raise Invalid, with places inside the schema, unless it can be validated against safely."""
+def check_schema(schema: JSON, *, parts: bool = True) -> None:
+    """Raise Invalid, with places inside the schema, unless it can be validated against safely.
+
+    Without `parts`, only its size and shape are checked, and its patterns and references are not.
+    """
     if len(canonical(schema)) > MAX_SCHEMA_CHARACTERS:
         raise Invalid.at(message=f"a schema can have {MAX_SCHEMA_CHARACTERS:,} characters at most")
     if not isinstance(schema.get("$schema", ""), str):
@@ -157,7 +160,8 @@ def check_schema(schema: JSON) -> None:
             dialect.check_schema(schema, format_checker=None)
     except SchemaError as error:
         raise Invalid.at(*error.absolute_path, message=shorten(error.message, 200)) from None
-    _check_parts(schema, specification)
+    if parts:
+        _check_parts(schema, specification)
 
 
 def may_mark_headers(schema: JSON) -> bool:

@@ -9,10 +9,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from catalog.editing.editor import Editor, editing
-from catalog.editing.kinds import TOOLSETS
+from catalog.editing.kinds import TOOLS, TOOLSETS
 from catalog.editing.kinds.base import Author
+from catalog.editing.kinds.imported import fitted
 from catalog.imports import pins
-from catalog.imports.plans import KINDS, Step
+from catalog.imports.plans import KINDS, LISTED, Step
 from catalog.models import ImportedItem, ImportPreview
 from connectors.models import Connection
 from foundation.problems import Refused
@@ -21,6 +22,11 @@ from foundation.text.display import visible
 from foundation.text.jsontext import JSON, digest, same
 
 _SECONDS_AT_A_TIME = 1.0
+
+
+def order(step: Step) -> bool:
+    """For sorting. A write is saved after the read that supplies its version."""
+    return bool(step.reader)
 
 
 def apply_some(connection: Connection, steps: list[Step], *, by: Author, publish_to: str, picked: bool) -> list[Step]:
@@ -56,11 +62,15 @@ def _apply(editor: Editor, connection: Connection, step: Step, toolset: JSON, *,
                 and step.suggests_read
                 and not kind.rows().filter(name=step.key, toolsets__isnull=False).exists()
             ):
-                document["kind"] = "read"
+                document = _as_read(document, step.offered or {})
+            if step.reader and not _is_imported_read(connection, step.reader):
+                del document["version"]
+                note = f"It has no version, as {step.reader} was not imported as a read. Import that, then add one."
+                step = replace(step, notes=[*step.notes, note], version_note="", lacks_version=True)
             if not same(document, step.before):
                 editor.put(kind, document, expected_version=step.version)
             if step.action == "changed" and step.kind == "tool":
-                shown = digest(pins.watched(step.offered or {}))
+                shown = digest((step.offered or {}).get(LISTED))
                 for pin in pins.held().filter(connection=connection, source=document.get("mcp", "")):
                     if digest(pin.offered) == shown:
                         pins.accept(editor, pin, shown)
@@ -69,13 +79,24 @@ def _apply(editor: Editor, connection: Connection, step: Step, toolset: JSON, *,
                 **identity, defaults={"key": step.key, "document": step.offered, "published_to": published_to}
             )
     except Refused as refusal:
-        return replace(step, action="skipped", reason=visible(str(refusal).splitlines()[0]))
+        return replace(step, action="skipped", reason=visible(str(refusal).splitlines()[0]), notes=[], version_note="")
     if not name or step.key in toolset.get(kind.section, ()):
         return step
     if name in earlier and not picked:
         return replace(step, reason=f"an admin took it out of {name}; name it with --only to publish it again")
     toolset[kind.section] = sorted([*toolset.get(kind.section, ()), step.key])
     return step if step.action == "new" else replace(step, reason=f"published to {name}")
+
+
+def _as_read(document: JSON, offered: JSON) -> JSON:
+    read = {key: value for key, value in document.items() if key != "effect"} | {"kind": "read"}
+    return {key: value for key, value in fitted(offered, read).items() if key == "output_schema"} | read
+
+
+def _is_imported_read(connection: Connection, name: str) -> bool:
+    """A read that was not picked is never imported unasked, and another tool of that name does not stand in for it."""
+    is_imported = ImportedItem.objects.filter(connection=connection, kind="tool", key=name).exists()
+    return is_imported and TOOLS.rows().filter(name=name, connection=connection, kind="read").exists()
 
 
 def clear_old_previews() -> None:

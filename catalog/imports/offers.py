@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from foundation.text.display import shorten, visible
@@ -20,6 +21,16 @@ class Offer:
     document: JSON = field(default_factory=dict)
     # Why it cannot be served, if it cannot.
     skipped: str = ""
+    # What was dropped, loosened or changed, each as a sentence.
+    notes: tuple[str, ...] = ()
+    # Its name before that was shortened.
+    full_name: str = ""
+    # A suggested `version`, with the source of the read in place of the tool's name.
+    version: JSON | None = None
+    # An MCP tool's schema and hints as the server has them. These are what is pinned.
+    listed: JSON | None = None
+    # Set if this offer stands for a whole listing that could not be read.
+    failed_listing: str = ""
 
 
 def short_name(wanted: str, source: str = "") -> str:
@@ -37,6 +48,12 @@ def prose(value: object, limit: int) -> str:
         if isinstance(value, str)
         else ""
     )
+
+
+def listed(items: Sequence[str], most: int = 5) -> str:
+    """For a note."""
+    more = f" and {len(items) - most:,} more" * (len(items) > most)
+    return ", ".join(shorten(item, 80) for item in items[:most]) + more
 
 
 def without_blanks(document: JSON) -> JSON:

@@ -10,14 +10,18 @@ from audit.actions import Action
 from catalog.editing.editor import Editor, Outdated, editing
 from catalog.editing.kinds import TOOLS
 from catalog.editing.kinds.base import Author
+from catalog.editing.kinds.imported import DERIVED
+from catalog.imports import upstream
+from catalog.imports.merging import is_less_safe, updated
 from catalog.imports.offers import Offer
-from catalog.imports.plans import is_less_safe, merge
+from catalog.imports.plans import LISTED, NOTES
 from catalog.models import ImportedItem, Pin, Tool
 from connectors.models import Connection
-from foundation.problems import Refused
+from foundation.problems import Invalid, Refused
 from foundation.text.jsontext import JSON, digest, same
 
 _WATCHED = ("input_schema", "annotations")
+_CONVERTED = (*_WATCHED, "mcp_arguments", "target", "effect")
 
 
 def watched(document: JSON) -> JSON:
@@ -35,7 +39,7 @@ def tools_of(pin: Pin) -> QuerySet[Tool]:
 
 def compare(connection: Connection, offers: Iterable[Offer]) -> list[Pin]:
     """Hold what the server has changed. Returns the pins that were not held before."""
-    now = {offer.source: watched(offer.document) for offer in offers if offer.kind == "tool"}
+    now = {offer.source: offer.listed for offer in offers if offer.listed is not None}
     if not _outdated(connection, now):
         return []
     newly = []
@@ -67,7 +71,7 @@ def _outdated(connection: Connection, now: dict[str, JSON]) -> list[Pin]:
     ]
     missing = now.keys() - pins.keys()
     records = ImportedItem.objects.filter(connection=connection, kind="tool") if missing else ()
-    imported = {record.document.get("mcp"): watched(record.document) for record in records}
+    imported = {record.document.get("mcp"): _as_listed(record) for record in records}
     first = [
         Pin(connection=connection, source=s, accepted=imported.get(s) or _at_first_sight(now[s], hints[s]))
         for s in missing
@@ -95,16 +99,40 @@ def accept(editor: Editor, pin: Pin, shown: str) -> None:
     """Take the change into each tool, where an admin has not edited the same value. `shown` is its digest."""
     if pin.held_at is None or digest(pin.offered) != shown:
         raise Outdated(f"The change to {pin.source} is not the one that you saw. Look again.")
+    record = ImportedItem.objects.filter(connection=pin.connection_id, kind="tool", source=pin.source).first()
     for row in tools_of(pin):
-        editor.put(TOOLS, as_accepted(TOOLS.document(row), pin))
+        tool = TOOLS.document(row)
+        own_record = record if record and record.key == row.name else None
+        # A tool from a bundle may have the server's schema just as it was listed.
+        is_as_listed = same(tool.get("input_schema"), pin.accepted.get("input_schema"))
+        if own_record and same(_as_listed(own_record), pin.accepted):
+            base = own_record.document
+        else:
+            base = pin.accepted if is_as_listed else _converted(pin.accepted, tool, or_as_listed=True)
+        offered = {key: value for key, value in base.items() if key not in _CONVERTED} | _converted(pin.offered, tool)
+        if not own_record:
+            base, offered = ({k: v for k, v in d.items() if k not in DERIVED} for d in (base, offered))
+        theirs = {key: value for key, value in offered.items() if key not in (NOTES, LISTED)}
+        editor.put(TOOLS, updated(tool, base, theirs, as_write=is_less_safe(pin.accepted, pin.offered))[0])
         editor.note(Action.TOOL_RELEASED, row.name, connection=pin.connection.name)
-    records = ImportedItem.objects.filter(connection=pin.connection_id, kind="tool", source=pin.source)
-    for record in records:
-        records.update(document={k: v for k, v in record.document.items() if k not in _WATCHED} | pin.offered)
+        if own_record:
+            kept = {key: value for key, value in own_record.document.items() if key not in _CONVERTED}
+            own_record.document = {NOTES: []} | kept | theirs | {LISTED: pin.offered}
+            own_record.save()
     pin.accepted, pin.offered, pin.held_at = pin.offered, None, None
     pin.save()
 
 
-def as_accepted(document: JSON, pin: Pin) -> JSON:
-    merged = merge(document, pin.accepted, pin.offered)[0]
-    return merged | {"kind": "write"} if is_less_safe(pin.accepted, pin.offered) else merged
+def _converted(listed: JSON, tool: JSON, *, or_as_listed: bool = False) -> JSON:
+    """The tool's arguments keep their names, since its rules use them."""
+    try:
+        return upstream.conversion(tool["mcp"], tool.get("title", ""), listed, upstream.names_in(tool))[0]
+    except Invalid as error:
+        if or_as_listed:
+            return listed
+        raise Refused(f"The server's new schema for {tool['mcp']} cannot be used: {error.problems[0]}.") from None
+
+
+def _as_listed(record: ImportedItem) -> JSON:
+    """Earlier releases imported a schema unchanged."""
+    return dict(record.document.get(LISTED, watched(record.document)))

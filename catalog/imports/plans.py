@@ -1,12 +1,16 @@
 """What an import would do: each offer against what the tenant has, keeping the admin's edits."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from catalog.compiled.compatibility import SAFE_ARGUMENT
 from catalog.editing.kinds import PROMPTS, RUNBOOKS, TOOLS
 from catalog.editing.kinds.base import Kind
+from catalog.editing.kinds.imported import DERIVED, fitted
+from catalog.imports import names, upstream
+from catalog.imports.merging import updated
 from catalog.imports.offers import Offer, short_name
 from catalog.models import BUILT_IN_TOOLS, ImportedItem
 from connectors.models import Connection
@@ -15,11 +19,13 @@ from foundation.text.display import shorten, visible
 from foundation.text.jsontext import JSON, same
 
 KINDS: dict[str, Kind[Any, Any]] = {kind.name: kind for kind in (TOOLS, RUNBOOKS, PROMPTS)}
+# Beside the item's own keys, an import's record has its notes, and an MCP tool's schema and hints as they were listed.
+NOTES, LISTED = "notes", "listed"
 
 
 @dataclass(frozen=True)
 class Step:
-    # new, changed, unchanged, gone or skipped
+    # new, changed, unchanged, gone, unknown or skipped
     action: str
     kind: str
     source: str
@@ -32,6 +38,20 @@ class Step:
     # Keys that the source changed but that stay, because an admin edited them.
     kept: list[str] = field(default_factory=list)
     reason: str = ""
+    # What was dropped, loosened or changed. An unchanged item has only those that were not shown before.
+    notes: list[str] = field(default_factory=list)
+    version_note: str = ""
+    # Whether it was saved without the version that the preview showed.
+    lacks_version: bool = False
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self.notes, *filter(None, [self.version_note])]
+
+    @property
+    def reader(self) -> str:
+        """The tool that its suggested version is read with."""
+        return str((self.after or {})["version"]["tool"]) if self.version_note else ""
 
     @property
     def differs(self) -> bool:
@@ -59,56 +79,62 @@ class Step:
         return f"{label}{origin}: {notes}" if notes else label + origin
 
 
-def plan(connection: Connection, offers: Iterable[Offer]) -> list[Step]:
+def plan(connection: Connection, offers: Iterable[Offer], *, refresh: bool = True) -> list[Step]:
+    """Without `refresh`, an item stays as an earlier release imported it, unless its source has changed."""
     records = {(record.kind, record.source): record for record in ImportedItem.objects.filter(connection=connection)}
     rows = {name: {kind.key_of(row): row for row in kind.rows()} for name, kind in KINDS.items()}
-    unique = list(
-        {
-            (o.kind, source): Offer(o.kind, source, o.document, o.skipped)
-            for o in offers
-            for source in [_label(o.source)]
-        }.values()
-    )
+    unique = list({(o.kind, _label(o.source)): replace(o, source=_label(o.source)) for o in offers}.values())
     wanted = Counter((offer.kind, offer.document.get("name")) for offer in unique)
     taken = {(record.kind, record.key) for record in records.values()}
     steps = []
     for offer in unique:
         record = records.pop((offer.kind, offer.source), None)
+        known = record.key if record else None
         if offer.skipped:
-            steps.append(Step("skipped", offer.kind, offer.source, reason=visible(offer.skipped)))
+            key = known if known in rows[offer.kind] else None
+            steps.append(Step("skipped", offer.kind, offer.source, key or "", reason=visible(offer.skipped)))
             continue
         clashes = wanted[offer.kind, offer.document.get("name")] > 1
-        known = record.key if record else None
         key = next(
             (
                 k
-                for k in _keys(connection, offer, known, clashes)
+                for k in _keys(connection, offer, known, clashes, rows[offer.kind])
                 if _may_take(connection, offer, rows[offer.kind].get(k), is_known=k == known)
                 and (k == known or (offer.kind, k) not in taken)
             ),
             None,
         )
         taken.add((offer.kind, key or ""))
-        steps.append(_step(connection, offer, key, rows[offer.kind].get(key or ""), record))
-    gone = (record for record in records.values() if record.key in rows[record.kind])
-    return steps + [
-        Step("gone", r.kind, r.source, r.key, reason="the source no longer has it; delete it if you agree")
-        for r in gone
-    ]
+        row, base = rows[offer.kind].get(key or ""), record.document if record else {}
+        steps.append(_step(connection, offer, key, row, base, refresh=refresh))
+    keys = {step.source: step.key for step in steps if step.can_apply and step.kind == "tool"}
+    steps = [_with_version(s, o.version, keys) if o.version else s for s, o in zip(steps, unique, strict=True)]
+    failed = {offer.failed_listing for offer in unique}
+    return steps + [_missing(record, failed) for record in records.values() if record.key in rows[record.kind]]
+
+
+def _missing(record: ImportedItem, failed_listings: set[str]) -> Step:
+    resources = "resourceTemplates" if "{" in record.source else "resources"
+    if (resources if record.kind == "runbook" else f"{record.kind}s") in failed_listings:
+        action, reason = "unknown", "its listing failed, so it was not compared and stays as it is"
+    else:
+        action, reason = "gone", "the source no longer has it; delete it if you agree"
+    return Step(action, record.kind, record.source, record.key, reason=reason)
 
 
 def _label(source: str) -> str:
     return shorten(visible(source), 500)
 
 
-def _keys(connection: Connection, offer: Offer, known: str | None, clashes: bool) -> list[str]:
+def _keys(connection: Connection, offer: Offer, known: str | None, clashes: bool, rows: JSON) -> list[str]:
     """The names to try, in order. Two offers that want one name both get a suffix, so their order does not matter."""
     if offer.kind == "runbook":
         return [offer.document["uri"]]
-    name = offer.document["name"]
-    prefixed = f"{connection.name}_{name}"
-    plain = [short_name(name, offer.source)] if clashes else [name, short_name(prefixed)]
-    candidates = [known, *plain, short_name(prefixed, f"{connection.name} {offer.source}")]
+    name, prefixed = offer.document["name"], f"{connection.name}_{offer.full_name}"
+    plain = [short_name(name, offer.source)] if clashes else [name, names.fit(prefixed)]
+    # A bundle may hold the tool under the name that an earlier release gave it.
+    earlier = [key for key in [short_name(offer.full_name)] if key in rows and not clashes]
+    candidates = [known, *earlier, *plain, short_name(prefixed, f"{connection.name} {offer.source}")]
     return [key for key in candidates if key and key not in BUILT_IN_TOOLS]
 
 
@@ -133,63 +159,73 @@ def _moved_arguments(old: JSON, new: JSON) -> list[str]:
     return [argument for argument in was if now.get(argument, was[argument]) != was[argument]]
 
 
-def _step(connection: Connection, offer: Offer, key: str | None, row: Any, record: ImportedItem | None) -> Step:
+def _step(connection: Connection, offer: Offer, key: str | None, row: Any, base: JSON, *, refresh: bool) -> Step:
+    """`base` is the record of the last import, if there was one."""
     kind = KINDS[offer.kind]
     if key is None:
         return Step("skipped", offer.kind, offer.source, reason="another item already has this name or URI")
+    before = kind.document(row) if row else None
     try:
-        offered = kind.spec.parse(offer.document | {kind.key: key, "connection": connection.name}).document()
+        document = offer.document | {kind.key: key, "connection": connection.name}
+        document, notes = _with_known_names(offer, document, before) if before else (document, offer.notes)
+        offered = kind.spec.parse(document).document()
     except Invalid as error:
-        return Step("skipped", offer.kind, offer.source, reason=visible(str(error.problems[0])))
-    if row is None:
-        return Step("new", offer.kind, offer.source, key, None, offered, offered)
-    before = kind.document(row)
-    base = record.document if record else before
-    if (moved := _moved_arguments(base, offered)) and not {"rules", "sensitive"}.isdisjoint(before):
+        return Step("skipped", offer.kind, offer.source, key if row else "", reason=visible(str(error.problems[0])))
+    shown = [shorten(visible(note), 1000) for note in notes]
+    record = offered | {NOTES: shown} | ({LISTED: offer.listed} if offer.listed is not None else {})
+    step = Step("new", offer.kind, offer.source, key, before, fitted(offered, offered), record, notes=shown)
+    if before is None:
+        return step
+    if (moved := _moved_arguments(base or before, offered)) and not {"rules", "sensitive"}.isdisjoint(before):
         reason = f"{', '.join(moved)} would set something else, which its rules and masking do not expect"
         return Step("skipped", offer.kind, offer.source, key, reason=f"{reason}; delete the tool and import it again")
-    after, kept = merge(before, record.document if record else {}, offered)
-    if is_less_safe(before, after):
-        after["kind"] = "write"
-    return Step(
-        "unchanged" if same(after, before) else "changed",
-        offer.kind,
-        offer.source,
-        key,
-        before,
-        after,
-        offered,
-        row.version,
-        kept,
+    after, kept = updated(before, base, offered)
+    if same(after, before):
+        shown = [note for note in shown if note not in base.get(NOTES, ())]
+    step = replace(step, action="unchanged" if same(after, before) else "changed", after=after, version=row.version)
+    if not _is_only_imported_differently(base, offered, offer.listed):
+        return replace(step, kept=kept, notes=shown)
+    if refresh or step.action == "unchanged":
+        return replace(step, notes=shown, reason="an earlier release imported it differently" * (after != before))
+    reason = "an earlier release imported it differently; --accept imports it anew"
+    return replace(step, action="unchanged", after=before, offered=base, reason=reason, notes=[])
+
+
+def _with_known_names(offer: Offer, document: JSON, before: JSON) -> tuple[JSON, Sequence[str]]:
+    """An MCP tool's arguments keep their names. One that hosts refuse changes only if no setting can depend on it."""
+    if offer.listed is None:
+        return document, offer.notes
+    known = upstream.names_in(before)
+    if {"rules", "sensitive", "fixed", "ask", "version"}.isdisjoint(before):
+        known = {theirs: ours for theirs, ours in known.items() if SAFE_ARGUMENT.fullmatch(ours)}
+    usual, usual_notes = upstream.conversion(offer.source, document.get("title", ""), offer.listed, {})
+    keys, notes = upstream.conversion(offer.source, document.get("title", ""), offer.listed, known)
+    rest = {key: value for key, value in document.items() if key not in usual}
+    return rest | keys, [*notes, *(note for note in offer.notes if note not in usual_notes)]
+
+
+def _is_only_imported_differently(base: JSON, offered: JSON, listed: JSON | None) -> bool:
+    """Whether the source is as it was when a release that kept no notes imported it. Then it has not changed."""
+    if not base or NOTES in base:
+        return False
+    was, now = (
+        {key: value for key, value in document.items() if key not in (*DERIVED, "mcp_arguments")}
+        for document in (base, offered | (listed or {}))
     )
+    return same(was, now)
 
 
-def is_less_safe(before: JSON, after: JSON) -> bool:
-    """Whether a tool's hints no longer say that it changes nothing. Some SDKs set both hints by default."""
-    was, now = before.get("annotations", {}), after.get("annotations", {})
-    lost = was.get("readOnlyHint") and not now.get("readOnlyHint")
-    return bool(lost or (now.get("destructiveHint") and not was.get("destructiveHint")))
-
-
-_ABSENT: Any = object()
-
-
-def _same(one: Any, other: Any) -> bool:
-    return one is other if _ABSENT in (one, other) else same(one, other)
-
-
-def merge(ours: JSON, base: JSON, theirs: JSON, path: str = "") -> tuple[JSON, list[str]]:
-    """A three-way merge. Where both sides changed a value, the admin's stays."""
-    merged, kept = {}, []
-    for key in {**ours, **theirs}:
-        mine, old, new = (document.get(key, _ABSENT) for document in (ours, base, theirs))
-        value = new if _same(mine, old) else mine
-        if not (_same(mine, old) or _same(new, old) or _same(new, mine)):
-            if isinstance(mine, dict) and isinstance(new, dict):
-                value, inner = merge(mine, old if isinstance(old, dict) else {}, new, f"{path}{key}.")
-                kept += inner
-            else:
-                kept.append(f"{path}{key}")
-        if value is not _ABSENT:
-            merged[key] = value
-    return merged, kept
+def _with_version(step: Step, version: JSON, keys: dict[str, str]) -> Step:
+    """Only a new tool gets it. From then on it is the admin's, and no import adds, changes or removes it."""
+    reader = keys.get(_label(version["tool"]))
+    if reader is None or step.after is None or step.action != "new":
+        return step
+    if version.get("from") == "request":
+        note = (
+            f"It runs only if the reply of {reader} is the same as when it was requested. "
+            "If that reply changes by itself, set `version.select`."
+        )
+    else:
+        note = f"It runs only if the object exists, and has the version that the caller read with {reader}."
+    after = step.after | {"version": version | {"tool": reader}}
+    return replace(step, after=fitted(after, after), version_note=note)

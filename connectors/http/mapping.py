@@ -104,6 +104,8 @@ class HttpMapping(BaseModel):
     parameters: dict[str, Parameter] = {}
     body: Literal["json", "form", "multipart", "text", "none"] | None = None
     content_type: str = Field(default="", pattern=r"^[ -~]{0,200}$")
+    # The Accept header, for a service that is versioned by it.
+    accept: str = Field(default="", pattern=r"^[ -~]{0,200}$")
     # Send no body at all when no argument for it is given.
     body_optional: bool = False
     select: Annotated[str, Field(max_length=500), AfterValidator(check_expression)] | None = None
@@ -167,7 +169,7 @@ class HttpMapping(BaseModel):
             and all(name in self.placeholders for name in arguments)
             and not self.parameters
         ):
-            return Request(self.method, path, {}, None)
+            return Request(self.method, path, self._own_headers(), None)
         placed: dict[str, _Placed] = {place: [] for place in STYLES}
         rest = _DEFAULTS["query" if self.encoding == "none" else "body"]
         for argument, value in arguments.items():
@@ -177,10 +179,14 @@ class HttpMapping(BaseModel):
             placed[parameter.place].append((parameter.name or argument, parameter, value))
         fixed = [(name, rest, value) for name, value in parse_qsl(fixed_query, keep_blank_values=True)]
         query = "&".join(f"{name}={value}" for name, value in _pairs(fixed + placed["query"], self._names_in("query")))
-        headers = {name: _header(name, p, value) for name, p, value in placed["header"] if value is not None}
+        headers = self._own_headers()
+        headers |= {name: _header(name, p, value) for name, p, value in placed["header"] if value is not None}
         body, content_type = self._body(placed["body"], placed["payload"], extra)
         headers |= {"Content-Type": content_type} if body is not None else {}
         return Request(self.method, f"{path}?{query}" if query else path, headers, body)
+
+    def _own_headers(self) -> dict[str, str]:
+        return {"Accept": self.accept} if self.accept else {}
 
     def _names_in(self, place: str) -> set[str]:
         """What the service calls the declared arguments. Only they may set these, since rules check only them."""
@@ -199,7 +205,10 @@ class HttpMapping(BaseModel):
             )
         parameter = parameter or _DEFAULTS["path"]
         if not parameter.slashes and any(re.search(r"[/\\]", piece) for piece in pieces):
-            raise Refused(f"{argument}: it goes into a URL path, so it cannot hold a slash.")
+            raise Refused(
+                f"{argument}: it goes into a URL path, so it cannot hold a slash. If the service takes one there, "
+                f"an admin can set `slashes: true` on {argument} under the tool's http.parameters."
+            )
         return styles.joined(parameter.name or argument, value, *parameter.spelling, styles.encode)
 
     def _body(self, fields: _Placed, payload: _Placed, extra: BodyValue | None) -> tuple[bytes | None, str]:

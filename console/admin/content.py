@@ -15,6 +15,7 @@ from catalog.models import Toolset
 from console.admin.base import M
 from console.admin.documents import DocumentAdmin
 from console.forms.fields import names_of
+from console.overload import warn_of_overload
 from console.tenancy import author_of
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
@@ -64,6 +65,8 @@ class ContentAdmin(DocumentAdmin[M]):
             messages.error(request, str(refusal))
         else:
             messages.success(request, f"Published to {toolset}.")
+            if self.kind.name == "tool":
+                warn_of_overload(request, toolset)
 
     @admin.action(description="Withdraw from the toolset, or from all")
     def withdraw(self, request: HttpRequest, selected: QuerySet[M]) -> None:

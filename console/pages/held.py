@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 
 from catalog.editing.differences import changed_lines
 from catalog.imports import pins
-from catalog.imports.plans import is_less_safe
+from catalog.imports.merging import is_less_safe
 from catalog.models import Pin
 from connectors.models import Connection
 from console.pages.base import page_for, show

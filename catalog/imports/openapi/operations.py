@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
-from urllib.parse import quote, urlsplit
+from dataclasses import replace
+from urllib.parse import quote
 
-from catalog.imports.offers import Offer, prose, short_name, without_blanks
-from catalog.imports.openapi import swagger
-from catalog.imports.openapi.description import Description, Unservable
-from catalog.imports.openapi.schemas import Converter, as_meant
-from catalog.models import OPERATION_KEY, OPERATION_REASON
-from connectors.http.mapping import PLACEHOLDER, STYLES, is_free_header
+from catalog.imports import names, summaries
+from catalog.imports.offers import Offer, listed, without_blanks
+from catalog.imports.openapi import examples, servers, swagger, versions
+from catalog.imports.openapi.arguments import Arguments
+from catalog.imports.openapi.description import MALFORMED, Description, Unservable
+from catalog.imports.openapi.schemas import Converter
+from connectors.http.mapping import PLACEHOLDER
 from connectors.models import Connection
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
@@ -18,177 +19,102 @@ from foundation.text.jsontext import JSON
 _MAX_PATHS = 5000
 _METHODS = ("get", "post", "put", "patch", "delete")
 _OTHER_METHODS = ("head", "options", "trace", "query")
-# In order of preference.
-_ENCODINGS = {
-    "json": r"application/([\w.-]+\+)?json|(\*|application)/\*",
-    "form": r"application/x-www-form-urlencoded",
-    "multipart": r"multipart/form-data",
-    "text": r"text/[\w.+-]+",
-}
-# The description's own rules ignore the first three, and Signalbox sets the others.
-_IMPLIED_HEADERS = ("accept", "content-type", "authorization", "idempotency-key", "traceparent", "content-length")
-_MALFORMED = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
 
-def offers_in(description: Description, connection: Connection) -> Iterator[Offer]:
-    if len(description.root["paths"]) > _MAX_PATHS:
+def offers_in(description: Description, connection: Connection) -> list[Offer]:
+    if len(description.paths) > _MAX_PATHS:
         raise Refused(f"This description has over {_MAX_PATHS:,} paths. Import it in parts.")
     converter = Converter(description)
-    for path, node in description.root["paths"].items():
+    offers: list[Offer] = []
+    for path, node in description.paths.items():
         if path.startswith("x-"):
             continue
         try:
-            item = description.follow(node)
+            offers += _path_offers(description, converter, connection, path, description.follow(node))
         except Unservable as reason:
-            yield Offer("tool", path, skipped=str(reason))
-            continue
-        for method in (name for name in item if name in _METHODS + _OTHER_METHODS):
-            source = f"{method.upper()} {path}"
-            try:
-                yield Offer("tool", source, _Operation(description, converter, connection, item, method).document(path))
-            except Unservable as reason:
-                yield Offer("tool", source, skipped=str(reason))
-            except _MALFORMED:
-                yield Offer("tool", source, skipped="its description is not valid OpenAPI")
+            offers.append(Offer("tool", path, skipped=str(reason)))
+    for name in hooks if isinstance(hooks := description.root.get("webhooks"), dict) else ():
+        offers.append(Offer("tool", f"webhook {name}", skipped="the service sends it, so it cannot be called"))
+    return names.fit_all(offers)
+
+
+def _path_offers(
+    description: Description, converter: Converter, connection: Connection, path: str, item: JSON
+) -> Iterator[Offer]:
+    offers: dict[str, Offer] = {}
+    for method in (name for name in item if name in _METHODS + _OTHER_METHODS):
+        source = f"{method.upper()} {path}"
+        try:
+            if method not in _METHODS:
+                raise Unservable(f"{method.upper()} requests are not supported")
+            offers[method] = _Operation(description, converter, connection, item, method).offer(path)
+        except Unservable as reason:
+            offers[method] = Offer("tool", source, skipped=str(reason))
+        except MALFORMED:
+            offers[method] = Offer("tool", source, skipped="its description is not valid OpenAPI")
+    reader = offers.get("get")
+    for method, offer in offers.items():
+        if method in ("put", "patch", "delete") and reader and not (reader.skipped or offer.skipped):
+            version, notes = versions.suggest(description, converter, item, offer, reader)
+            offer = replace(offer, version=version, notes=(*offer.notes, *notes))
+        yield offer
+    for method in description.follow(item.get("additionalOperations") or {}):
+        yield Offer("tool", f"{method} {path}", skipped=f"{method} requests are not supported")
 
 
 class _Operation:
     def __init__(
         self, description: Description, converter: Converter, connection: Connection, item: JSON, method: str
     ) -> None:
-        if method not in _METHODS:
-            raise Unservable(f"{method.upper()} requests are not supported")
         self._description, self._converter, self._connection = description, converter, connection
-        self._item, self._method, self._operation = item, method.upper(), item[method]
-        self._schema: JSON = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
-        self._parameters: JSON = {}
+        self._item, self._method, self._operation = item, method.upper(), description.follow(item[method])
+        self._arguments = Arguments(description, converter, connection)
 
-    def document(self, template: str) -> JSON:
-        operation, description = self._operation, self._description
-        listed = map(description.follow, [*self._item.get("parameters", ()), *operation.get("parameters", ())])
-        parameters, body = list({(p["in"], p["name"]): p for p in listed}.values()), operation.get("requestBody")
-        if description.is_swagger:
-            parameters, body = swagger.modernise(
-                parameters, operation.get("consumes", description.root.get("consumes", []))
-            )
+    def offer(self, template: str) -> Offer:
+        operation, arguments = self._operation, self._arguments
+        parameters, body = swagger.request_of(self._description, self._item, operation)
         path = self._path(template, {p["name"]: p for p in parameters if p["in"] == "path"})
         for parameter in (p for p in parameters if p["in"] != "path"):
-            self._add_parameter(parameter)
-        http = {"method": self._method, "path": path, **self._add_body(description.follow(body) if body else None)}
-        summary, words = prose(operation.get("summary"), 200), prose(operation.get("description"), 1800)
+            arguments.add_parameter(parameter)
+        arguments.add_body(self._method, body)
+        if operation.get("callbacks"):
+            arguments.notes.append("Its callbacks are not imported.")
+        summary = self._converter.words(operation.get("summary"), 200, arguments.losses, "the summary")
+        words = self._converter.words(operation.get("description"), 1800, arguments.losses, "the operation")
         wanted = str(operation.get("operationId") or f"{self._method} {template}")
+        http = {"method": self._method, "path": path, **arguments.http, "parameters": arguments.parameters}
         document = {
-            "name": short_name(re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", wanted).lower()),
-            "description": words if summary in words else f"{summary}\n\n{words}".strip(),
+            "name": re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", wanted).lower(),
+            "description": (words if summary in words else f"{summary}\n\n{words}".strip())
+            or f"{self._method} {template}",
             "kind": "read" if self._method == "GET" else "write",
-            "http": without_blanks(http | {"parameters": self._parameters}),
-            "input_schema": {key: value for key, value in self._schema.items() if value != []},
+            "http": without_blanks(http),
+            "input_schema": {key: value for key, value in arguments.schema.items() if value != []},
         }
         if self._method != "GET":
-            target = PLACEHOLDER.sub(lambda name: f"{{{{ {name[1]} }}}}", path)
-            document |= {"target": target, "effect": re.sub(r"[{}\n]", " ", summary) or f"{self._method} {target}"}
-        return without_blanks(document | {"description": document["description"] or f"{self._method} {template}"})
+            name = document["name"] if operation.get("operationId") else ""
+            document |= summaries.of_request(document, summary, str(name), arguments.secret)
+        notes = [
+            *arguments.notes,
+            *arguments.losses.notes(),
+            *examples.misfits(self._description, document, parameters, body),
+        ]
+        return Offer("tool", f"{self._method} {template}", without_blanks(document), notes=tuple(notes))
 
     def _path(self, template: str, declared: JSON) -> str:
-        template = template.partition("#")[0]
-        # A connection's URL that has a path of its own is the whole base.
-        base = "" if urlsplit(self._connection.url).path else self._description.base_path(self._operation, self._item)
-        names = {
-            name: self._add_parameter(
+        template, _, fragment = template.partition("#")
+        arguments, holders = self._arguments, [self._operation, self._item]
+        base = servers.base_path(self._description, holders, self._connection.url, arguments.notes)
+        placed = {
+            name: arguments.add_parameter(
                 {"name": name, "in": "path", "schema": {"type": "string"}} | declared.get(name, {})
             )
             for name in dict.fromkeys(PLACEHOLDER.findall(template))
         }
+        if fragment:
+            arguments.notes.append(f"The end of its path, #{fragment}, is not sent.")
+        if unused := [name for name in declared if name not in placed]:
+            arguments.notes.append(f"It is imported without {listed(unused)}, for which its path has no place.")
         return quote(
-            PLACEHOLDER.sub(lambda found: f"{{{names[found[1]]}}}", base + template), safe="/{}%!$&'()*+,;=:@?"
+            PLACEHOLDER.sub(lambda found: f"{{{placed[found[1]]}}}", base + template), safe="/{}%!$&'()*+,;=:@?"
         )
-
-    def _add_parameter(self, parameter: JSON) -> str:
-        name, place, required = parameter["name"], parameter["in"], as_meant(parameter.get("required")) is True
-        credential_header = (self._connection.auth or {}).get("header", "").lower()
-        if place == "header" and name.lower() in (*_IMPLIED_HEADERS, credential_header):
-            return ""
-        if place not in STYLES or (place == "header" and not is_free_header(name)):
-            if required:
-                raise Unservable(f"it needs the {place} parameter {name}, which an argument may not set")
-            return ""
-        if "content" in parameter:
-            media = next(iter(parameter["content"].values()))
-            parameter = parameter | {"style": "json", "schema": media.get("schema")}
-        schema = self._converter.convert(parameter.get("schema"))
-        if words := prose(parameter.get("description"), 1000):
-            schema["description"] = words
-        return self._add(name, place, schema, required or place == "path", parameter)
-
-    def _add(self, name: str, place: str, schema: JSON, required: bool, spelling: JSON) -> str:
-        if spelling.get("style") not in (None, *STYLES[place]):
-            raise Unservable(f"{name} has the style {spelling['style']}, which is not supported in the {place}")
-        argument = base = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[:50] or place
-        argument = base = (
-            f"_{base}" if base[0].isdigit() or base in ("self", "loop", "true", "false", "none", "not") else base
-        )
-        for attempt in range(1, len(self._schema["properties"]) + 4):
-            if argument not in (*self._schema["properties"], OPERATION_KEY, OPERATION_REASON):
-                break
-            argument = f"{base}_{place}{attempt if attempt > 1 else ''}"
-        schema.pop("readOnly", None)
-        self._schema["properties"][argument] = schema
-        self._schema["required"] += [argument] * required
-        wire_name = {"name": name} if name != argument and place != "payload" else {}
-        self._parameters[argument] = {
-            "in": place,
-            **wire_name,
-            **{k: spelling[k] for k in ("style", "explode") if k in spelling},
-        }
-        return argument
-
-    def _add_body(self, body: JSON | None) -> JSON:
-        required = body is not None and as_meant(body.get("required")) is True
-        found = _choose(body["content"]) if body and self._method != "GET" else None
-        if found is None:
-            if required:
-                raise Unservable(
-                    f"its body ({', '.join(body['content'] if body else ())}) is not one that a tool can send"
-                )
-            return {} if self._method in ("GET", "DELETE") else {"body": "none"}
-        encoding, media_type, media = found
-        schema = self._converter.convert(media.get("schema"))
-        is_open = isinstance(schema.get("additionalProperties"), dict) or "anyOf" in schema
-        if schema.get("properties") and not is_open and encoding != "text":
-            self._add_fields(schema, encoding, media.get("encoding", {}))
-        elif _is_file(schema):
-            raise Unservable("its body is a file")
-        else:
-            self._add("body", "payload", schema, required, {})
-        is_usual = media_type in _ENCODINGS.values() or media_type == "application/json" or "*" in media_type
-        content_type = None if is_usual or encoding == "multipart" else media_type
-        return {"body": encoding, "content_type": content_type, "body_optional": not required or None}
-
-    def _add_fields(self, schema: JSON, encoding: str, spellings: JSON) -> None:
-        required = schema.get("required", ())
-        for name, part in schema["properties"].items():
-            if encoding != "json" and _is_file(part):
-                if name in required:
-                    raise Unservable(f"it needs the file {name}")
-                continue
-            spelling = spellings.get(name, {}) if encoding == "form" else {}
-            # Many descriptions forget `required` on a body that has required fields.
-            self._add(name, "body", part, name in required, spelling)
-        if schema.get("additionalProperties") is True:
-            self._schema["additionalProperties"] = True
-
-
-def _choose(content: JSON) -> tuple[str, str, JSON] | None:
-    for encoding, pattern in _ENCODINGS.items():
-        for media_type, media in content.items():
-            if re.fullmatch(pattern, media_type.partition(";")[0].strip().lower()):
-                return encoding, media_type, media or {}
-    return None
-
-
-def _is_file(schema: Any) -> bool:
-    alternatives = [part for part in schema.get("anyOf", ()) if part.get("type") != "null"]
-    is_list_of_files = "items" in schema and _is_file(schema["items"])
-    return (
-        schema.get("format") == "binary" or is_list_of_files or bool(alternatives and all(map(_is_file, alternatives)))
-    )

@@ -8,8 +8,8 @@ from typing import Any
 import re2
 
 from catalog.formats.schemas import compile_pattern
-from catalog.imports.offers import prose
-from catalog.imports.openapi.description import Description
+from catalog.imports.offers import listed, prose
+from catalog.imports.openapi.description import Description, Unservable
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON, canonical, normalized
 
@@ -25,6 +25,23 @@ _MAX_CHARACTERS = 30_000
 _MAX_STEPS = 3000
 # A schema that is too large at one depth is tried at the next. What is cut accepts more, never less.
 _DEPTHS = (12, 6, 4, 3, 2, 1)
+_NESTING = ("items", "prefixItems", "additionalProperties", "oneOf", "anyOf")
+_UNCHECKED = (
+    *("oneOf", "not", "if", "multipleOf", "prefixItems", "contains", "patternProperties", "propertyNames"),
+    *("dependencies", "dependentRequired", "dependentSchemas", "unevaluatedProperties", "unevaluatedItems"),
+    "$dynamicRef",
+)
+# Holds the keywords that two parts of an allOf both had. Only the later one's is kept.
+_OVERRIDDEN = "x-signalbox-overridden"
+_LIMITING = (*_COUNTS, "minimum", "maximum", "enum", "pattern", "items", "oneOf", "anyOf")
+_LOSSES = {
+    "cut": "Its schema is recursive or very large, so any value is accepted inside {}.",
+    "unchecked": "These are left for the service to check: {}.",
+    "read-only": "Read-only fields are left out: {}.",
+    "words": "Descriptions that are too long or cannot be read are cut: {}.",
+}
+# The sort of loss, the keyword if it is about one, and the place in the value.
+_Loss = tuple[str, str, str]
 
 
 class _TooLarge(Exception):
@@ -39,35 +56,74 @@ class _Declared(dict[str, Any]):
         self.path = path
 
 
+class Losses:
+    """What a conversion left out, by the sort of loss."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, dict[str, None]] = {}
+
+    def add(self, sort: str, place: str) -> None:
+        self._places.setdefault(sort, {})[place] = None
+
+    def notes(self) -> list[str]:
+        return [words.format(listed(list(self._places[s]))) for s, words in _LOSSES.items() if s in self._places]
+
+
 class Converter:
     def __init__(self, description: Description) -> None:
         self._description = description
         self._steps = 0
         self._deadline = time.monotonic() + MAX_SECONDS
+        self._converted: dict[str, tuple[str, list[_Loss]]] = {}
+        self._lost: list[_Loss] = []
 
-        self._converted: dict[str, str] = {}
-
-    def convert(self, schema: Any) -> JSON:
+    def convert(self, schema: Any, losses: Losses, name: str) -> JSON:
         """A copy of the caller's own. Many operations share a schema, so each is worked out once."""
         key = json.dumps(schema)
         if key not in self._converted:
-            self._converted[key] = json.dumps(self._fitted(schema))
-        return dict(json.loads(self._converted[key]))
+            self._converted[key] = json.dumps(self._fitted(schema)), list(dict.fromkeys(self._lost))
+        text, lost = self._converted[key]
+        for sort, keyword, place in lost:
+            where = place[1:] if name == "body" and place.startswith(".") else name + place
+            losses.add(sort, f"{keyword} in {where}" if keyword else where)
+        return dict(json.loads(text))
+
+    def flat(self, schema: Any) -> JSON:
+        """Only its top level is worked out."""
+        self._steps = 0
+        try:
+            return self._flatten(schema, ())[0]
+        except _TooLarge:
+            return {}
+
+    def words(self, value: Any, limit: int, losses: Losses, name: str) -> str:
+        text, is_whole = self._words(value, limit)
+        if not is_whole:
+            losses.add("words", name)
+        return text
+
+    def _words(self, value: Any, limit: int) -> tuple[str, bool]:
+        try:
+            value = self._description.resolve(value)
+        except Unservable:
+            return "", False
+        return prose(value, limit), not isinstance(value, str) or len(value.strip()) <= limit
 
     def _fitted(self, schema: Any) -> JSON:
         for depth in _DEPTHS:
-            self._steps = 0
+            self._steps, self._lost = 0, []
             try:
-                converted = self._convert(schema, depth)
+                converted = self._convert(schema, depth, "")
             except _TooLarge:
                 continue
             if len(canonical(converted)) <= _MAX_CHARACTERS:
                 return converted
+        self._lost = [("cut", "", "")]
         return {}
 
     def _flatten(self, schema: Any, path: tuple[str, ...]) -> tuple[JSON, bool]:
         """One schema with its references followed and `allOf` merged, and whether one of them was a cycle."""
-        if time.monotonic() > self._deadline:
+        if time.monotonic() - self._description.reading_seconds > self._deadline:
             raise Refused(f"This description's schemas take over {MAX_SECONDS} s to expand. Import it in parts.")
         self._steps += 1
         if self._steps > _MAX_STEPS:
@@ -85,36 +141,56 @@ class Converter:
         for part, part_path in parts:
             flat, cycle = self._flatten(part, part_path)
             merged, is_cycle = _merge(merged, flat), is_cycle or cycle
+        if isinstance(schema.get("properties"), dict):
+            schema = schema | {"properties": self._description.resolve(schema["properties"])}
         return _merge(merged, _own_keywords(schema, path)), is_cycle
 
-    def _convert(self, source: Any, depth: int) -> JSON:
+    def _convert(self, source: Any, depth: int, place: str) -> JSON:
         schema, is_cycle = self._flatten(source, ())
-        result = _constraints(schema)
+        words, is_whole = self._words(schema.get("description") or schema.get("title"), 1000)
+        result = _constraints(schema, words)
+        self._lost += [("unchecked", keyword, place) for keyword in _unchecked(schema, result)]
+        self._lost += [("words", "", place)] * (not is_whole)
         if depth > 0 and not is_cycle:
-            result |= self._children(schema, depth - 1)
+            result |= self._children(schema, depth - 1, place)
+        elif is_cycle or not schema.keys().isdisjoint(("properties", *_NESTING)):
+            self._lost.append(("cut", "", place))
         if "array" in _types(result):
             result.setdefault("items", {})
         return _nullable(result) if schema.get("nullable") is True or schema.get("x-nullable") is True else result
 
-    def _children(self, schema: JSON, depth: int) -> JSON:
+    def _children(self, schema: JSON, depth: int, place: str) -> JSON:
         result: JSON = {}
         if isinstance(schema.get("properties"), dict):
-            converted = {name: self._convert(part, depth) for name, part in schema["properties"].items()}
-            read_only = {name for name, part in converted.items() if part.pop("readOnly", False)}
+            converted = {name: self._convert(p, depth, f"{place}.{name}") for name, p in schema["properties"].items()}
+            read_only = [name for name, part in converted.items() if part.pop("readOnly", False)]
+            self._lost += [("read-only", "", f"{place}.{name}") for name in read_only]
             result["properties"] = {name: part for name, part in converted.items() if name not in read_only}
             if required := [name for name in _strings(schema.get("required")) if name not in read_only]:
                 result["required"] = required
         others = schema.get("additionalProperties")
         if isinstance(others, dict | bool) and "patternProperties" not in schema:
-            result["additionalProperties"] = others if isinstance(others, bool) else self._convert(others, depth)
+            result["additionalProperties"] = (
+                others if isinstance(others, bool) else self._convert(others, depth, f"{place}.*")
+            )
         items = schema.get("prefixItems", schema.get("items"))
         if items is not None:
             # Tuples break some hosts.
-            result["items"] = self._convert({"anyOf": items} if isinstance(items, list) else items, depth)
+            items = {"anyOf": items} if isinstance(items, list) else items
+            result["items"] = self._convert(items, depth, f"{place}[]")
         # oneOf becomes anyOf: without its discriminator, or once cut, two alternatives may both match.
         if alternatives := schema.get("oneOf") or schema.get("anyOf"):
-            result["anyOf"] = [self._convert(alternative, depth) for alternative in alternatives]
+            result["anyOf"] = [self._convert(alternative, depth, place) for alternative in alternatives]
         return result
+
+
+def _unchecked(schema: JSON, result: JSON) -> list[str]:
+    """The keywords that limit a value and that the tool's schema does not keep in full."""
+    keywords = [keyword for keyword in _UNCHECKED if keyword in schema] + list(schema.get(_OVERRIDDEN, ()))
+    keywords += ["pattern"] * ("pattern" in schema and "pattern" not in result)
+    keywords += ["required"] * bool(_strings(schema.get("required")) and "properties" not in schema)
+    keywords += ["items"] * isinstance(schema.get("items"), list)
+    return keywords + ["type"] * bool(schema.get("type") and "type" not in result)
 
 
 def as_meant(value: Any) -> Any:
@@ -130,8 +206,7 @@ def _own_keywords(schema: JSON, path: tuple[str, ...]) -> JSON:
             return [declared(item) for item in part]
         return _Declared(part, path) if isinstance(part, dict) and not isinstance(part, _Declared) else part
 
-    nesting = ("items", "prefixItems", "additionalProperties", "oneOf", "anyOf")
-    own = {k: declared(v) if k in nesting else v for k, v in schema.items() if k not in ("$ref", "allOf")}
+    own = {k: declared(v) if k in _NESTING else v for k, v in schema.items() if k not in ("$ref", "allOf")}
     own |= {key: as_meant(own[key]) for key in _NOT_TEXT if key in own}
     if isinstance(own.get("properties"), dict):
         own["properties"] = {name: declared(part) for name, part in own["properties"].items()}
@@ -149,6 +224,8 @@ def _types(schema: JSON) -> list[str]:
 
 def _merge(first: JSON, second: JSON) -> JSON:
     merged = first | second
+    if clashes := [key for key in _LIMITING if key in first and key in second and first[key] != second[key]]:
+        merged[_OVERRIDDEN] = clashes
     if isinstance(first.get("properties"), dict) and isinstance(second.get("properties"), dict):
         old, new = first["properties"], second["properties"]
         merged["properties"] = old | {
@@ -160,14 +237,14 @@ def _merge(first: JSON, second: JSON) -> JSON:
     return merged
 
 
-def _constraints(schema: JSON) -> JSON:
+def _constraints(schema: JSON, description: str) -> JSON:
     types = (
         _types(schema) or [kind for kind, key in (("object", "properties"), ("array", "items")) if key in schema][:1]
     )
     if schema.get("type") == "file":
         types, schema = ["string"], schema | {"format": "binary"}
     result: JSON = {"type": types[0] if len(types) == 1 else types} if types else {}
-    if description := prose(schema.get("description") or schema.get("title"), 1000):
+    if description:
         result["description"] = description
     result |= {key: schema[key] for key in _COUNTS if type(schema.get(key)) is int and schema[key] >= 0}
     result |= {key: True for key in ("uniqueItems", "readOnly") if schema.get(key) is True}

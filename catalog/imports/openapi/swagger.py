@@ -1,5 +1,6 @@
-"""A Swagger 2.0 operation's parameters, in the shape that OpenAPI 3 gives them."""
+"""An operation's parameters and body in the shape that OpenAPI 3 gives them, also from Swagger 2.0."""
 
+from catalog.imports.openapi.description import Description
 from foundation.text.jsontext import JSON
 
 _COLLECTIONS = {
@@ -11,8 +12,16 @@ _COLLECTIONS = {
 }
 
 
-def modernise(parameters: list[JSON], consumes: list[str]) -> tuple[list[JSON], JSON | None]:
+def request_of(description: Description, item: JSON, operation: JSON) -> tuple[list[JSON], JSON | None]:
     """The parameters, and the request body if there is one."""
+    written = (node for holder in (item, operation) for node in description.resolve(holder.get("parameters") or ()))
+    parameters = list({(p["in"], p["name"]): p for p in map(description.follow, written)}.values())
+    if description.is_swagger:
+        return _modernise(parameters, operation.get("consumes", description.root.get("consumes")) or [])
+    return parameters, description.follow(operation["requestBody"]) if operation.get("requestBody") else None
+
+
+def _modernise(parameters: list[JSON], consumes: list[str]) -> tuple[list[JSON], JSON | None]:
     modern: list[JSON] = []
     fields: list[JSON] = []
     body = None
