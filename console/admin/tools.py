@@ -46,7 +46,7 @@ class ToolAdmin(ContentAdmin[Tool]):
             "More",
             {
                 "fields": (
-                    *("parameters", "body", "content_type", "body_optional", "select", "success", "job"),
+                    *("parameters", "body", "content_type", "accept", "body_optional", "select", "success", "job"),
                     *("mcp_arguments", "annotations"),
                     *("output_schema", "ask", "requires_task", "relay"),
                 ),

@@ -42,6 +42,7 @@ class ToolForm(DocumentForm):
     parameters = YamlField(rows=3, help_text="Other places for arguments, such as: trace: {in: header, name: X-Trace}")
     body = forms.ChoiceField(choices=choices("", "json", "form", "multipart", "text", "none"), required=False)
     content_type = forms.CharField(required=False, help_text="Only if it is not the usual one for that body.")
+    accept = forms.CharField(required=False, help_text="The Accept header, if the service needs a particular one.")
     body_optional = forms.BooleanField(required=False, help_text="Send no body when no argument for it is given.")
     select = forms.CharField(required=False, help_text="JMESPath for the part of the response that hosts get.")
     success = forms.CharField(
