@@ -58,7 +58,9 @@ def import_markdown(request: ConsoleRequest) -> HttpResponse:
         try:
             if sum(file.size or 0 for _, file in chosen) > yamltext.MAX_BYTES:
                 raise Refused(f"The files are larger than {yamltext.MAX_BYTES // 2**20} MB together.")
-            bundle = markdown.as_bundle((path, file.read()) for path, file in chosen)
+            bundle, dropped = markdown.as_bundle((path, file.read()) for path, file in chosen)
+            if dropped:
+                messages.warning(request, f"Left out of the front matter: {shorten(', '.join(dropped), 500)}")
             return redirect("upload", uploads.stage(bundle, prune=False, by=author_of(request)).pk)
         except Refused as error:
             refusal = error

@@ -110,3 +110,22 @@ def test_front_matter_that_says_more_stays_in_the_text_and_other_files_are_named
     assert acme.document("runbook", "runbook://a") == {"uri": "runbook://a", "title": "Paging", "text": text}
     assert "not Markdown: b.mdx" in review.text
     assert "put it in quotes" in import_files(admin, {"a.md": b"---\ntitle: 1.10\n---\nx"}).text
+
+
+@pytest.mark.parametrize(
+    "front",
+    [
+        "---\ntitle: Crash Looping\nweight: 20\n---",
+        '+++\ntitle = "Crash Looping"\nweight = 20\n+++',
+        '{\n"title": "Crash Looping", "weight": 20\n}',
+    ],
+)
+def test_hugo_s_front_matter_is_taken_out_and_its_keys_are_named(acme, admin, front):
+    review = import_files(admin, {"a.md": f"{front}\n\n# Meaning\n".encode()})
+    accept(admin, review)
+    assert acme.document("runbook", "runbook://a") == {
+        "uri": "runbook://a",
+        "title": "Crash Looping",
+        "text": "# Meaning\n",
+    }
+    assert "Left out of the front matter: weight" in review.text
