@@ -1,5 +1,6 @@
 """Asking an MCP server what it offers."""
 
+import asyncio
 from functools import partial
 
 from catalog.imports import upstream
@@ -24,4 +25,5 @@ async def offers_of(connection: Connection, actor: Actor | None, *, only_tools: 
     reply = (await invoke(partial(list_items, connection, only_tools=only_tools), invocation)).reply
     if reply.outcome != Outcome.SUCCEEDED:
         raise Refused(reply.reason or f"{connection.name} asked a question instead of listing.")
-    return upstream.offers_in(reply.data)
+    # Converting schemas takes too long for the event loop, and a comparison needs none.
+    return upstream.to_compare(reply.data) if only_tools else await asyncio.to_thread(upstream.offers_in, reply.data)
