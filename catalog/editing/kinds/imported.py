@@ -28,6 +28,9 @@ def fitted(imported: JSON, tool: JSON) -> JSON:
         result[key] = _VALUE.sub(lambda found: found[0] if found[1] in known else f"({found[1]})", text)
     if is_read:
         result.pop("effect", None)
+    # The audit log keeps a target for good, and this one was only a guess that was made for approvers.
+    if is_read and "mcp" in tool:
+        result.pop("target", None)
     if not is_read or tool.get("long_running"):
         result.pop("output_schema", None)
     return result
