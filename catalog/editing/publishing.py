@@ -51,7 +51,11 @@ def overload(toolset: str, adding: Collection[JSON] = ()) -> str:
     faults = [f"some hosts take only {MOST_TOOLS}"] * (count > MOST_TOOLS)
     faults += ["that is more than most models can read"] * (size > MOST_LISTED_BYTES)
     amount = f"{count:,} tools" + f" in {size / 1e6:.1f} MB" * (size > MOST_LISTED_BYTES)
-    return f"With {toolset}, a host is listed up to {amount}, but {', and '.join(faults)}." if faults else ""
+    return (
+        f"With the toolset {toolset}, a host gets a list of up to {amount}, but {', and '.join(faults)}."
+        if faults
+        else ""
+    )
 
 
 def withdraw(kind: Kind[Any, Any], keys: Collection[str], *, toolset: str = "", by: Author) -> None:

@@ -220,12 +220,11 @@ def _with_version(step: Step, version: JSON, keys: dict[str, str]) -> Step:
     reader = keys.get(_label(version["tool"]))
     if reader is None or step.after is None or step.action != "new":
         return step
+    note = f"If {reader} is imported too, this runs only if "
     if version.get("from") == "request":
-        note = (
-            f"It runs only if the reply of {reader} is the same as when it was requested. "
-            "If that reply changes by itself, set `version.select`."
-        )
+        note += "that reply is the same as when it was requested. If the reply changes by itself, set `version.select`."
     else:
-        note = f"It runs only if the object exists, and has the version that the caller read with {reader}."
+        note += "the object exists and has the version that the caller read."
+    note += f" Signalbox sends the version as {version['send_as']}." if "send_as" in version else ""
     after = step.after | {"version": version | {"tool": reader}}
     return replace(step, after=fitted(after, after), version_note=note)

@@ -6,6 +6,7 @@ from typing import Any
 
 from catalog.formats.schemas import Validator
 from catalog.imports.openapi.description import MALFORMED, Description, Unservable
+from catalog.imports.openapi.schemas import Converter
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
 
@@ -13,13 +14,16 @@ _MOST = 25
 _MOST_FIELDS = 500
 
 
-def misfits(description: Description, tool: JSON, parameters: list[JSON], body: JSON | None) -> list[str]:
+def misfits(
+    description: Description, converter: Converter, tool: JSON, parameters: list[JSON], body: JSON | None
+) -> list[str]:
     faults: list[str] = []
-    # A call needs no example, so one that cannot be read costs nothing.
-    with suppress(Unservable, *MALFORMED):
-        faults += _of_parameters(description, tool, parameters)
-    with suppress(Unservable, *MALFORMED):
-        faults += _of_body(description, tool, body) if body else ()
+    for trials in (_of_parameters(description, tool, parameters), _of_body(description, tool, body) if body else ()):
+        # A call needs no example, so one that cannot be read costs nothing.
+        with suppress(Unservable, *MALFORMED):
+            for trial in trials:
+                converter.keep_time()
+                faults += trial
     found = shorten("; ".join(dict.fromkeys(faults)), 400)
     return [f"An example in the description does not fit the schema, and would be refused ({found})."] * bool(found)
 
@@ -33,15 +37,15 @@ def fields_in(description: Description, media: JSON) -> list[str]:
     return []
 
 
-def _of_parameters(description: Description, tool: JSON, parameters: list[JSON]) -> Iterator[str]:
+def _of_parameters(description: Description, tool: JSON, parameters: list[JSON]) -> Iterator[list[str]]:
     described = {(parameter["in"], parameter["name"]): parameter for parameter in parameters}
     for argument, to in tool["http"].get("parameters", {}).items():
         for value in _values(description, described.get((to["in"], to.get("name", argument)), {})):
             schema = {"properties": {argument: tool["input_schema"]["properties"][argument]}}
-            yield from Validator(schema).faults({argument: value})
+            yield Validator(schema).faults({argument: value})
 
 
-def _of_body(description: Description, tool: JSON, body: JSON) -> Iterator[str]:
+def _of_body(description: Description, tool: JSON, body: JSON) -> Iterator[list[str]]:
     http, schema = tool["http"], tool["input_schema"]
     places = {a: to for a, to in http.get("parameters", {}).items() if to["in"] in ("body", "payload")}
     fields = {to.get("name", argument): argument for argument, to in places.items() if to["in"] == "body"}
@@ -54,13 +58,13 @@ def _of_body(description: Description, tool: JSON, body: JSON) -> Iterator[str]:
     }
     for value in _values(description, description.follow(media)):
         if not fields:
-            yield from Validator(only_body).faults(dict.fromkeys(places, value))
+            yield Validator(only_body).faults(dict.fromkeys(places, value))
         elif not isinstance(value, dict):
-            yield "the body must be an object"
+            yield ["the body must be an object"]
         else:
             if not schema["additionalProperties"]:
-                yield from (f"{name} is not an argument" for name in value if name not in fields)
-            yield from Validator(only_body).faults({fields[name]: v for name, v in value.items() if name in fields})
+                yield [f"{name} is not an argument" for name in value if name not in fields]
+            yield Validator(only_body).faults({fields[name]: v for name, v in value.items() if name in fields})
 
 
 def _values(description: Description, holder: JSON) -> Iterator[Any]:

@@ -43,6 +43,7 @@ def _path_offers(
 ) -> Iterator[Offer]:
     offers: dict[str, Offer] = {}
     for method in (name for name in item if name in _METHODS + _OTHER_METHODS):
+        converter.keep_time()
         source = f"{method.upper()} {path}"
         try:
             if method not in _METHODS:
@@ -97,7 +98,7 @@ class _Operation:
         notes = [
             *arguments.notes,
             *arguments.losses.notes(),
-            *examples.misfits(self._description, document, parameters, body),
+            *examples.misfits(self._description, self._converter, document, parameters, body),
         ]
         return Offer("tool", f"{self._method} {template}", without_blanks(document), notes=tuple(notes))
 

@@ -26,6 +26,8 @@ _MAX_STEPS = 3000
 # A schema that is too large at one depth is tried at the next. What is cut accepts more, never less.
 _DEPTHS = (12, 6, 4, 3, 2, 1)
 _NESTING = ("items", "prefixItems", "additionalProperties", "oneOf", "anyOf")
+# OpenAPI does not allow a reference in place of these, but bundlers do, so descriptions have them.
+_KEPT_ELSEWHERE = ("properties", "required", "enum", "allOf", "oneOf", "anyOf")
 _UNCHECKED = (
     *("oneOf", "not", "if", "multipleOf", "prefixItems", "contains", "patternProperties", "propertyNames"),
     *("dependencies", "dependentRequired", "dependentSchemas", "unevaluatedProperties", "unevaluatedItems"),
@@ -88,6 +90,10 @@ class Converter:
             losses.add(sort, f"{keyword} in {where}" if keyword else where)
         return dict(json.loads(text))
 
+    def keep_time(self) -> None:
+        if time.monotonic() - self._description.reading_seconds > self._deadline:
+            raise Refused(f"This description's schemas take over {MAX_SECONDS} s to expand. Import it in parts.")
+
     def flat(self, schema: Any) -> JSON:
         """Only its top level is worked out."""
         self._steps = 0
@@ -123,8 +129,7 @@ class Converter:
 
     def _flatten(self, schema: Any, path: tuple[str, ...]) -> tuple[JSON, bool]:
         """One schema with its references followed and `allOf` merged, and whether one of them was a cycle."""
-        if time.monotonic() - self._description.reading_seconds > self._deadline:
-            raise Refused(f"This description's schemas take over {MAX_SECONDS} s to expand. Import it in parts.")
+        self.keep_time()
         self._steps += 1
         if self._steps > _MAX_STEPS:
             raise _TooLarge
@@ -132,6 +137,7 @@ class Converter:
             return {}, False
         merged: JSON = {}
         path, is_cycle = schema.path if isinstance(schema, _Declared) else path, False
+        schema = schema | {key: self._description.resolve(schema[key]) for key in _KEPT_ELSEWHERE if key in schema}
         parts = [(part, path) for part in schema.get("allOf", ())]
         if (reference := schema.get("$ref")) is not None:
             target = self._description.target_of(reference)
@@ -141,8 +147,6 @@ class Converter:
         for part, part_path in parts:
             flat, cycle = self._flatten(part, part_path)
             merged, is_cycle = _merge(merged, flat), is_cycle or cycle
-        if isinstance(schema.get("properties"), dict):
-            schema = schema | {"properties": self._description.resolve(schema["properties"])}
         return _merge(merged, _own_keywords(schema, path)), is_cycle
 
     def _convert(self, source: Any, depth: int, place: str) -> JSON:

@@ -32,12 +32,13 @@ components: {schemas: {$ref: shared/index.yml}}
     "shared/index.yml": b"H: {properties: {$ref: 'my parts.yml#/fields'}}",
     "shared/my parts.yml": b"""
 dry: {name: dry, in: query, schema: {$ref: '#/flag'}}
-flag: {type: boolean}
+flag: {type: boolean, enum: {$ref: '#/values'}}
+values: [true]
 fields: {name: {type: string}, parent: {$ref: 'index.yml#/H'}}
 """,
 }
 FIELDS = {"name": {"type": "string"}, "parent": {}}
-ARGUMENTS = FIELDS | {"dry": {"type": "boolean"}, "parent": {"type": "object", "properties": FIELDS}}
+ARGUMENTS = FIELDS | {"dry": {"type": "boolean", "enum": [True]}, "parent": {"type": "object", "properties": FIELDS}}
 
 
 def referring_to(reference):

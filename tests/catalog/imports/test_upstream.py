@@ -145,7 +145,12 @@ def test_a_read_gets_its_output_schema_when_it_is_published(acme, imported):
     report, draft = imported(IDS, **more)
     assert ("icons are dropped" in report, "output_schema" in draft) == (True, False)
     read = imported(IDS, "--publish-to", "oncall", **more)[1]
-    assert (read["kind"], read["output_schema"], "effect" in read, sync(acme, "up")) == ("read", output, False, "")
+    assert (read["kind"], read["output_schema"], "effect" in read or "target" in read, sync(acme, "up")) == (
+        "read",
+        output,
+        False,
+        "",
+    )
     report, write = imported(IDS, "--accept", outputSchema=output)
     assert ("outputSchema is dropped" in report, write["kind"], "output_schema" in write) == (True, "write", False)
     assert write["effect"].startswith("Op")

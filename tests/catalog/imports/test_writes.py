@@ -100,7 +100,7 @@ def test_the_console_saves_the_read_first_and_shows_the_notes(acme, service):
     admin, page = acme.browser("ana"), f"/admin/import/from/{acme.edit('connection', 'api').pk}/"
     content = json.dumps({"openapi": "3.0.3", "paths": pair(holding(sha=TEXT))}).encode()
     preview = admin.post(page, {"file": SimpleUploadedFile("api.json", content)}).url
-    assert "Note: It runs only if the object exists" in admin.get(preview).text
+    assert "Note: If read is imported too, this runs only if the object exists" in admin.get(preview).text
     admin.post(preview, {"step": [0, 1]})
     assert acme.document("tool", "update")["version"]["tool"] == "read"
 
