@@ -7,13 +7,15 @@ from catalog.compiled.compatibility import MOST_LISTED_BYTES, MOST_TOOLS
 from catalog.editing.editor import Change, editing
 from catalog.editing.kinds import TENANT, TOOLSETS
 from catalog.editing.kinds.base import Author, Kind
-from catalog.models import OPERATION_STATUS, READ_RESULT, Tool, Toolset
+from catalog.models import Tool, Toolset
 from foundation.problems import Refused
 from foundation.scope import current_tenant
 from foundation.text.jsontext import JSON, canonical
 from tenants.models import EVERYONE, Tenant
 
 _LISTED_KEYS = ("description", "input_schema", "output_schema")
+# operation_status, read_result, and the two for runbooks.
+_MOST_BUILT_IN = 4
 
 
 def publish(kind: Kind[Any, Any], keys: Collection[str], *, toolset: str, by: Author) -> None:
@@ -47,7 +49,7 @@ def overload(toolset: str, adding: Collection[JSON] = ()) -> str:
     documents = {row["name"]: row for row in Tool.objects.values("name", *_LISTED_KEYS) if row["name"] in names}
     documents |= {tool["name"]: tool for tool in adding}
     size = sum(len(canonical([tool.get(key) for key in _LISTED_KEYS])) for tool in documents.values())
-    count = len(names) + len((OPERATION_STATUS, READ_RESULT))
+    count = len(names) + _MOST_BUILT_IN
     faults = [f"some hosts take only {MOST_TOOLS}"] * (count > MOST_TOOLS)
     faults += ["that is more than most models can read"] * (size > MOST_LISTED_BYTES)
     amount = f"{count:,} tools" + f" in {size / 1e6:.1f} MB" * (size > MOST_LISTED_BYTES)

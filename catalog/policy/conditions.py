@@ -37,6 +37,7 @@ _STRING = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _LITERAL_PATTERN = re.compile(rf"\.matches\s*\(\s*(r?(?:{_STRING.pattern}))\s*\)")
 _ARGUMENT = re.compile(r"(?<![\w.])args\.(\w+)\b(?!\s*\()")
 _READ = re.compile(rf"\b(args|actor|status|headers|body)\b({STEPS})")
+_HEADER = re.compile(r"""(?<![\w.])headers(?:\.|\[\s*["'])([\w-]+)""")
 _PRESENCE = re.compile(r"\bhas\(\s*args(?:\.\w+)+\s*\)")
 
 
@@ -65,15 +66,23 @@ def check_condition(source: str, schema: JSON) -> None:
 def check_success(source: str) -> None:
     """Raise ValueError unless it is a boolean expression over a response."""
     _check_cost(source)
+    _check_header_names(source)
     _check_types(source, _REPLY)
 
 
 def check_text(source: str) -> None:
     """Raise ValueError unless it is an expression over a response that gives text."""
     _check_cost(source)
+    _check_header_names(source)
     if _compiled(_runtime, source).return_type() not in (cel.Type.STRING, cel.Type.DYN):
         raise ValueError("this must give text")
     _compiled(cel.NewEnv(variables=_REPLY), source)
+
+
+def _check_header_names(source: str) -> None:
+    for name in _HEADER.findall(source):
+        if name != name.lower():
+            raise ValueError(f"header names are in lower case here, so write {name.lower()} in place of {name}")
 
 
 def _check_cost(source: str) -> None:

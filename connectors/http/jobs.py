@@ -27,8 +27,8 @@ class Job(NamedTuple):
         """A successful reply, with the job's URL if it names one. Without one, the service did the work at once."""
         try:
             found = self.url(_variables(response))
-        except Refused:
-            found = ""
+        except Refused as problem:
+            return _left(reply, str(problem)) if response.status == 202 else reply
         if not found:
             return reply
         try:

@@ -88,6 +88,10 @@ def is_lost(row: UpstreamSession | None, since: datetime | None = None) -> bool:
     return bool(row and row.lost_at and (not row.loss_is_told or (since and row.lost_at > since)))
 
 
+def was_lost_since(connection: Connection, member_id: int, since: datetime) -> bool:
+    return UpstreamSession.objects.filter(connection=connection, member_id=member_id, lost_at__gt=since).exists()
+
+
 def tell_if_lost(connection: Connection, member_id: int) -> bool:
     if (row := use(connection, member_id)) and is_lost(row):
         mark_told(row)
@@ -97,6 +101,6 @@ def tell_if_lost(connection: Connection, member_id: int) -> bool:
 
 def loss_notice(connection: Connection) -> str:
     return (
-        f"Your earlier session with {connection.name} has ended. What it held, such as an open page or a chosen "
-        "cluster, is gone; set that up again if you rely on it."
+        f"The caller's earlier session with {connection.name} has ended. What it held, such as an open page or a "
+        "chosen cluster, is gone, and must be set up again if it is needed."
     )

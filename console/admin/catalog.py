@@ -9,6 +9,7 @@ from catalog.models import Prompt, Runbook, Toolset
 from console.admin.content import ContentAdmin, sample_arguments
 from console.admin.documents import DocumentAdmin
 from console.forms.catalog import PromptForm, RunbookForm, ToolsetForm
+from console.overload import warn_of_overload
 from foundation.text.jsontext import JSON
 
 _HELD = ("tool", "runbook", "prompt")
@@ -59,6 +60,11 @@ class ToolsetAdmin(DocumentAdmin[Toolset]):
             return Subquery(links.values("toolset").annotate(count=Count("pk")).values("count"))
 
         return Toolset.objects.prefetch_related("groups").annotate(**{f"{name}_count": count(name) for name in _HELD})
+
+    def save_form(self, request: HttpRequest, form: Any, change: bool) -> Any:
+        toolset = super().save_form(request, form, change)
+        warn_of_overload(request, toolset.name)
+        return toolset
 
     def exposed_to(self, toolset: Toolset) -> str:
         return ", ".join(toolset.group_names) or "nobody"

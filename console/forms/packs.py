@@ -23,7 +23,7 @@ _FIELDS = {
 
 
 class PackForm(forms.Form):
-    url = forms.CharField(label="URL", help_text="The server's address with no API path, such as https://host.example.")
+    url = forms.CharField(label="URL", help_text="The server's address, such as https://host.example.")
     # Sent back only with this form's own errors, so that a second try does not go without it.
     token = forms.CharField(
         required=False,

@@ -46,4 +46,4 @@ async def _answer(tool_call: ToolCall, reply: Reply) -> Answer:
     result_id = ""
     if is_too_long(reply.content):
         result_id = await in_database(cut_results.keep, call.principal.actor, tool.name, reply.content)
-    return result_of_read(reply, result_id, has_schema=bool(tool.output_validator))
+    return result_of_read(reply, result_id, tool.output_validator)

@@ -43,4 +43,5 @@ async def relay(
         questions = Questions({prefix + key: question for key, question in reply.questions.items()})
         return CallOutcome("asking", questions, data, action)
     words = " ".join([reply.reason, *(block.get("text", "") for block in reply.content)])
-    return CallOutcome("failed", Unavailable(words), data, action)
+    advice = " Ask again to get it from a new session." * (reply.outcome == Outcome.STALE)
+    return CallOutcome("failed", Unavailable(words + advice), data, action)

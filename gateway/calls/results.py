@@ -18,7 +18,7 @@ VERSION_KEY = "signalbox/version"
 MAX_TEXT = 40_000
 PART_LENGTH = MAX_TEXT - 1000
 _NOTES = {
-    "next_page": "This is not the last page. For the next one, call again with the arguments that match {}",
+    "next_page": "This is not the last page. For the next one, call again with this tool's arguments set to match {}",
     "session": "{}",
     "location": "Location: {}",
     "retry_after": "Retry-After: {}",
@@ -53,32 +53,38 @@ def as_promised(reply: Reply, output: Validator) -> Reply:
     if not reply.is_good:
         return reply
     data = _success(reply.content, reply.data, "").get("structuredContent")
-    if data is None or output.faults(data):
-        return Reply(
-            Outcome.FAILED,
-            "The result is cut, or does not fit this tool's output schema.",
-            reply.content,
-            notes=reply.notes,
-        )
-    return reply
+    if is_too_long(reply.content):
+        reason = "The call worked, but its result is too long to give whole. It follows as text."
+    elif data is None or output.faults(data):
+        reason = "The result does not fit this tool's output schema."
+    elif "session" in reply.notes and not _has_room_for_notes(data, reply.notes, output):
+        # A host that shows only the structured content would hide the loss of the session.
+        reason = "The call worked, but read the note after its result."
+    else:
+        return reply
+    return Reply(Outcome.FAILED, reason, reply.content, notes=reply.notes)
 
 
-def result_of_read(reply: Reply, result_id: str, *, has_schema: bool) -> JSON:
-    """`result_id` is for reading on, if the result is cut. Nothing is added to data that must fit an output schema."""
+def _has_room_for_notes(data: JSON, notes: dict[str, str], output: Validator | None) -> bool:
+    return output is None or not output.faults(data | {"_notes": notes})
+
+
+def result_of_read(reply: Reply, result_id: str, output: Validator | None = None) -> JSON:
+    """`result_id` is for reading on, if the result is cut. `output` checks the tool's output schema."""
     if not reply.is_good:
         content = [text_block(reply.reason), *_fit(reply.content, result_id)]
         return _with_notes({"content": content, "isError": True}, reply.notes)
-    result = _with_notes(_success(reply.content, reply.data, result_id), reply.notes, in_data=not has_schema)
+    result = _with_notes(_success(reply.content, reply.data, result_id), reply.notes, output)
     if reply.outcome == Outcome.ACCEPTED:
         result["content"].append(text_block(reply.reason))
     return _with_version(result, reply.version, is_shown=reply.shows_version)
 
 
-def _with_notes(result: JSON, notes: dict[str, str], *, in_data: bool = True) -> JSON:
+def _with_notes(result: JSON, notes: dict[str, str], output: Validator | None = None) -> JSON:
     for key, value in notes.items():
         result["content"].append(text_block(_NOTES[key].format(value)))
     # Some hosts show a model only the structured content.
-    if notes and in_data and "structuredContent" in result:
+    if notes and "structuredContent" in result and _has_room_for_notes(result["structuredContent"], notes, output):
         result["structuredContent"] = result["structuredContent"] | {"_notes": notes}
     return result
 

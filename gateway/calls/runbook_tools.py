@@ -73,7 +73,8 @@ async def search(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
         return _invalid(faults)
     query, offset = arguments.get("query", "").strip().casefold(), int(arguments.get("offset", 0))
     matches = list(exposure.runbooks.values())
-    if words := search_tools.words_in(query):
+    # Most URIs begin with the word "runbook", so it would match them all.
+    if words := search_tools.words_in(query) - {"runbook", "runbooks"}:
         scores = {row.uri: _score(row, query, words) for row in matches}
         matches = sorted((row for row in matches if scores[row.uri]), key=lambda row: -scores[row.uri])
     end = offset + _PAGE_SIZE
@@ -98,6 +99,8 @@ async def read(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     if faults := _read_validator.faults(call.arguments):
         return _invalid(faults)
     uri, data = call.arguments["uri"], {"arguments": call.arguments}
+    if uri in exposure.runbooks and exposure.runbooks[uri].is_template:
+        return _invalid(["uri: this is a template, so first replace each {placeholder} with its value"])
     try:
         found = await runbooks.read(replace(call, name=uri, arguments={}), exposure)
     except NotFound:
@@ -113,7 +116,7 @@ async def read(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     result_id = ""
     if is_too_long(content) and (runbook := exposure.runbook_at(uri)):
         result_id = await in_database(cut_results.keep, call.principal.actor, cut_results.source_of(runbook), content)
-    result = result_of_read(Reply(Outcome.SUCCEEDED, content=content), result_id, has_schema=False)
+    result = result_of_read(Reply(Outcome.SUCCEEDED, content=content), result_id)
     return CallOutcome("succeeded", result, data)
 
 

@@ -10,6 +10,7 @@ from approvals import quorum
 from approvals.models import Approval
 from catalog.compiled.snapshots import Catalog, catalog_for
 from catalog.compiled.tools import CompiledTool
+from connectors.mcp import store as sessions
 from foundation.text.jsontext import JSON, canonical, digest, normalized
 from gateway.models import Operation, Status
 from tenants.actors import Actor, actor_for
@@ -79,6 +80,7 @@ def recheck(operation: Operation) -> AuthorizedCall:
         raise NoLongerValid(Status.STALE, "The requester's rights have changed, so another rule now applies.")
     if operation.approval:
         _recheck_approval(operation, operation.approval)
+        _recheck_session(operation, operation.approval, tool, actor)
     return AuthorizedCall(actor, catalog, tool)
 
 
@@ -91,3 +93,13 @@ def _recheck_approval(operation: Operation, approval: Approval) -> None:
         raise NoLongerValid(Status.STALE, "The call is not the one that was shown for approval.")
     if approval.status != Approval.Status.PENDING and not quorum.is_met(approval):
         raise NoLongerValid(Status.STALE, "Someone who approved it no longer has the right to.")
+
+
+def _recheck_session(operation: Operation, approval: Approval, tool: CompiledTool, actor: Actor) -> None:
+    """Nobody should be asked to approve a write that the connector is certain to refuse."""
+    connection = tool.row.connection
+    if not (tool.is_write and tool.row.mcp and connection) or connection.stateless:
+        return
+    is_waiting = approval.status == Approval.Status.PENDING
+    if is_waiting and sessions.was_lost_since(connection, actor.member_id, operation.created_at):
+        raise NoLongerValid(Status.STALE, sessions.loss_notice(connection))

@@ -55,6 +55,8 @@ def test_every_kind_of_runbook_is_read_and_audited_as_a_resource_is(acme, start)
     assert [host.call("read_runbook", uri=uri)["content"] for uri in expected] == [[b] for b in expected.values()]
     assert [event.subject for event in acme.events("runbook.read", outcome="succeeded")] == list(expected)
     assert "no runbook" in text(host.call("read_runbook", uri="notes://OnCall"))
+    assert "replace each {placeholder}" in text(host.call("read_runbook", uri="runbook://services/{name}"))
+    assert host.call("search_runbooks", query="checkout runbook")["structuredContent"]["matches"] == 1
     served.refuse = lambda headers: 500
     assert host.call("read_runbook", uri="notes://oncall")["isError"]
 

@@ -138,8 +138,8 @@ tools:
         startsAt: &time
           type: string
           pattern: '^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$'
-          description: When it begins, such as 2030-01-31T09:00:00Z. A time in the past means at once.
-        endsAt: {<<: *time, description: When it ends.}
+          description: When it begins, such as 2030-01-31T09:00:00Z. For at once, give the current time.
+        endsAt: {<<: *time, description: "When it ends, at most 7 days after `startsAt`."}
         comment: {type: string, minLength: 1, maxLength: 1000, description: "Why, for whoever finds the silence."}
       required: [matchers, startsAt, endsAt, comment]
     fixed: &author {createdBy: "{{ actor.email }}"}
@@ -157,7 +157,7 @@ tools:
         message: A silence with no exact match on a label could hide every alert.
       - when: timestamp(args.endsAt) - timestamp(args.startsAt) > duration("168h")
         then: deny
-        message: A silence can last 7 days at most.
+        message: A silence can end at most 7 days after its `startsAt`, even if that is in the past.
       - {then: approve}
 
   - name: alertmanager_update_silence

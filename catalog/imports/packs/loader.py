@@ -39,6 +39,10 @@ class Pack:
         bundle: JSON = self._renamed(self.contents, name or self.name)
         bundle["tenant"]["slug"] = tenant
         bundle["connections"][0] |= connection
+        if url := connection.get("url"):
+            # Each tool's path begins with the API's own, such as /api/v2, which people also put in the URL.
+            api_path = "/".join(self.contents["tools"][0]["http"]["path"].split("/")[:3])
+            bundle["connections"][0]["url"] = url.rstrip("/").removesuffix(api_path)
         bundle["toolsets"][0] |= {"groups": list(groups)} if groups else {}
         return bundle
 

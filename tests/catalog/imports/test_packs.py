@@ -103,6 +103,7 @@ def test_adding_a_pack_again_keeps_what_an_admin_added(acme, deploys):
     acme.edit("toolset", "alertmanager", groups=["sre"])
     acme.edit("tool", "alertmanager_list_alerts", rules=[{"then": "deny"}])
     assert add_pack(acme, "alertmanager", {"url": f"{deploys.url}/"}, groups=()) == []
+    assert add_pack(acme, "alertmanager", {"url": f"{deploys.url}/api/v2/"}, groups=()) == []
     assert "denies" in text(acme.host().call("alertmanager_list_alerts"))
     acme.host().call("alertmanager_get_status")
     assert deploys.received[-1].headers["Authorization"] == "Bearer entered-later"

@@ -1,15 +1,17 @@
 """An MCP server's items are imported in a form that hosts accept, and one bad item costs only itself."""
 
+import json
+
 import pytest
 from django.core.management import CommandError
 
 from catalog.compiled import compatibility
 from catalog.compiled.tools import CompiledTool
 from catalog.formats.schemas import Validator
-from catalog.imports import upstream
 from catalog.models import ImportedItem, Pin
-from foundation.problems import Refused
+from tests.support.host import LEGACY
 from tests.support.importing import sync
+from tests.support.upstream import Upstream
 from tests.support.world import hidden_fields
 
 pytestmark = pytest.mark.once
@@ -19,15 +21,26 @@ IDS = {"type": "object", "properties": {"ids[]": {"type": "array", "items": NUMB
 
 
 @pytest.fixture
-def listing(acme, monkeypatch):
-    """What the server lists, as it would be handed over."""
-    listed = {"tools": [], "resources": [], "resourceTemplates": [], "prompts": []}
+def listing(acme, start):
+    """What a server lists. Unlike the SDK's, it sends malformed items too. A listing under `failing` is an error."""
+    listed = {"tools": [], "resources": [], "resourceTemplates": [], "prompts": [], "failing": []}
+    capabilities = {"tools": {}, "resources": {}, "prompts": {}}
+    hello = {"protocolVersion": LEGACY, "capabilities": capabilities, "serverInfo": {"name": "up", "version": "1"}}
 
-    async def offers_of(*_, **__):
-        return upstream.offers_in(listed)
+    def answer(request):
+        message = json.loads(request.body or "{}")
+        if "id" not in message:
+            return 202, b""
+        key = message["method"].removesuffix("/list").replace("s/templates", "Templates")
+        if key in listed["failing"] or key not in (*listed, "initialize"):
+            outcome = {"error": {"code": -32603 if key in listed else -32601, "message": "Out of order"}}
+        else:
+            outcome = {"result": hello if key == "initialize" else {key: listed[key]}}
+        return 200, {"jsonrpc": "2.0", "id": message["id"]} | outcome
 
-    monkeypatch.setattr("gateway.upstream.sources.offers_of", offers_of)
-    acme.put("connection", {"name": "up", "type": "mcp", "url": f"{acme.upstream.url}/mcp"})
+    server = start(Upstream())
+    server.answer = answer
+    acme.put("connection", {"name": "up", "type": "mcp", "url": f"{server.url}/mcp"})
     return listed
 
 
@@ -67,13 +80,15 @@ def test_one_bad_item_costs_only_itself_and_is_named(acme, listing):
 def test_the_items_of_a_failed_listing_are_not_called_gone(acme, listing):
     listing |= {"resources": [{"uri": "doc://a"}], "prompts": [{"name": "p"}]}
     sync(acme, "up")
-    listing |= {"resources": [], "prompts": [], "problems": {"resources": "HTTP 500"}, "tools": [{"name": "t"}]}
+    listing |= {"resources": [], "prompts": [], "failing": ["resources"], "tools": [{"name": "t"}]}
     report = sync(acme, "up")
-    assert all(w in report for w in ("failed: HTTP 500", "unknown runbook doc://a", "gone prompt p", "new tool t"))
+    assert all(w in report for w in ("listing failed", "unknown runbook doc://a", "gone prompt p", "new tool t"))
     with pytest.raises(CommandError, match="not all of it could be compared"):
         sync(acme, "up", "--check")
-    with pytest.raises(Refused, match="HTTP 500"):
-        upstream.to_compare({"tools": [], "problems": {"tools": "HTTP 500"}})
+    listing["failing"] = ["tools"]
+    with pytest.raises(CommandError):
+        sync(acme, "up")
+    assert acme.document("tool", "t")["mcp"] == "t"
 
 
 @pytest.mark.parametrize("pattern", ["^(?!\\.)[a-z]+$", "^a{0,2000}$"])

@@ -6,6 +6,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from catalog.models import ImportedItem
+from tests.support.forms import Form, url_of
 from tests.support.host import operation
 from tests.support.world import run_worker
 
@@ -122,11 +123,14 @@ def test_publishing_more_than_a_host_takes_says_so_and_offers_search(acme, load,
     monkeypatch.setattr("catalog.editing.publishing.MOST_TOOLS", 6)
     paths = {f"/p{n}": {"get": {}} for n in range(3)}
     for options in (["--dry-run"], []):
-        assert "up to 7 tools, but some hosts take only 6. Run this with --search" in load(paths, *PUBLISH, *options)
+        assert "up to 9 tools, but some hosts take only 6. Run this with --search" in load(paths, *PUBLISH, *options)
     with acme.scope():
         picked = acme.edit("tool", "get_p0").pk
     action = {"action": "publish", "toolset": "oncall", "_selected_action": [picked]}
     assert "Turn on search for oncall</a>" in acme.browser("ana").post("/admin/catalog/tool/", action, follow=True).text
+    admin = acme.browser("ana")
+    page = url_of(acme, "toolset", "oncall")
+    assert "Turn on search for oncall</a>" in admin.post(page, Form(admin.get(page)).values, follow=True).text
     assert load(paths, *PUBLISH, "--search") == ""
     assert ("search_tools" in (tools := acme.host().tools()), "get_p0" in tools) == (True, False)
 
@@ -135,4 +139,4 @@ def test_a_list_that_is_too_long_counts_every_toolset_of_the_group(acme, load, m
     monkeypatch.setattr("catalog.editing.publishing.MOST_LISTED_BYTES", 200)
     acme.put("toolset", {"name": "more", "groups": acme.document("toolset", "oncall")["groups"]})
     report = load({"/x": {"get": {}}}, "--publish-to", "more")
-    assert ("up to 5 tools" in report, "more than most models can read" in report) == (True, True)
+    assert ("up to 7 tools" in report, "more than most models can read" in report) == (True, True)

@@ -91,13 +91,27 @@ def test_after_a_restart_a_read_says_so_and_an_approved_write_is_not_sent(acme, 
     host = acme.host()
     host.call("use_cluster", name="staging")
     asked = operation(host.call("delete_pod", operation_key="k"))["id"]
+    waiting = operation(host.call("delete_pod", operation_key="k2"))["id"]
+    acme.decide("cho", asked)
     upstream.restart()
     first = host.call("which_cluster")
     assert (LOST in text(first), LOST in first["structuredContent"]["_notes"]["session"]) == (True, True)
     assert text(host.call("which_cluster")) == "default"
-    acme.decide("cho", asked)
+    assert LOST in acme.browser("cho").get(acme.page(waiting)).text
+    assert acme.status(waiting) == "stale"
     run_worker()
     assert (acme.status(asked), LOST in text(host.status(asked)), upstream.deleted) == ("stale", True, [])
+
+
+@only("http")
+def test_a_loss_is_an_error_where_the_output_schema_has_no_room_for_the_note(acme, upstream):
+    closed = {"type": "object", "properties": {"result": {"type": "string"}}, "additionalProperties": False}
+    acme.edit("tool", "which_cluster", output_schema=closed)
+    host = acme.host()
+    assert host.call("which_cluster")["structuredContent"] == {"result": "default"}
+    upstream.restart()
+    first = host.call("which_cluster")
+    assert (first["isError"], LOST in text(first), "default" in text(first)) == (True, True, True)
 
 
 @only("http")

@@ -2,8 +2,9 @@
 
 import pytest
 
+from foundation.problems import Invalid
 from gateway.operations import claims
-from tests.support.host import TASKS, operation
+from tests.support.host import TASKS, operation, text
 from tests.support.upstream import Upstream
 from tests.support.world import run_worker
 
@@ -79,6 +80,19 @@ def test_the_credential_follows_no_job_to_another_origin(acme, deploys, ask, sta
 def test_a_reply_that_names_no_job_is_the_outcome(acme, deploys, ask):
     deploys.on_write = lambda request: (200, {})
     assert acme.status(ask()) == "succeeded"
+
+
+def test_a_job_with_no_address_is_accepted_with_the_reason(acme, deploys, ask):
+    deploys.on_write = lambda request: (202, {})
+    assert "the job's `url` could not be evaluated" in text(acme.host().status(ask()))
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"url": "headers.Location"}, {"done": '!has(body.x) || headers["X-State"] == "a"'}]
+)
+def test_a_header_name_that_could_never_match_is_refused_on_save(acme, mistake):
+    with pytest.raises(Invalid, match="lower case"):
+        acme.edit("tool", "rollback", version=None, http={"method": "POST", "path": "/", "job": JOB | mistake})
 
 
 def test_a_host_without_tasks_waits_for_the_end_and_a_url_can_be_built_from_the_body(acme, deploys, worker):
