@@ -18,6 +18,7 @@ from foundation.text.jsontext import MAX_DEPTH, number
 MAX_BYTES = 20 * 1024 * 1024
 TOO_MANY_DIGITS = "this number has more digits than can be passed on exactly; use 15 significant digits at most"
 _LARGE = 100_000
+_MAX_EVENTS = 2_000_000
 _MAX_SIZE_EXPANDED = 2 * MAX_BYTES
 
 
@@ -84,7 +85,7 @@ def load(source: bytes | str, *, exact: bool = False, fast: bool = False) -> Any
     try:
         is_large = fast or len(source) > _LARGE
         if is_large:
-            _check_depth(source)
+            _check_size(source)
         return plain(_yaml(fast=is_large, exact=exact).load(source))
     except (YAMLError, ValueError, TypeError, AssertionError) as error:
         raise Invalid([_syntax_problem(error, source)]) from None
@@ -96,10 +97,12 @@ def plain(value: Any) -> Any:
     return _plain(value, (), [_MAX_SIZE_EXPANDED])
 
 
-def _check_depth(source: bytes | str) -> None:
-    """The parser in C builds nodes recursively, and would overflow the stack."""
+def _check_size(source: bytes | str) -> None:
+    """The parser in C builds nodes recursively, and would overflow the stack. Each node takes hundreds of bytes."""
     depth = 0
-    for event in _yaml(fast=True).parse(source):
+    for count, event in enumerate(_yaml(fast=True).parse(source)):
+        if count > _MAX_EVENTS:
+            raise Invalid.at(message=f"the file has more than {_MAX_EVENTS:,} keys, values and brackets")
         depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
         if depth > MAX_DEPTH:
             raise RecursionError

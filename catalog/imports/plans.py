@@ -13,6 +13,7 @@ from catalog.imports import names, upstream
 from catalog.imports.merging import updated
 from catalog.imports.offers import Offer, short_name
 from catalog.models import BUILT_IN_TOOLS, ImportedItem
+from connectors.http.mapping import PLACEHOLDER
 from connectors.models import Connection
 from foundation.problems import Invalid
 from foundation.text.display import shorten, visible
@@ -21,6 +22,8 @@ from foundation.text.jsontext import JSON, same
 KINDS: dict[str, Kind[Any, Any]] = {kind.name: kind for kind in (TOOLS, RUNBOOKS, PROMPTS)}
 # Beside the item's own keys, an import's record has its notes, and an MCP tool's schema and hints as they were listed.
 NOTES, LISTED = "notes", "listed"
+# A tool's keys that refer to its arguments by name.
+_NAME_ARGUMENTS = {"rules", "sensitive", "fixed", "ask", "version"}
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,10 @@ def plan(connection: Connection, offers: Iterable[Offer], *, refresh: bool = Tru
     unique = list({(o.kind, _label(o.source)): replace(o, source=_label(o.source)) for o in offers}.values())
     wanted = Counter((offer.kind, offer.document.get("name")) for offer in unique)
     taken = {(record.kind, record.key) for record in records.values()}
+    gone = records.keys() - {(offer.kind, offer.source) for offer in unique}
+    by_shape = {
+        _shape(r.source): r.key for r in map(records.__getitem__, gone) if r.kind == "tool" and r.key in rows["tool"]
+    }
     steps = []
     for offer in unique:
         record = records.pop((offer.kind, offer.source), None)
@@ -93,6 +100,10 @@ def plan(connection: Connection, offers: Iterable[Offer], *, refresh: bool = Tru
         if offer.skipped:
             key = known if known in rows[offer.kind] else None
             steps.append(Step("skipped", offer.kind, offer.source, key or "", reason=visible(offer.skipped)))
+            continue
+        if not record and offer.kind == "tool" and (twin := by_shape.get(_shape(offer.source))):
+            reason = f"{twin} already makes this request, under other argument names; delete it and import again"
+            steps.append(Step("skipped", offer.kind, offer.source, reason=reason))
             continue
         clashes = wanted[offer.kind, offer.document.get("name")] > 1
         key = next(
@@ -120,6 +131,11 @@ def _missing(record: ImportedItem, failed_listings: set[str]) -> Step:
     else:
         action, reason = "gone", "the source no longer has it; delete it if you agree"
     return Step(action, record.kind, record.source, record.key, reason=reason)
+
+
+def _shape(source: str) -> str:
+    """A second tool for the same request would not have the first one's rules."""
+    return PLACEHOLDER.sub("{}", source)
 
 
 def _label(source: str) -> str:
@@ -176,8 +192,8 @@ def _step(connection: Connection, offer: Offer, key: str | None, row: Any, base:
     step = Step("new", offer.kind, offer.source, key, before, fitted(offered, offered), record, notes=shown)
     if before is None:
         return step
-    if (moved := _moved_arguments(base or before, offered)) and not {"rules", "sensitive"}.isdisjoint(before):
-        reason = f"{', '.join(moved)} would set something else, which its rules and masking do not expect"
+    if (moved := _moved_arguments(base or before, offered)) and not _NAME_ARGUMENTS.isdisjoint(before):
+        reason = f"{', '.join(moved)} would set something else, which the tool's settings do not expect"
         return Step("skipped", offer.kind, offer.source, key, reason=f"{reason}; delete the tool and import it again")
     after, kept = updated(before, base, offered)
     if same(after, before):
@@ -196,7 +212,7 @@ def _with_known_names(offer: Offer, document: JSON, before: JSON) -> tuple[JSON,
     if offer.listed is None:
         return document, offer.notes
     known = upstream.names_in(before)
-    if {"rules", "sensitive", "fixed", "ask", "version"}.isdisjoint(before):
+    if _NAME_ARGUMENTS.isdisjoint(before):
         known = {theirs: ours for theirs, ours in known.items() if SAFE_ARGUMENT.fullmatch(ours)}
     usual, usual_notes = upstream.conversion(offer.source, document.get("title", ""), offer.listed, {})
     keys, notes = upstream.conversion(offer.source, document.get("title", ""), offer.listed, known)
@@ -209,7 +225,7 @@ def _is_only_imported_differently(base: JSON, offered: JSON, listed: JSON | None
     if not base or NOTES in base:
         return False
     was, now = (
-        {key: value for key, value in document.items() if key not in (*DERIVED, "mcp_arguments")}
+        {key: value for key, value in document.items() if key not in (*DERIVED, "mcp_arguments", "sensitive")}
         for document in (base, offered | (listed or {}))
     )
     return same(was, now)

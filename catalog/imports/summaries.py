@@ -1,42 +1,79 @@
 """An imported write's target and effect: what it does, and to what, in words that an approver can read."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+
+from jsonpointer import JsonPointer
 
 from catalog.editing.kinds.imported import clause
 from connectors.http.mapping import PLACEHOLDER
 from foundation.text.jsontext import JSON
 
 VERSION_FIELDS = ("etag", "_etag", "_rev", "sha", "lock_version", "resource_version", "row_version", "version")
-_MOST_SHOWN = 8
+# Only the arguments that a call gives are shown.
+_MOST_SHOWN = 40
 _LONGEST_ACTION = 80
 _SECRET = re.compile(
     r"(^|_)(pass(word|wd|phrase|code)?|pwd|secret|token|credential|jwt|otp|totp|pin|cvv|cvc|ssn|cookie|signature|dsn"
     r"|auth|authorization|bearer|kubeconfig|webhook_ur[li]|session_id|connection_(string|ur[li])|(card|account)_number"
     r"|(api|access|secret|private|auth|app|routing|integration|license|signing|encryption|client)_?key)s?($|_)"
-    r"|password|secret|token$"
+    r"|password|secret|token$|(mfa|2fa|verification|security|recovery|backup)_code"
+    r"|(database|db|redis|postgres|mysql|mongo|mongodb|amqp|broker|proxy)_ur[li]$"
+)
+# Masking also hides a value from the approver, so it needs a name that leaves no doubt.
+_SURELY_SECRET = re.compile(
+    r"(^|_)(password|passwd|passphrase|secret|(api|secret|private)_?key|(access|refresh|auth|api|bearer)_token)$|^token$"
 )
 # These say which secret is meant, and do not hold it.
-_ABOUT_A_SECRET = re.compile(r"(?<!session)_(id|uuid|name|type|at|count)$")
+_ABOUT_A_SECRET = re.compile(r"(?<!session)_(id|uuid|type|at|count)$|name$")
 _NAMES_AN_OBJECT = re.compile(
     r"(^|_)(id|uuid|name|path|file|filename|url|uri|slug|namespace|owner|repo|repository|project|branch|channel|table"
     r"|database|bucket|source|destination|to|recipient|email|title|service|cluster|environment|element|number"
-    r"|selector|(issue|project)_key)s?$"
+    r"|selector|login|(issue|project)_key)s?$|name$"
 )
 _TEMPLATE_WORDS = ("self", "loop", "true", "false", "none", "True", "False", "None", "not", "if", "else", "in", "is")
 
 
 def is_secret(name: str, schema: JSON) -> bool:
     words = _snake(name)
-    is_marked = schema.get("format") == "password" or schema.get("writeOnly") is True
+    is_marked = any(part.get("format") == "password" or part.get("writeOnly") is True for part in _forms(schema))
     return bool(is_marked or (_SECRET.search(words) and not _ABOUT_A_SECRET.search(words)))
+
+
+def _forms(schema: object) -> Iterator[JSON]:
+    """A schema, its alternatives, and those of its items."""
+    if isinstance(schema, dict):
+        yield schema
+        for part in (*schema.get("anyOf", ()), schema.get("items")):
+            yield from _forms(part)
+
+
+def _secret_places(schema: object, steps: tuple[str, ...] = ()) -> Iterator[str]:
+    """Entries for `sensitive`: an argument's name, or a JSON Pointer into one."""
+    if not isinstance(schema, dict):
+        return
+    is_text = bool(steps) and "enum" not in schema and _types(schema) == {"string"}
+    if is_text and (
+        _SURELY_SECRET.search(_snake(steps[-1])) or any(p.get("format") == "password" for p in _forms(schema))
+    ):
+        yield steps[0] if len(steps) == 1 and steps[0].isidentifier() else JsonPointer.from_parts(steps).path
+        return
+    for part in schema.get("anyOf", ()):
+        yield from _secret_places(part, steps)
+    for name, part in (*schema.get("properties", {}).items(), ("*", schema.get("items"))):
+        yield from _secret_places(part, (*steps, name))
+
+
+def masking(schema: JSON, *, except_for: Collection[str] = ()) -> JSON:
+    places = [place for place in dict.fromkeys(_secret_places(schema)) if place not in except_for]
+    return {"sensitive": places} if places else {}
 
 
 def of_request(tool: JSON, summary: str, name: str, secret: Collection[str]) -> JSON:
     http, schema = tool["http"], tool["input_schema"]
 
     def filled(found: re.Match[str]) -> str:
-        is_shown = _may_show(found[1], schema["properties"][found[1]])
+        is_shown = found[1] not in secret and _may_show(found[1], schema["properties"][found[1]])
         return f"{{{{ {found[1]} }}}}" if is_shown else f"({found[1]})"
 
     target = PLACEHOLDER.sub(filled, http["path"].partition("?")[0])

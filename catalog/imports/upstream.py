@@ -104,7 +104,7 @@ def conversion(name: str, title: str, listed: JSON, known: Mapping[str, str]) ->
     """The keys of a tool that follow from the server's schema and hints, and the notes on them. Raises Invalid."""
     try:
         converted = upstream_schemas.input_schema(listed.get("input_schema"), known)
-        summary = summaries.of_call(name, title, converted.schema)
+        summary = summaries.of_call(name, title, converted.schema) | summaries.masking(converted.schema)
     except _MALFORMED:
         raise Invalid.at(message="it is not valid JSON Schema") from None
     keys = listed | {"input_schema": converted.schema, "mcp_arguments": converted.names} | summary

@@ -56,6 +56,8 @@ class Arguments:
         if words := self._converter.words(parameter.get("description"), 1000, self.losses, name):
             schema["description"] = words
         argument = self._add(name, place, schema, required, parameter)
+        if schema.get("format") == "password" or self._converter.flat(parameter.get("schema")).get("writeOnly"):
+            self.secret.add(argument)
         if place == "path" and schema.get("type") == "string" and _may_hold_slashes(parameter):
             self.notes.append(
                 f"A slash in {argument} is refused. To send it as %2F, set `slashes: true` on that parameter."

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import unquote
+from unicodedata import normalize
+from urllib.parse import unquote, urljoin
 
+import webencodings
 from yarl import URL
 
 from catalog.formats import yamltext
@@ -21,8 +23,8 @@ from foundation.text.display import shorten, visible
 MAX_FILES = 10_000
 MAX_BYTES = 50 * 2**20
 SUFFIXES = (".json", ".yaml", ".yml")
-_VERSION = re.compile(rb"""(^|["'{,])(openapi|swagger)["']?\s{0,9}:\s{0,9}["']?[23]""", re.MULTILINE)
-_PATHS = re.compile(rb"""(^|["'{,])paths["']?\s{0,9}:(?!\s{0,9}\{\s{0,9}\})""", re.MULTILINE)
+_VERSION = re.compile(r"""(^|["'{,])(openapi|swagger)["']?\s{0,9}:\s{0,9}["']?[23]""", re.MULTILINE)
+_PATHS = re.compile(r"""(^|["'{,])paths["']?\s{0,9}:(?!\s{0,9}\{\s{0,9}\})""", re.MULTILINE)
 
 
 class Files(Protocol):
@@ -76,10 +78,13 @@ def is_part(name: str) -> bool:
 
 
 def in_memory(contents: Mapping[str, bytes], main: str = "") -> Tree:
+    # macOS stores an accent apart from its letter, and an editor does not.
+    by_name = {normalize("NFC", name): content for name, content in contents.items()}
+
     def read(name: str) -> bytes:
-        if name not in contents:
+        if (content := by_name.get(normalize("NFC", name))) is None:
             raise Refused("there is no such file")
-        return contents[name]
+        return content
 
     return Tree(_main_among(contents, read, main), read)
 
@@ -126,7 +131,7 @@ def _main_among(names: Iterable[str], read: Callable[[str], bytes], wanted: str)
         wanted, names = posixpath.normpath(wanted), list(names)
         found = [wanted] if wanted in names else [name for name in names if name.endswith(f"/{wanted}")]
     else:
-        found = [name for name in names if _VERSION.search(content := read(name)) and _PATHS.search(content)]
+        found = [name for name in names if _is_main(read(name))]
     if len(found) == 1:
         return found[0]
     if found:
@@ -135,8 +140,13 @@ def _main_among(names: Iterable[str], read: Callable[[str], bytes], wanted: str)
     raise Refused(
         f"There is no file {wanted!r}."
         if wanted
-        else f"No UTF-8 file that ends in {', '.join(SUFFIXES)} has an `openapi` or `swagger` version and `paths`."
+        else f"No file that ends in {', '.join(SUFFIXES)} has an `openapi` or `swagger` version and `paths`."
     )
+
+
+def _is_main(content: bytes) -> bool:
+    text, _ = webencodings.decode(content, webencodings.UTF8)
+    return bool(_VERSION.search(text) and _PATHS.search(text))
 
 
 class Origin:
@@ -151,7 +161,7 @@ class Origin:
 
     def locate(self, address: str, base: str) -> str:
         try:
-            url = URL(f"{self._origin}{base}", encoded=True).join(URL(address))
+            url = URL(urljoin(f"{self._origin}{base}", address))
         except ValueError:
             raise Refused("it is not a URL") from None
         if (url.scheme, url.host, url.port) != (self._origin.scheme, self._origin.host, self._origin.port):

@@ -92,6 +92,9 @@ class _Operation:
             "http": without_blanks(http),
             "input_schema": {key: value for key, value in arguments.schema.items() if value != []},
         }
+        # A path says which object is meant, as in /secrets/{secret}.
+        in_path = {name for name, to in arguments.parameters.items() if to["in"] == "path"} - arguments.secret
+        document |= summaries.masking(arguments.schema, except_for=in_path)
         if self._method != "GET":
             name = document["name"] if operation.get("operationId") else ""
             document |= summaries.of_request(document, summary, str(name), arguments.secret)

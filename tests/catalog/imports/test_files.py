@@ -80,10 +80,24 @@ def arguments(acme):
 def test_every_source_gives_the_whole_tool(acme, service, tmp_path, source):
     write(tmp_path / "spec", FILES)
     write(tmp_path, {"spec.zip": as_zip(FILES | {"__MACOSX/._api.yaml": FILES["api.yaml"]}), "spec.tgz": as_tar(FILES)})
-    service.answer = lambda request: (200, FILES[request.path.removeprefix("/v1/").replace("%20", " ")])
-    sync(acme, "api", "--openapi", f"{service.url}/v1/api.yaml" if source == "url" else tmp_path / source)
+    service.answer = lambda request: (200, FILES[request.path.removeprefix("/my%20api/").replace("%20", " ")])
+    sync(acme, "api", "--openapi", f"{service.url}/my%20api/api.yaml" if source == "url" else tmp_path / source)
     assert arguments(acme) == ARGUMENTS
     assert len(service.received) == (len(FILES) if source == "url" else 0)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_are_found_as_windows_and_macos_save_them(acme, service, tmp_path, encoding):
+    main = "openapi: 3.0.3\r\npaths: {/a: {get: {$ref: caf\u00e9.json}}}\r\n".encode(encoding)
+    write(tmp_path, {"a.zip": as_zip({"api.yaml": main, "cafe\u0301.json": b'{"operationId": "found"}'})})
+    assert sync(acme, "api", "--openapi", tmp_path / "a.zip") == "new tool found (GET /a)\n"
+
+
+def test_a_file_of_countless_values_is_refused_before_it_is_built(acme, service, tmp_path, monkeypatch):
+    monkeypatch.setattr("catalog.formats.yamltext._MAX_EVENTS", 1000)
+    write(tmp_path, {"api.yaml": b"openapi: 3.0.3\nx: [" + b"a," * 60_000 + b"]"})
+    with pytest.raises(CommandError, match="more than 1,000 keys, values and brackets"):
+        sync(acme, "api", "--openapi", tmp_path / "api.yaml")
 
 
 def test_the_console_takes_an_archive_or_a_folder_and_says_what_one_file_lacks(acme, service):
@@ -148,7 +162,7 @@ def test_no_other_origin_is_asked(acme, service, start, reference):
         (lambda: as_zip({"../api.yaml": b""}), "lies outside"),
         (lambda: as_zip(FILES)[:200], "damaged"),
         (lambda: as_tar(FILES)[:200], "damaged"),
-        (lambda: as_zip({"a.json": b"{}"}), "No UTF-8 file"),
+        (lambda: as_zip({"a.json": b"{}"}), "No file that ends"),
     ],
 )
 def test_an_archive_that_cannot_be_used_is_refused(acme, service, tmp_path, archive, words):

@@ -20,10 +20,13 @@ def load(acme, tmp_path):
     return run
 
 
-def test_an_argument_that_a_rule_checks_is_not_moved(acme, load):
+@pytest.mark.parametrize(
+    "edit", [{"rules": [{"when": 'args.env == "dev"', "then": "allow"}, {"then": "deny"}]}, {"fixed": {"env": "dev"}}]
+)
+def test_an_argument_that_is_checked_or_fixed_is_not_moved(acme, load, edit):
     operation = {"requestBody": {"content": {"application/json": {"schema": {"properties": {"env": TEXT}}}}}}
     load("post", operation)
-    acme.edit("tool", "op", rules=[{"when": 'args.env == "dev"', "then": "allow"}, {"then": "deny"}])
+    acme.edit("tool", "op", **edit)
     before = acme.document("tool", "op")
     report = load("post", operation | {"parameters": [{"name": "env", "in": "query", "schema": TEXT}]})
     assert "env would set something else" in report

@@ -47,6 +47,34 @@ def test_the_effect_says_what_is_done_to_what_and_shows_no_secret(acme, load):
     )
 
 
+def test_secret_arguments_stay_out_of_the_audit_log(acme, load):
+    hidden = {"type": "array", "items": TEXT | {"format": "password"}}
+    users = {"type": "array", "items": {"properties": {"password": TEXT, "login": TEXT}}}
+    fields = holding(password=TEXT, key_id=hidden, users=users, page_token=TEXT, username=TEXT)
+    query = [{"name": "owner", "in": "query", "schema": TEXT | {"writeOnly": True}}]
+    load({"/s/{secretname}": {"post": {"operationId": "op", "requestBody": fields, "parameters": query}}}, *PUBLISH)
+    assert acme.document("tool", "op")["sensitive"] == ["password", "key_id", "/users/*/password"]
+    secrets = {"password": "hush1", "key_id": ["hush2"], "users": [{"password": "hush3"}]}
+    result = acme.host().call("op", secretname="db", username="ann", owner="o", **secrets, operation_key="k")
+    assert acme.operation(operation(result)["id"]).effect == "Op (POST /s/db), username: ann"
+    assert "hush" not in str([event.data for event in acme.events()])
+
+
+def test_the_effect_shows_a_switch_however_many_come_before_it(acme, load):
+    fields = holding(**{f"allow_{n}": {"type": "boolean"} for n in range(30)}, private={"type": "boolean"})
+    load({"/repo": {"patch": {"operationId": "op", "requestBody": fields}}}, *PUBLISH)
+    asked = operation(acme.host().call("op", private=False, operation_key="k"))
+    assert acme.operation(asked["id"]).effect.lower().endswith("private: false")
+
+
+def test_a_renamed_placeholder_makes_no_second_tool_without_the_rules(acme, load):
+    load({"/vm/{id}": {"delete": {"operationId": "wipe"}}})
+    report = load({"/vm/{vmId}": {"delete": {"operationId": "wipe"}}})
+    assert ("wipe already makes this request" in report, "new tool" in report) == (True, False)
+    acme.remove("tool", "wipe")
+    assert load({"/vm/{vmId}": {"delete": {"operationId": "wipe"}}}).startswith("new tool")
+
+
 def test_an_imported_effect_gives_way_to_an_admin_s_edit(acme, load):
     paths = {"/x": {"post": {"operationId": "op", "requestBody": holding(name=TEXT)}}}
     load(paths)
