@@ -1,14 +1,16 @@
 """People's decisions on a request: an approver's yes or no, and the requester's own confirmation."""
 
+from collections.abc import Collection
 from datetime import datetime
 from uuid import UUID
 
 from approvals import quorum, requests
 from approvals.models import Approval, Decision
-from approvals.notifications import outbox
+from approvals.notifications import announcements
 from approvals.subjects import Subject
 from audit.actions import Action
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON
 from tenants.actors import Actor
 
 
@@ -21,13 +23,43 @@ def decide(
     comment: str,
     digest: str,
     signed_in_at: datetime | None = None,
+    strike: Collection[int] = (),
 ) -> None:
     """Record a decision made in a signed-in browser. `digest` names what the page showed.
 
+    `strike` has the numbers of a plan's steps to leave out. The same decision made twice is recorded once.
     Call it outside any transaction, because the subject may contact a service first.
     """
+    kind = Decision.Kind.APPROVED if approve else Decision.Kind.DENIED
+    if _is_repeat(key, actor, kind, strike):
+        return
     if approve:
         subject.recheck(key)
+    try:
+        _decide(subject, key, actor, kind, comment, digest, signed_in_at, strike)
+    except Refused:
+        # The first tap of two may have committed while the second waited for the lock.
+        if not _is_repeat(key, actor, kind, strike):
+            raise
+
+
+def _is_repeat(key: UUID, actor: Actor, kind: str, strike: Collection[int]) -> bool:
+    same = Decision.objects.filter(approval=key, user_id=actor.user_id, kind=kind, is_superseded=False)
+    struck = same.values_list("approval__struck", flat=True).first()
+    return struck is not None and (kind == Decision.Kind.DENIED or set(strike) <= set(struck))
+
+
+def _decide(
+    subject: Subject,
+    key: UUID,
+    actor: Actor,
+    kind: str,
+    comment: str,
+    digest: str,
+    signed_in_at: datetime | None,
+    strike: Collection[int],
+) -> None:
+    approve = kind == Decision.Kind.APPROVED
     with subject.acting(key, actor, "decide") as approval:
         if problem := quorum.why_not_now(approval, actor):
             raise Refused(problem)
@@ -35,13 +67,31 @@ def decide(
             raise Refused("This tenant asks you to confirm who you are before you approve.")
         if digest != approval.digest:
             raise Refused("The page you saw does not match this request. Read it again, then decide.")
-        kind, comment = Decision.Kind.APPROVED if approve else Decision.Kind.DENIED, requests.clean_note(comment)
-        _add(approval, actor, kind, comment)
-        requests.record(approval, Action.APPROVAL_DECIDED, actor.email, {"comment": comment, "via": "web"}, kind)
+        data: JSON = {"comment": requests.clean_note(comment), "via": "web"}
+        strikes = approve and not set(strike) <= set(approval.struck)
+        if strikes:
+            data["struck"] = _strike_out(approval, strike)
+        _add(approval, actor, kind, comment := data["comment"])
+        requests.record(approval, Action.APPROVAL_DECIDED, actor.email, data, kind)
+        if strikes and approval.is_open:
+            announcements.steps_struck(approval)
         if not approve:
             subject.denied(approval, by=actor, comment=comment)
         elif approval.status == Approval.Status.APPROVED:
-            subject.granted(approval)
+            requests.grant(subject, approval)
+
+
+def _strike_out(approval: Approval, numbers: Collection[int]) -> list[int]:
+    """What is left is another plan, which might be unsafe without those steps. So earlier approvals no longer count."""
+    steps = set(range(1, len(approval.request.get("steps", ())) + 1))
+    struck = {*approval.struck, *numbers}
+    if not struck <= steps:
+        raise Refused("This request has no such step.")
+    if struck == steps:
+        raise Refused("That would leave no step. To refuse them all, deny the plan.")
+    approval.struck = sorted(struck)
+    approval.decisions.filter(kind=Decision.Kind.APPROVED).update(is_superseded=True)
+    return sorted(struck)
 
 
 def confirm(subject: Subject, key: UUID, *, actor: Actor, reason: str, via: str) -> None:
@@ -59,9 +109,9 @@ def confirm(subject: Subject, key: UUID, *, actor: Actor, reason: str, via: str)
         _add(approval, actor, Decision.Kind.CONFIRMED, "")
         data = {"reason": approval.reason, "via": via}
         requests.record(approval, Action.OPERATION_CONFIRMED, actor.email, data, Decision.Kind.CONFIRMED)
-        outbox.enqueue(approval)
+        requests.put_to_approvers(approval)
         if approval.status == Approval.Status.APPROVED:
-            subject.granted(approval)
+            requests.grant(subject, approval)
 
 
 def _add(approval: Approval, actor: Actor, kind: str, comment: str) -> None:

@@ -1,14 +1,17 @@
 import uuid
+from functools import cached_property
 
 from django.db import models
 from django.utils import timezone
 
 from approvals import subjects
+from catalog.policy.rules import Rule
+from catalog.policy.verdicts import Verdict
 from connectors.models import Webhook
 from foundation.fields import EncryptedField, JSONTextField
 from foundation.net.origin import absolute
 from foundation.text.jsontext import JSON, digest
-from tenants.models import EVERYONE, User
+from tenants.models import Role, User
 from tenants.scoping import TenantModel
 
 
@@ -33,11 +36,15 @@ class Approval(TenantModel):
     request = JSONTextField()
     # The object as its service described it, under `text`. The request and the audit log hold only a digest of this.
     object_state = EncryptedField(null=True)
+    # The role that it takes to decide.
+    role = models.CharField(max_length=10, choices=Role, default=Role.APPROVER)
+    # These two are from the first of `needs`. The quorum is zero if only the requester has to confirm.
     approvers = models.CharField(max_length=64)
-    # Zero when the rule asks only for the requester's own confirmation.
     quorum = models.PositiveSmallIntegerField()
     awaits_requester = models.BooleanField()
     reason = models.TextField(blank=True)
+    # The numbers of a plan's steps that approvers have struck out.
+    struck = JSONTextField(default=list)
     status = models.CharField(max_length=10, choices=Status, default=Status.PENDING)
     created_at = models.DateTimeField("requested", auto_now_add=True)
     expires_at = models.DateTimeField("expires")
@@ -58,7 +65,17 @@ class Approval(TenantModel):
     @property
     def shown(self) -> JSON:
         # A request from 0.1.0 was bound to the state itself, and its decisions must still count.
-        return {**self.request, **(self.object_state or {}).get("bound", {}), "reason": self.reason}
+        shown = {**self.request, **(self.object_state or {}).get("bound", {}), "reason": self.reason}
+        return shown | {"struck": self.struck} if self.struck else shown
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return Verdict.from_json(self.request["rule"])
+
+    @property
+    def needs(self) -> list[Rule]:
+        """Each must be met. One person can count towards several."""
+        return self.verdict.needs
 
     @property
     def digest(self) -> str:
@@ -69,17 +86,33 @@ class Approval(TenantModel):
         return self.status == self.Status.PENDING and timezone.now() < self.expires_at
 
     @property
-    def group_phrase(self) -> str:
-        """For messages: which approvers it is for, if not for all."""
-        return "" if self.approvers == EVERYONE else f" in the group {self.approvers}"
-
-    @property
     def needs_reason(self) -> bool:
-        return bool(self.request["rule"].get("require_reason")) and not self.reason
+        return self.verdict.requires_reason and not self.reason
 
     @property
     def url(self) -> str:
         return absolute(self.summary.path)
+
+
+class Addressee(TenantModel):
+    """A group whose members can decide one of an approval's needs."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    approval = models.ForeignKey(Approval, models.CASCADE, related_name="addressees")
+    # An index into `Approval.needs`.
+    need = models.PositiveSmallIntegerField()
+    group = models.CharField(max_length=64)
+    # For a group that the request escalates to: when. Until a worker has emptied this, the group cannot decide.
+    due_at = models.DateTimeField(null=True)
+
+    class Meta(TenantModel.Meta):
+        indexes = [
+            models.Index(fields=["tenant", "group"], name="addressee_group"),
+            models.Index(fields=["due_at"], name="addressee_due", condition=models.Q(due_at__isnull=False)),
+        ]
+
+    def __str__(self) -> str:
+        return self.group
 
 
 class Decision(TenantModel):
@@ -95,22 +128,54 @@ class Decision(TenantModel):
     comment = models.TextField(blank=True)
     digest = models.CharField(max_length=64)
     at = models.DateTimeField(auto_now_add=True)
+    # Steps were struck out after this approval was given, so it no longer counts, and its author may decide again.
+    is_superseded = models.BooleanField(default=False)
 
     class Meta(TenantModel.Meta):
         ordering = ["pk"]
-        constraints = [models.UniqueConstraint(fields=["approval", "user"], name="decision_once_per_person")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["approval", "user"], condition=models.Q(is_superseded=False), name="decision_once_per_person"
+            )
+        ]
 
     def __str__(self) -> str:
         return f"{self.user} {self.kind}"
 
 
+class BrokenGlass(TenantModel):
+    """The requester ran it without its approvers. It is never a decision, and someone else reviews it afterwards."""
+
+    approval = models.OneToOneField(Approval, models.CASCADE, related_name="broken_glass")
+    reason = models.TextField()
+    digest = models.CharField(max_length=64)
+    at = models.DateTimeField(auto_now_add=True)
+    reviewer = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    finding = models.TextField(blank=True)
+    reviewed_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"broken glass for {self.approval_id}"
+
+
 class Notification(TenantModel):
     """The outbox. A row commits together with the event that it reports, and goes to one person or one webhook."""
 
+    class Type(models.TextChoices):
+        REQUESTED = "approval.requested"
+        ESCALATED = "approval.escalated"
+        ENDED = "approval.ended"
+        GLASS_BROKEN = "break_glass.used"
+        LOOSENED = "change.unreviewed"
+        NOTICE = "notice"
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    type = models.CharField(max_length=30, choices=Type, default=Type.NOTICE)
     approval = models.ForeignKey(Approval, models.CASCADE, null=True, related_name="notifications")
-    # In place of an approval: the `subject` and `body` of an email to an admin.
+    # In place of an approval: a `subject` and a `body`, and for webhooks a `url` and `data`.
     notice = JSONTextField(null=True)
+    # In a burst, the first notification, which is sent for all of them.
+    lead = models.ForeignKey("self", models.CASCADE, null=True, related_name="followers")
     recipient = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     webhook = models.ForeignKey(Webhook, models.CASCADE, null=True, related_name="notifications")
     attempts = models.PositiveSmallIntegerField(default=0)
@@ -121,7 +186,10 @@ class Notification(TenantModel):
     created_at = models.DateTimeField("created", auto_now_add=True)
 
     class Meta(TenantModel.Meta):
-        indexes = [models.Index(fields=["due_at"], name="notification_due", condition=models.Q(due_at__isnull=False))]
+        indexes = [
+            models.Index(fields=["due_at"], name="notification_due", condition=models.Q(due_at__isnull=False)),
+            models.Index(fields=["tenant", "created_at"], name="notification_recent"),
+        ]
 
     def __str__(self) -> str:
         return str(self.recipient or f"webhook {self.webhook}")

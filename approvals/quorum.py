@@ -1,85 +1,110 @@
 """Who may decide, and whether enough of them have. Rights are read afresh every time."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Max, Q, QuerySet
+from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from approvals.models import Approval, Decision
+from approvals.models import Addressee, Approval, BrokenGlass, Decision
 from catalog.policy.rules import Rule
+from catalog.policy.verdicts import Verdict
 from foundation.db.feed import Topic
-from tenants.actors import Actor, actors
-from tenants.models import Role
+from tenants.actors import Actor, actor_for, actors
+from tenants.models import EVERYONE, Role
 
 FRESH = timedelta(minutes=5)
+_SOMEONE_ELSE = {
+    "requester_id": "You asked for this, so someone else must decide.",
+    "requester_owner_id": "You own the service account that asked for this, so someone else must decide.",
+}
 
 
-class _Requirement(NamedTuple):
-    """An approval's `column` must be among some values that depend on the person, or must not be.
+class Tally(NamedTuple):
+    """How far one of an approval's needs has come."""
 
-    In this form, one definition serves both to test an approval and to query for approvals.
-    """
+    need: Rule
+    # The groups that can decide it now.
+    groups: list[str]
+    given: int
+    # How many people could give their approval, counting those who have.
+    possible: int
 
-    column: str
-    values: Callable[[Actor], Collection[object]]
-    must_be_among: bool
-    otherwise: str
-
-    def is_met(self, approval: Approval, actor: Actor) -> bool:
-        return (getattr(approval, self.column) in self.values(actor)) == self.must_be_among
-
-    def as_filter(self, actor: Actor) -> Q:
-        among = Q(**{f"{self.column}__in": self.values(actor)})
-        return among if self.must_be_among else ~among
+    @property
+    def is_met(self) -> bool:
+        return self.given >= self.need.quorum
 
 
-_IS_SOMEONE_ELSE = (
-    _Requirement(
-        "requester_id", lambda actor: [actor.user_id], False, "You asked for this, so someone else must decide."
-    ),
-    _Requirement(
-        "requester_owner_id",
-        lambda actor: [actor.user_id],
-        False,
-        "You own the service account that asked for this, so someone else must decide.",
-    ),
-)
-_IS_ADDRESSED = (
-    _Requirement("quorum", lambda actor: [0], False, "This needs only the requester's confirmation."),
-    _Requirement(
-        "approvers",
-        lambda actor: actor.groups if actor.has_role(Role.APPROVER) else (),
-        True,
-        "Only an approver{group} can decide.",
-    ),
-)
-_MAY_DECIDE = (*_IS_SOMEONE_ELSE, *_IS_ADDRESSED)
+def required_by(verdict: Verdict, requester: Actor, role: str = Role.APPROVER) -> Approval:
+    """An unsaved approval that says only who must agree."""
+    first = next(iter(verdict.needs), None)
+    return Approval(
+        requester_id=requester.user_id,
+        requester_owner_id=requester.owner_id,
+        request={"rule": verdict.as_json()},
+        role=role,
+        approvers=first.group if first else EVERYONE,
+        quorum=first.quorum if first else 0,
+    )
+
+
+def addressees(approval: Approval) -> list[tuple[int, str]]:
+    """The number of a need, and a group that can now decide it."""
+    return list(Addressee.objects.filter(approval=approval.pk, due_at=None).values_list("need", "group"))
+
+
+def groups_of(approval: Approval) -> list[str]:
+    return sorted({group for _, group in addressees(approval)})
+
+
+def why_not_someone_else(approval: Approval, actor: Actor) -> str | None:
+    return next((why for column, why in _SOMEONE_ELSE.items() if getattr(approval, column) == actor.user_id), None)
+
+
+def by_someone_else(actor: Actor) -> Q:
+    """`why_not_someone_else`, as a filter."""
+    return Q(*(~Q(**{column: actor.user_id}) for column in _SOMEONE_ELSE))
+
+
+def _deciding_roles(actor: Actor) -> Collection[str]:
+    """Only people decide, although a service account can be an admin."""
+    return () if actor.owner_id else actor.roles
+
+
+def is_addressed_to(actor: Actor) -> Q:
+    """A filter for the requests, open or not, that are for this person's role and one of their groups."""
+    theirs = Addressee.objects.filter(approval=OuterRef("pk"), group__in=actor.groups, due_at=None)
+    return Q(Exists(theirs), role__in=_deciding_roles(actor))
+
+
+def addressed_to(actor: Actor) -> QuerySet[Approval]:
+    return Approval.objects.filter(is_addressed_to(actor))
 
 
 def _is_their_turn(actor: Actor) -> dict[str, Q]:
     """What must also be true at the moment of deciding, each with what to say if it is not."""
+    decided = Decision.objects.filter(approval=OuterRef("pk"), user_id=actor.user_id, is_superseded=False)
     return {
-        "You have already decided.": ~Q(decisions__user_id=actor.user_id),
+        "You have already decided.": Q(~Exists(decided)),
         "This request is no longer open.": Q(status=Approval.Status.PENDING, expires_at__gt=timezone.now()),
-        "The requester has yet to give the reason that the rule asks for.": Q(awaits_requester=False),
+        "The requester has yet to confirm it, or to give the reason that the rule asks for.": Q(awaits_requester=False),
     }
 
 
-def required_by(rule: Rule, requester: Actor) -> Approval:
-    """An unsaved approval that says only who must agree."""
-    return Approval(
-        requester_id=requester.user_id,
-        requester_owner_id=requester.owner_id,
-        approvers=rule.approvers,
-        quorum=rule.quorum if rule.waits and rule.then != "confirm" else 0,
-    )
-
-
 def why_not_approver(approval: Approval, actor: Actor) -> str | None:
-    unmet = next((requirement for requirement in _MAY_DECIDE if not requirement.is_met(approval, actor)), None)
-    return unmet.otherwise.format(group=approval.group_phrase) if unmet else None
+    if why := why_not_someone_else(approval, actor):
+        return why
+    if not approval.quorum:
+        return "This needs only the requester's confirmation."
+    if addressed_to(actor).filter(pk=approval.pk).exists():
+        return None
+    groups = groups_of(approval)
+    return f"Only an {approval.role}{'' if EVERYONE in groups else f' in the group {_either(groups)}'} can decide."
+
+
+def _either(groups: list[str]) -> str:
+    return " or ".join(groups)
 
 
 def why_not_now(approval: Approval, actor: Actor) -> str | None:
@@ -91,48 +116,89 @@ def why_not_now(approval: Approval, actor: Actor) -> str | None:
 
 def open_to(actor: Actor) -> QuerySet[Approval]:
     """What this person could decide now, the soonest to expire first."""
-    conditions = [*(requirement.as_filter(actor) for requirement in _MAY_DECIDE), *_is_their_turn(actor).values()]
-    return Approval.objects.filter(*conditions).order_by("expires_at")
+    return addressed_to(actor).filter(by_someone_else(actor), *_is_their_turn(actor).values()).order_by("expires_at")
 
 
-def addressed_to(actor: Actor) -> QuerySet[Approval]:
-    """The requests, open or not, for approvers in this person's groups."""
-    return Approval.objects.filter(*(requirement.as_filter(actor) for requirement in _IS_ADDRESSED))
+def is_fresh(signed_in_at: datetime | None) -> bool:
+    return signed_in_at is not None and timezone.now() - signed_in_at < FRESH
 
 
 def needs_fresh_signin(approval: Approval, signed_in_at: datetime | None) -> bool:
-    is_fresh = signed_in_at is not None and timezone.now() - signed_in_at < FRESH
-    return approval.tenant.require_fresh_signin and not is_fresh
+    return approval.tenant.require_fresh_signin and not is_fresh(signed_in_at)
 
 
-def approvers_for(approval: Approval) -> list[Actor]:
-    return [actor for actor in actors(is_approver=True) if not why_not_approver(approval, actor)]
+def _candidates(approval: Approval) -> list[Actor]:
+    """The people who have the role, less the requester."""
+    people = actors(owner=None, **{f"is_{approval.role}": True})
+    return [actor for actor in people if not why_not_someone_else(approval, actor)]
 
 
-def shortage(approval: Approval) -> str | None:
-    """Why the quorum could never be reached, if that is so."""
-    if approval.quorum and (available := len(approvers_for(approval))) < approval.quorum:
-        group = approval.group_phrase
-        return (
-            f"It needs {approval.quorum} approver{'s' * (approval.quorum > 1)}{group} other than you, and there "
-            f"{'is' if available == 1 else 'are'} {available}. An admin can add approvers."
-        )
+def approvers_for(approval: Approval, groups: Collection[str] | None = None) -> list[Actor]:
+    """Those who may decide it, or of them those in these groups."""
+    groups = groups_of(approval) if groups is None else groups
+    return [actor for actor in _candidates(approval) if not actor.groups.isdisjoint(groups)]
+
+
+def may_break_glass(approval: Approval, actor: Actor | None) -> bool:
+    """Every rule that asks for approvers must let this person go without them."""
+    if actor is None or actor.user_id != approval.requester_id or actor.owner_id or not approval.needs:
+        return False
+    return all(need.break_glass in actor.groups for need in approval.needs)
+
+
+def shortage(approval: Approval, requester: Actor) -> str | None:
+    """Why the request could never get through, if that is so."""
+    if not approval.needs or may_break_glass(approval, requester):
+        return None
+    people = _candidates(approval)
+    for need in approval.needs:
+        groups = {need.group, *([need.escalate.to] if need.escalate else [])}
+        if (available := sum(not actor.groups.isdisjoint(groups) for actor in people)) < need.quorum:
+            group = f" in the group {need.approvers}" if need.approvers else ""
+            return (
+                f"It needs {need.quorum} {approval.role}{'s' * (need.quorum > 1)}{group} other than you, and there "
+                f"{'is' if available == 1 else 'are'} {available}. An admin can add {approval.role}s."
+            )
     return None
 
 
+def tallies(approval: Approval) -> list[Tally]:
+    """It counts the people who still have the right, and who said yes to exactly what the approval now holds."""
+    agreed = approval.decisions.filter(digest=approval.digest, kind=Decision.Kind.APPROVED, is_superseded=False)
+    agreed_ids, people, pairs = (
+        set(agreed.values_list("user_id", flat=True)),
+        _candidates(approval),
+        addressees(approval),
+    )
+    counted = []
+    for index, need in enumerate(approval.needs):
+        # The rule is what was shown and signed, so a stored group counts only if the rule names it.
+        named = (need.group, need.escalate.to if need.escalate else "")
+        groups = [group for group in dict.fromkeys(named) if group and (index, group) in pairs]
+        eligible = {actor.user_id for actor in people if not actor.groups.isdisjoint(groups)}
+        counted.append(Tally(need, groups, len(eligible & agreed_ids), len(eligible)))
+    return counted
+
+
 def is_met(approval: Approval) -> bool:
-    """Whether people who still have the right said yes to exactly what the approval now holds."""
-    decisions = approval.decisions.filter(digest=approval.digest)
-    if not approval.quorum:
-        return decisions.filter(kind=Decision.Kind.CONFIRMED, user_id=approval.requester_id).exists()
-    agreed = set(decisions.filter(kind=Decision.Kind.APPROVED).values_list("user_id", flat=True))
-    return len(agreed & {actor.user_id for actor in approvers_for(approval)}) >= approval.quorum
+    """Whether it may run: its needs are met, or its requester broke the glass and still has the right to."""
+    if not approval.needs:
+        confirmed = approval.decisions.filter(digest=approval.digest, kind=Decision.Kind.CONFIRMED)
+        return confirmed.filter(user_id=approval.requester_id).exists()
+    if BrokenGlass.objects.filter(approval=approval, digest=approval.digest).exists():
+        return may_break_glass(approval, actor_for(approval.requester_id))
+    return all(tally.is_met for tally in tallies(approval))
 
 
-def _progress(tenants: list[str]) -> QuerySet[Any, Any]:
+def _progress(tenants: list[str]) -> Iterator[tuple[Any, ...]]:
     waiting = Approval.objects.filter(tenant__in=tenants, status=Approval.Status.PENDING)
-    return waiting.values_list("tenant").annotate(Count("pk"), Count("decisions"), Max("created_at"))
+    decided = waiting.values_list("tenant").annotate(Count("pk"), Count("decisions"), Max("created_at"))
+    to_escalate = Addressee.objects.filter(tenant__in=tenants, due_at__isnull=False)
+    to_review = BrokenGlass.objects.filter(tenant__in=tenants, reviewed_at=None)
+    counts = [dict(rows.values_list("tenant").annotate(Count("pk"))) for rows in (to_escalate, to_review)]
+    states = {tenant: rest for tenant, *rest in decided}
+    return ((tenant, *states.get(tenant, ()), *(count.get(tenant) for count in counts)) for tenant in tenants)
 
 
-# A request in the tenant with this slug was made, decided or ended.
+# A request in the tenant with this slug was made, decided, escalated or ended, or broken glass was reviewed.
 WAITING_REQUESTS = Topic[str](_progress)

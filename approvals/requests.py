@@ -4,18 +4,21 @@ import secrets
 from datetime import datetime
 from uuid import UUID
 
+from django.utils import timezone
+
 from approvals import quorum
-from approvals.models import Approval
-from approvals.notifications import outbox
+from approvals.models import Addressee, Approval
+from approvals.notifications import announcements
 from approvals.subjects import Subject
 from audit import log
 from audit.actions import Action
 from catalog.compiled.tools import MAX_REASON_LENGTH
-from catalog.policy.rules import Rule
+from catalog.policy.verdicts import Verdict
 from foundation.problems import Refused
 from foundation.text.display import visible
 from foundation.text.jsontext import JSON, digest
 from tenants.actors import Actor
+from tenants.models import Role
 
 
 def draft(
@@ -23,21 +26,22 @@ def draft(
     key: UUID,
     *,
     requester: Actor,
-    rule: Rule,
+    verdict: Verdict,
+    role: str = Role.APPROVER,
     request: JSON,
-    object_state: str | None = None,
+    object_state: JSON | None = None,
     reason: str = "",
     expires_at: datetime,
 ) -> Approval:
     """An unsaved approval. Raises Refused if too few people could grant it."""
     # The salt keeps the digest from confirming a guess at the state.
-    state = None if object_state is None else {"text": object_state, "salt": secrets.token_hex(16)}
-    approval = quorum.required_by(rule, requester)
+    state = None if object_state is None else object_state | {"salt": secrets.token_hex(16)}
+    approval = quorum.required_by(verdict, requester, role)
     approval.id, approval.subject_type, approval.expires_at = key, subject.name, expires_at
-    approval.request = request | {"object_state_digest": state and digest(state)}
+    approval.request = request | approval.request | {"object_state_digest": state and digest(state)}
     approval.object_state, approval.reason = state, clean_note(reason)
-    approval.awaits_requester = not approval.quorum or approval.needs_reason
-    if problem := quorum.shortage(approval):
+    approval.awaits_requester = not approval.quorum or approval.needs_reason or request.get("confirms", False)
+    if problem := quorum.shortage(approval, requester):
         raise Refused(problem)
     approval.keep_in_scope()
     return approval
@@ -46,8 +50,25 @@ def draft(
 def submit(approval: Approval) -> None:
     approval.save(force_insert=True)
     record(approval, Action.APPROVAL_REQUESTED, approval.summary.requester, {"shown": approval.shown})
+    needs = enumerate(approval.needs)
+    Addressee.objects.bulk_create(Addressee(approval=approval, need=index, group=need.group) for index, need in needs)
     if not approval.awaits_requester:
-        outbox.enqueue(approval)
+        put_to_approvers(approval)
+
+
+def put_to_approvers(approval: Approval) -> None:
+    """Tell them, and start the time after which it escalates."""
+    Addressee.objects.bulk_create(
+        Addressee(approval=approval, need=index, group=need.escalate.to, due_at=timezone.now() + need.escalate.delay)
+        for index, need in enumerate(approval.needs)
+        if need.escalate
+    )
+    announcements.requested(approval)
+
+
+def grant(subject: Subject, approval: Approval) -> None:
+    announcements.ended(approval.pk)
+    subject.granted(approval)
 
 
 def spend(approval: Approval) -> bool:
@@ -58,9 +79,9 @@ def spend(approval: Approval) -> bool:
 
 def close(key: UUID, status: str) -> None:
     """End an approval that was not spent."""
-    Approval.objects.filter(pk=key, status__in=[Approval.Status.PENDING, Approval.Status.APPROVED]).update(
-        status=status
-    )
+    unspent = Approval.objects.filter(pk=key, status__in=[Approval.Status.PENDING, Approval.Status.APPROVED])
+    unspent.update(status=status)
+    announcements.ended(key)
 
 
 def clean_note(text: str) -> str:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from uuid import UUID
 
+from connectors.models import Webhook
 from tenants.actors import Actor
 
 if TYPE_CHECKING:
@@ -24,15 +25,23 @@ class Summary(NamedTuple):
     effect: str
     # The page where people decide.
     path: str
+    # What the requester asks to do, in our own words, such as "run rollback".
+    wish: str
 
 
 class Subject(ABC):
     # Stored in `Approval.subject_type`.
     name: ClassVar[str]
+    # Which webhooks hear of it.
+    event: ClassVar[str] = Webhook.Event.APPROVAL
 
     @abstractmethod
     def summary(self, approval: "Approval") -> Summary:
         """It must not query the database."""
+
+    def ending(self, approval: "Approval") -> str | None:
+        """How a request that is no longer open ended, as a status. None while what it allowed is still running."""
+        return approval.status
 
     @abstractmethod
     def recheck(self, key: UUID) -> None:

@@ -42,8 +42,12 @@ class Action(StrEnum):
     # Approvals and operations
     APPROVAL_REQUESTED = "approval.requested", "Approval requested", ReceiptPart.REQUEST
     APPROVAL_DECIDED = "approval.decided", "Decided by an approver", ReceiptPart.DECISION
+    APPROVAL_ESCALATED = "approval.escalated", "Escalated", ReceiptPart.STEP
+    GLASS_BROKEN = "operation.glass_broken", "Glass broken by the requester", ReceiptPart.DECISION
+    GLASS_REVIEWED = "operation.glass_reviewed", "Broken glass reviewed", ReceiptPart.STEP
     OPERATION_CONFIRMED = "operation.confirmed", "Confirmed by the requester", ReceiptPart.DECISION
     OPERATION_STARTED = "operation.started", "Started", ReceiptPart.STEP
+    OPERATION_REBOUND = "operation.rebound", "Bound to the version that an earlier step left", ReceiptPart.STEP
     OPERATION_POSTPONED = "operation.postponed", "Postponed for a retry", ReceiptPart.STEP
     OPERATION_FOLLOWING = "operation.following", "The service started a job", ReceiptPart.STEP
     OPERATION_ASKED = "operation.asked", "Question put to the requester"
@@ -53,6 +57,10 @@ class Action(StrEnum):
     OPERATION_INSPECTED = "operation.inspected", "Evidence viewed"
     OPERATION_RECONCILED = "operation.reconciled", "Outcome recorded by a person", ReceiptPart.ENDING
     OPERATION_ACTION_REFUSED = "operation.action_refused", "Action refused"
+
+    # Changes that let a write happen with fewer people
+    CHANGE_ENDED = "change.ended", "Review of a change ended"
+    CHANGE_UNREVIEWED = "change.unreviewed", "Loosened without review"
 
     # Connections and tools. Edits to them are `EditAction`s.
     CONNECTION_TESTED = "connection.tested", "Connection tested"

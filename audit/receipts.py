@@ -16,9 +16,12 @@ _PARTS = {str(action): action.receipt_part for action in Action if action.receip
 
 
 def issue_receipt(operation: str, *, by: str) -> JSON:
+    """A plan has one receipt, with its steps' events. For a step, that is the one issued."""
+    first = Event.objects.filter(operation=operation, action__in=list(_PARTS)).order_by("seq").first()
+    operation = ((first and first.data) or {}).get("plan", operation)
     events = _events_of(operation)
-    call = events[0]
-    ending = [call, *(event for event in events if _PARTS[event["action"]] is ReceiptPart.ENDING)][-1]
+    call, own = events[0], [event for event in events if event["operation"] == operation]
+    ending = [call, *(event for event in own if _PARTS[event["action"]] is ReceiptPart.ENDING)][-1]
     if ending["outcome"] in ("pending_approval", "running"):
         raise Refused("This operation has no outcome yet, so it has no receipt.")
     receipt = {
@@ -29,6 +32,7 @@ def issue_receipt(operation: str, *, by: str) -> JSON:
         "decisions": [_decision(event) for event in events if _PARTS[event["action"]] is ReceiptPart.DECISION],
         "outcome": ending["outcome"],
         "detail": ending["data"]["detail"],
+        **({"steps": _steps(call, ending)} if _step_ids(call) else {}),
         "issued_at": chain.timestamp(timezone.now()),
         "events": events,
     }
@@ -46,10 +50,12 @@ def _events_of(operation: str) -> list[JSON]:
     verification, last = Verification.begin(), places[-1][0]
     verification.skip_to(*places[0])
     events: list[JSON] = []
+    wanted = {operation}
     while not (verification.problem or verification.is_done or (verification.sealed >= last and _is_whole(events))):
         for link in verification.next_page():
-            if link.event["operation"] == operation and link.event["action"] in _PARTS and not verification.problem:
+            if link.event["operation"] in wanted and link.event["action"] in _PARTS and not verification.problem:
                 events.append(json.loads(link.line))
+                wanted.update(_step_ids(events[0]) if len(events) == 1 else ())
                 last = max(last, link.event["seq"])
     needed = last if _is_whole(events) else max(last, verification.seq)
     if verification.problem or verification.sealed < needed:
@@ -62,13 +68,25 @@ def _events_of(operation: str) -> list[JSON]:
     return [event for event in events if not event["data"].get("replayed")]
 
 
+def _step_ids(call: JSON) -> list[str]:
+    data = call["data"] or {}
+    return [step["operation"] for step in data["arguments"]["steps"]] if data.get("is_plan") else []
+
+
+def _steps(call: JSON, ending: JSON) -> list[JSON]:
+    steps = call["data"]["arguments"]["steps"]
+    return [step | {"outcome": status} for step, status in zip(steps, ending["data"]["steps"], strict=True)]
+
+
 def _is_whole(events: list[JSON]) -> bool:
     """Whether no later event can belong in the receipt. After a lost reply, a late one or a person's finding can."""
-    outcomes = {event["outcome"] for event in events}
+    outcomes = {event["outcome"] for event in events if event["operation"] == events[0]["operation"]}
+    if "broke_glass" in outcomes and "reviewed" not in outcomes:
+        return False
     was_resent = any((event["data"] or {}).get("attempt", 1) > 1 for event in events)
-    return bool(outcomes - {"pending_approval", "running", "approved", "confirmed", ""}) and not (
-        "unknown" in outcomes or was_resent
-    )
+    return bool(
+        outcomes - {"pending_approval", "running", "approved", "confirmed", "broke_glass", "reviewed", ""}
+    ) and not ("unknown" in outcomes or was_resent)
 
 
 def read_statement(file: bytes) -> JSON:
@@ -93,6 +111,8 @@ def _shown(events: list[JSON]) -> JSON | None:
             shown = event["data"]["shown"]
         elif event["action"] == Action.OPERATION_CONFIRMED and shown:
             shown = shown | {"reason": event["data"]["reason"]}
+        elif "struck" in event["data"] and shown:
+            shown = shown | {"struck": event["data"]["struck"]}
     return shown
 
 

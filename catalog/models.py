@@ -3,6 +3,7 @@ from functools import cached_property
 from django.db import models
 
 from catalog.formats.templating import Template
+from catalog.policy.policies import SharedPolicy
 from connectors.models import Connection, HoldsUrls
 from foundation.fields import EncryptedField, JSONTextField
 from tenants.models import EVERYONE, Group, Named, Versioned
@@ -14,8 +15,9 @@ OBJECT_VERSION = "object_version"
 OPERATION_STATUS = "operation_status"
 SEARCH_TOOLS = "search_tools"
 CALL_TOOL = "call_tool"
-# A tenant may already have a tool of its own with this name, which then takes its place.
+# A tenant may already have a tool of its own with one of these names, which then takes its place.
 READ_RESULT = "read_result"
+SUBMIT_PLAN = "submit_plan"
 BUILT_IN_TOOLS = (OPERATION_STATUS, SEARCH_TOOLS, CALL_TOOL)
 
 
@@ -80,6 +82,26 @@ class Tool(Named, HoldsUrls):
     runbook = models.ForeignKey(Runbook, models.PROTECT, null=True, related_name="tools")
     version_reader = models.ForeignKey("self", models.PROTECT, null=True, related_name="reads_version_for")
     version_check = JSONTextField(null=True)
+    # A read that shows approvers what the write would do, and the arguments for it.
+    preview_reader = models.ForeignKey("self", models.PROTECT, null=True, related_name="previews")
+    preview_arguments = JSONTextField(default=dict)
+    # Set while only its title or description has changed since this version. Approvals stay bound to that one.
+    unchanged_since = models.PositiveIntegerField(null=True)
+
+
+class Policy(Named):
+    """Rules for every tool that it matches, now or later. `catalog.policy.policies` says how."""
+
+    description = models.TextField(blank=True)
+    match = JSONTextField(default=dict)
+    rules = JSONTextField(default=list)
+
+    class Meta(Named.Meta):
+        verbose_name_plural = "policies"
+
+    @classmethod
+    def compiled(cls) -> list[SharedPolicy]:
+        return [SharedPolicy.of(row.name, row.match, row.rules) for row in cls.objects.all()]
 
 
 class Prompt(Named):
@@ -113,6 +135,14 @@ class Toolset(Named):
             models.Prefetch("runbooks", Runbook.objects.only("uri")),
             models.Prefetch("prompts", Prompt.objects.only("name")),
         )
+
+    @classmethod
+    def holders(cls) -> dict[str, set[str]]:
+        """The names of the toolsets that hold each tool."""
+        holders: dict[str, set[str]] = {}
+        for toolset, tool in cls.objects.filter(tools__isnull=False).values_list("name", "tools__name"):
+            holders.setdefault(tool, set()).add(toolset)
+        return holders
 
     @property
     def group_names(self) -> list[str]:
@@ -201,3 +231,14 @@ class Upload(TenantModel):
 
     def __str__(self) -> str:
         return f"upload by {self.author}"
+
+
+class ChangeSet(TenantModel):
+    """An edit that waits for a second admin. It has the id of its approval, and is deleted when that ends."""
+
+    id = models.UUIDField(primary_key=True)
+    # How to make the edit again: a `catalog.editing.editor.Recipe`. It may hold secrets.
+    recipe = EncryptedField()
+
+    def __str__(self) -> str:
+        return f"change {self.pk}"

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from foundation.net import outbound
 from foundation.text import jsontext
@@ -204,6 +204,15 @@ def text_block(text: str) -> JSON:
     return {"type": "text", "text": text}
 
 
+class Described(NamedTuple):
+    """A call as it would be sent, without credentials."""
+
+    text: str
+    # What it sends as a JSON value, and that value's media type if it has one.
+    body: Any
+    media_type: str = ""
+
+
 class Connector(Protocol):
     @property
     def may_resend(self) -> bool:
@@ -211,6 +220,9 @@ class Connector(Protocol):
 
     def check(self, arguments: JSON) -> None:
         """Raise Refused if the arguments could never be sent."""
+
+    def describe(self, arguments: JSON, version: str | int | None) -> Described:
+        """For a person who decides. Raises Refused if the arguments could never be sent."""
 
     async def call(self, invocation: Invocation) -> Reply:
         """Make one attempt. Every failure comes back as a reply.

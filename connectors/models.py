@@ -1,4 +1,5 @@
 import os
+from collections.abc import Collection
 from functools import cached_property
 
 from django.db import models
@@ -75,6 +76,8 @@ class HoldsUrls(models.Model):
 class Connection(Credentialed, HoldsUrls):  # noqa: DJ008
     type = models.CharField(max_length=10, default="http")
     url = models.TextField("URL")
+    # The group whose approvers decide its tools' writes, where a rule names no other.
+    owner = models.CharField(max_length=64, blank=True)
     command = JSONTextField(default=list)
     pass_env = JSONTextField(default=list)
     timeout = models.CharField(max_length=20)
@@ -224,8 +227,21 @@ class Webhook(Credentialed, HoldsUrls):  # noqa: DJ008
         STANDARD = "standard"
         SLACK = "slack"
 
+    class Event(models.TextChoices):
+        APPROVAL = "approval", "Requests for approval, their escalation and how they ended"
+        BREAK_GLASS = "break_glass", "Broken glass"
+        CHANGE = "change", "Changes that loosen the rules"
+
     format = models.CharField(max_length=10, choices=Format)
     url = models.TextField("URL", blank=True)
+    # It hears only of requests for these groups, and only of these events. An empty list is no limit.
+    groups = JSONTextField(default=list)
+    events = JSONTextField(default=list)
+
+    def takes(self, event: str, groups: Collection[str] | None = None) -> bool:
+        """`groups` are those that the event is for. With None, it is not about any group."""
+        is_for_it = not self.groups or groups is None or not set(self.groups).isdisjoint(groups)
+        return is_for_it and (not self.events or event in self.events)
 
 
 class IdentityProvider(Credentialed):

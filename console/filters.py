@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 from django import forms
 from django.db.models import QuerySet
 
-from approvals.models import Decision
+from approvals.models import BrokenGlass, Decision
 from audit.actions import Action
 from gateway.models import Status
 
+_BROKE_GLASS = "broke_glass"
 _OUTCOMES = (*Status.values, "refused", "invalid", "not_found", "stopped", "asking", "not_connected", "session_lost")
 
 
@@ -38,7 +39,7 @@ class Filter(forms.Form):
     client = forms.CharField(label="Client ID", required=False)
     tool = forms.CharField(required=False)
     target = forms.CharField(required=False)
-    decision = _one_of(Decision.Kind.values)
+    decision = _one_of([*Decision.Kind.values, _BROKE_GLASS])
     outcome = _one_of(Status.values)
     since = _moment("From (UTC)")
     until = _moment("Before (UTC)")
@@ -61,7 +62,8 @@ class Filter(forms.Form):
 
     def decided(self, rows: QuerySet[Any], kind: str) -> QuerySet[Any]:
         """An operation and its approval have the same id."""
-        return rows.filter(pk__in=Decision.objects.filter(kind=kind).values("approval"))
+        decided = BrokenGlass.objects.all() if kind == _BROKE_GLASS else Decision.objects.filter(kind=kind)
+        return rows.filter(pk__in=decided.values("approval"))
 
 
 class OperationFilter(Filter):
@@ -77,7 +79,7 @@ class OperationFilter(Filter):
 
     def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
         if name == "cause":
-            return rows.filter(status=Status.UNKNOWN, reported_error=value == "reported_error")
+            return rows.filter(status=Status.UNKNOWN, is_plan=False, reported_error=value == "reported_error")
         return super().narrow_by(rows, name, value)
 
 
@@ -94,6 +96,5 @@ class EventFilter(Filter):
     outcome = _one_of(_OUTCOMES)
 
     def decided(self, rows: QuerySet[Any], kind: str) -> QuerySet[Any]:
-        return rows.filter(
-            action=Action.OPERATION_CONFIRMED if kind == "confirmed" else Action.APPROVAL_DECIDED, outcome=kind
-        )
+        actions = {Decision.Kind.CONFIRMED.value: Action.OPERATION_CONFIRMED, _BROKE_GLASS: Action.GLASS_BROKEN}
+        return rows.filter(action=actions.get(kind, Action.APPROVAL_DECIDED), outcome=kind)

@@ -5,7 +5,7 @@ from typing import Any
 from channels.sessions import CookieMiddleware
 from django.urls import path, re_path
 
-from console.inbox import InboxConsumer
+from console.live import InboxConsumer, RequestConsumer
 
 
 async def _refuse(scope: Any, receive: Any, send: Any) -> None:
@@ -14,5 +14,6 @@ async def _refuse(scope: Any, receive: Any, send: Any) -> None:
 
 websockets = [
     path("t/<slug:tenant>/inbox", CookieMiddleware(InboxConsumer.as_asgi()), name="inbox_socket"),
+    path("t/<slug:tenant>/live/<uuid:key>", CookieMiddleware(RequestConsumer.as_asgi())),
     re_path("", _refuse),  # type: ignore[arg-type]  # Channels routes to ASGI applications
 ]

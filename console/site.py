@@ -16,11 +16,11 @@ class Page(NamedTuple):
 _SECTIONS: dict[str, tuple[str | Page, ...]] = {
     "Your work": (
         Page("Overview", "admin:index"),
-        Page("Inbox", "inbox", ("approver",)),
+        Page("Inbox", "inbox", ("approver", "admin", "auditor")),
         Page("Connect a host", "connect_host"),
     ),
     "Activity": ("approval", "operation", "event"),
-    "Catalog": (Page("Packs", "packs", ("admin",)), "connection", "tool", "runbook", "prompt"),
+    "Catalog": (Page("Packs", "packs", ("admin",)), "connection", "tool", "policy", "runbook", "prompt"),
     "Access": (
         "toolset",
         Page("Exposure", "exposure", ("admin",)),

@@ -1,10 +1,22 @@
 from django.urls import include, path, register_converter
 from django.urls.converters import StringConverter
 
-from console import inbox
 from console.admin import site
 from console.api.description import openapi
-from console.pages import bundles, connect, exposure, held, hosts, imports, operation, overview, packs, verify
+from console.pages import (
+    bundles,
+    change,
+    connect,
+    exposure,
+    held,
+    hosts,
+    imports,
+    inbox,
+    operation,
+    overview,
+    packs,
+    verify,
+)
 
 
 class NameConverter(StringConverter):
@@ -35,6 +47,7 @@ urlpatterns = [
     path("oauth/upstream/<slug:slug>/<name:name>/client.json", connect.client_document, name="upstream_client"),
     path("t/<slug:tenant>/operations/<uuid:operation_id>", operation.page, name="operation"),
     path("t/<slug:tenant>/operations/<uuid:operation_id>/receipt", operation.receipt, name="receipt"),
+    path("t/<slug:tenant>/changes/<uuid:change_id>", change.page, name="change"),
     path("api/v1/openapi.json", openapi, name="openapi"),
     path("api/v1/t/<slug:tenant>/", include("console.api.urls")),
 ]

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.apps import AppConfig
 
-from tenants.signals import host_revoked, rights_changed
+from tenants.signals import host_revoked, loosened_without_review, rights_changed
 
 
 class GatewayConfig(AppConfig):
@@ -11,6 +11,8 @@ class GatewayConfig(AppConfig):
 
     def ready(self) -> None:
         from approvals import subjects
+        from approvals.notifications import announcements
+        from gateway.changes.reviews import CHANGE
         from gateway.operations import actions, store
         from gateway.operations.subject import OPERATION
 
@@ -20,6 +22,11 @@ class GatewayConfig(AppConfig):
         def recheck(user_ids: Collection[int], **_: Any) -> None:
             store.make_due(user_ids)
 
+        def announce(by: str, loosenings: list[str], **_: Any) -> None:
+            announcements.loosened(by, loosenings)
+
         subjects.register(OPERATION)
+        subjects.register(CHANGE)
+        loosened_without_review.connect(announce, weak=False)
         host_revoked.connect(withdraw, weak=False)
         rights_changed.connect(recheck, weak=False)

@@ -1,5 +1,6 @@
 import uuid
 from datetime import timedelta
+from typing import Any
 
 from django.db import models
 from django.urls import reverse
@@ -19,6 +20,8 @@ TASK_LIFETIME = timedelta(days=10)
 
 class Status(models.TextChoices):
     PENDING = "pending_approval", "Waiting"
+    # A step of a plan, before its turn.
+    PLANNED = "planned"
     RUNNING = "running"
     SUCCEEDED = "succeeded"
     ACCEPTED = "accepted"
@@ -28,14 +31,16 @@ class Status(models.TextChoices):
     DENIED = "denied"
     EXPIRED = "expired"
     CANCELLED = "cancelled"
+    # A step that an approver struck out, or whose plan ended before its turn.
+    SKIPPED = "skipped"
 
 
 # The operations that still need something from a worker or a person.
-UNSETTLED = (Status.PENDING, Status.RUNNING, Status.UNKNOWN)
+UNSETTLED = (Status.PENDING, Status.PLANNED, Status.RUNNING, Status.UNKNOWN)
 
 
 class Operation(TenantModel):
-    """One write, or one long-running read. `gateway.operations.transitions` has its changes of state."""
+    """A write, a plan or a long-running read. `gateway.operations.transitions` has its changes of state."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     actor = models.ForeignKey(User, models.PROTECT, related_name="+")
@@ -60,6 +65,12 @@ class Operation(TenantModel):
     mac_key = EncryptedField()
     object_version = JSONTextField(null=True)
     approval = models.OneToOneField(Approval, models.PROTECT, null=True, related_name="operation")
+    # If a rule reads the object: the parts that it reads, as JSON text. They are erased with the arguments.
+    object_parts = EncryptedField(null=True)
+    # A plan sends nothing itself. Its steps do, in the order of their numbers, under its approval.
+    is_plan = models.BooleanField(default=False)
+    plan = models.ForeignKey("self", models.CASCADE, null=True, related_name="steps", db_index=False)
+    step = models.PositiveSmallIntegerField(null=True)
 
     # How far it has come.
     status = models.CharField(max_length=20, choices=Status)
@@ -85,6 +96,8 @@ class Operation(TenantModel):
     sent_at = models.DateTimeField("sent", null=True)
     # The service's own version, as it was sent. A resend must be the same request.
     sent_version = EncryptedField(null=True)
+    # For a step whose object an earlier step has changed: the version that this left it at.
+    version_now = JSONTextField(null=True)
     # While the service's own job is followed: its `url`, when to give up, and how often it was asked about.
     job = EncryptedField(null=True)
     # The tenant's revision when a waiting operation was last found to be still valid.
@@ -98,6 +111,7 @@ class Operation(TenantModel):
             models.Index(fields=["status", "tenant", "-created_at"], name="operation_status"),
             models.Index(fields=["actor", "tool"], name="operation_unknown", condition=models.Q(status="unknown")),
             models.Index(fields=["created_at"], name="operation_result", condition=models.Q(result__isnull=False)),
+            models.Index(fields=["plan", "step"], name="operation_step", condition=models.Q(plan__isnull=False)),
         ]
 
     def __str__(self) -> str:
@@ -105,12 +119,21 @@ class Operation(TenantModel):
 
     @property
     def is_open(self) -> bool:
-        return self.status in (Status.PENDING, Status.RUNNING)
+        return self.status in (Status.PENDING, Status.PLANNED, Status.RUNNING)
+
+    @property
+    def covering_approval(self) -> Approval | None:
+        """Its own, or its plan's."""
+        return self.plan.approval if self.plan else self.approval
+
+    @property
+    def expected_version(self) -> Any:
+        return self.object_version if self.version_now is None else self.version_now
 
     @property
     def can_be_cancelled(self) -> bool:
-        """A write that may have been sent cannot be cancelled."""
-        return self.is_open and not (self.is_write and self.sent_at)
+        """A write that may have been sent cannot be cancelled. A step is cancelled with its plan."""
+        return self.is_open and not (self.is_write and self.sent_at) and not self.plan_id
 
     @property
     def is_due(self) -> bool:

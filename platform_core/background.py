@@ -18,6 +18,7 @@ from foundation.concurrency import stopping
 from foundation.concurrency.loops import wind_down
 from foundation.concurrency.threads import in_background, wait_for
 from gateway.calls import cut_results
+from gateway.changes import reviews
 from gateway.jobs import idle_sessions, retention, statistics
 from gateway.jobs.worker import PeriodicJob, Worker
 from mcp_endpoint import server_requests, sessions
@@ -41,6 +42,7 @@ PERIODIC_JOBS = (
     PeriodicJob(retention.clear_expired_tasks),
     PeriodicJob(cut_results.clear_expired),
     PeriodicJob(idle_sessions.close_some, every_seconds=60),
+    PeriodicJob(reviews.end_void_changes_everywhere, every_seconds=60),
     PeriodicJob(statistics.clear_old),
     PeriodicJob(statistics.count_everywhere, every_seconds=5),
     PeriodicJob(retention.purge_everywhere, every_seconds=3600),

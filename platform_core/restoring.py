@@ -8,6 +8,7 @@ from audit import log
 from audit.actions import Action
 from connectors.models import UpstreamSession
 from foundation.scope import tenant_scope
+from gateway.changes import reviews
 from gateway.operations.actions import mark_unknown_after_restore
 from tenants.models import Tenant
 
@@ -17,6 +18,7 @@ def end_what_was_open(*, by: str) -> int:
     ended = 0
     for slug in Tenant.objects.values_list("slug", flat=True):
         with tenant_scope(slug), transaction.atomic():
+            reviews.void_after_restore(by=by)
             ended += mark_unknown_after_restore(by=by)
             Authorization.objects.all().delete()
             UpstreamSession.end(UpstreamSession.objects.all())

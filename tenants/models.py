@@ -54,6 +54,7 @@ class Tenant(models.Model):
 
     require_second_factor = models.BooleanField(default=False)
     require_fresh_signin = models.BooleanField(default=False)
+    review_changes = models.BooleanField(default=True)
     allowed_clients = JSONTextField(default=list)
     blocked_clients = JSONTextField(default=list)
     # The stop switches are here and not on the tools, so that applying or restoring a tool does not undo one.

@@ -1,4 +1,4 @@
-"""How `gateway` hears from layers that do not import it. Each is sent in the tenant's scope, after the commit."""
+"""How `gateway` hears from layers that do not import it. Each is sent in the tenant's scope, most after the commit."""
 
 from django.dispatch import Signal
 
@@ -7,3 +7,6 @@ host_revoked = Signal()
 
 # With `user_ids`: these users' roles, groups, membership or owner have changed.
 rights_changed = Signal()
+
+# With `by` and `loosenings`: an admin has loosened the rules with nobody to review it. It is sent before the commit.
+loosened_without_review = Signal()

@@ -78,13 +78,13 @@ def _no_work_left_over():
     yield
     from django.core.cache import cache
 
-    from approvals.models import Notification
+    from approvals.models import Addressee, Notification
     from foundation.scope import all_tenants
     from gateway.models import DriftCheck, Operation
 
     cache.clear()
     with all_tenants():
-        for model in (Operation, Notification, DriftCheck):
+        for model in (Operation, Notification, Addressee, DriftCheck):
             model.objects.filter(due_at__isnull=False).delete()
 
 

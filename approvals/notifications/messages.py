@@ -1,12 +1,17 @@
 """What a notification says, whichever channel carries it. It points to a page; arguments stay behind the sign-in."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 from django.template.loader import render_to_string
+from django.urls import reverse
 
-from approvals.models import Notification
+from approvals import quorum, subjects
+from approvals.models import Approval, Decision, Notification
 from audit.chain import timestamp
+from foundation.net.origin import absolute
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
 
@@ -29,13 +34,47 @@ class Message:
     data: JSON = field(default_factory=dict)
 
 
-def message_for(notification: Notification) -> Message:
-    key, tenant, approval = str(notification.pk), notification.tenant_id, notification.approval
-    if approval is None:
-        return Message(key, tenant, notification.notice["subject"], notification.notice["body"])
+_MOST_LISTED = 10
+_WAITING = (Notification.Type.REQUESTED, Notification.Type.ESCALATED)
+
+
+def ending_of(approval: Approval) -> str | None:
+    return subjects.named(approval.subject_type).ending(approval)
+
+
+def message_for(notification: Notification, approvals: list[Approval]) -> Message:
+    """`approvals` are those that it is about: several for a burst, and none for a notice."""
+    begun = partial(Message, str(notification.pk), notification.tenant_id, at=notification.created_at)
+    if not approvals:
+        notice = notification.notice
+        details = {"details": notice.get("details", ""), "url": notice.get("url", ""), "data": notice.get("data", {})}
+        return begun(notice["subject"], notice["body"], link_label="See the change", type=notification.type, **details)
+    kind, first = notification.type, approvals[0]
+    items, is_burst = [_data(kind, approval) for approval in approvals], len(approvals) > 1
+    title = _title_of_burst(kind, first, items) if is_burst else _title(kind, first, items[0])
+    page = reverse("inbox" if kind in _WAITING else "admin:approvals_approval_changelist")
+    url = absolute(f"{page}?tenant={notification.tenant_id}") if is_burst else first.url
+    lines = [_line(item) for item in items[:_MOST_LISTED]]
+    lines += [f"and {len(items) - _MOST_LISTED} more"] * (len(items) > _MOST_LISTED)
+    lines += [f"Their reason: {items[0]['reason']}"] if kind == Notification.Type.GLASS_BROKEN else []
+    context = {"title": title, "url": url, "lines": lines, "is_waiting": kind in _WAITING, "is_burst": is_burst}
+    expires = min(approval.expires_at for approval in approvals)
+    return begun(
+        title,
+        render_to_string("email/approval.txt", context | {"tenant": notification.tenant_id, "expires": expires}),
+        details="\n".join([title, *lines]),
+        url=url,
+        link_label=f"{'See' if kind == Notification.Type.ENDED else 'Review'} {'them' if is_burst else 'it'} in "
+        f"{notification.tenant_id}",
+        type=kind.replace("approval", subjects.named(first.subject_type).event),
+        data=items[0],
+    )
+
+
+def _data(kind: str, approval: Approval) -> JSON:
     summary = approval.summary
     data = {
-        "tenant": tenant,
+        "tenant": approval.tenant_id,
         "operation": str(approval.pk),
         "actor": summary.requester,
         "tool": summary.name,
@@ -43,18 +82,47 @@ def message_for(notification: Notification) -> Message:
         "effect": shorten(summary.effect, 500),
         "approvers": approval.approvers,
         "quorum": approval.quorum,
+        "needs": [{"approvers": need.group, "quorum": need.quorum} for need in approval.needs],
         "expires_at": timestamp(approval.expires_at),
         "url": approval.url,
     }
-    return Message(
-        key,
-        tenant,
-        title=f"{summary.requester} asks to run {summary.name}",
-        body=render_to_string("email/approval_requested.txt", data | {"expires": approval.expires_at}),
-        details=f"{summary.requester} asks: {data['effect']}\n{data['target']}".strip(),
-        url=approval.url,
-        link_label=f"Review a call of {summary.name} in {tenant}",
-        type="approval.requested",
-        at=approval.created_at,
-        data=data,
-    )
+    if kind == Notification.Type.ENDED:
+        decided = approval.decisions.filter(is_superseded=False).exclude(kind=Decision.Kind.CONFIRMED)
+        decisions = [{"by": by, "decision": what} for by, what in decided.values_list("user__email", "kind")]
+        data |= {
+            "status": ending_of(approval),
+            "decisions": decisions,
+            "broke_glass": hasattr(approval, "broken_glass"),
+        }
+    elif kind == Notification.Type.GLASS_BROKEN:
+        data["reason"] = shorten(" ".join(approval.broken_glass.reason.split()), 500)
+    elif kind == Notification.Type.ESCALATED:
+        data["groups"] = quorum.groups_of(approval)
+    return data
+
+
+def _title(kind: str, approval: Approval, item: JSON) -> str:
+    who, wish = item["actor"], approval.summary.wish
+    if kind == Notification.Type.ENDED:
+        decided = [f"{decision['decision']} by {decision['by']}" for decision in item["decisions"]]
+        how = "with broken glass" if item["broke_glass"] else ", ".join(decided)
+        return f"The request of {who} to {wish} has ended: {item['status']}" + f" ({how})" * bool(how)
+    if kind == Notification.Type.GLASS_BROKEN:
+        return f"{who} broke the glass to {wish} without approval"
+    if kind == Notification.Type.ESCALATED:
+        return f"Unanswered: {who} asks to {wish}"
+    return f"{who} asks to {wish}" + ", from which steps were struck out" * bool(approval.struck)
+
+
+def _title_of_burst(kind: str, first: Approval, items: list[JSON]) -> str:
+    who = items[0]["actor"]
+    if kind == Notification.Type.ENDED:
+        endings = ", ".join(f"{n} {status}" for status, n in Counter(item["status"] for item in items).most_common())
+        return f"{len(items)} requests of {who} have ended: {endings}"
+    what = f" to {first.summary.wish}" if len({item["tool"] for item in items}) == 1 else ""
+    return "Unanswered: " * (kind == Notification.Type.ESCALATED) + f"{who} has made {len(items)} requests{what}"
+
+
+def _line(item: JSON) -> str:
+    target = f" ({item['target']})" if item["target"] else ""
+    return f"{item['effect']}{target}"

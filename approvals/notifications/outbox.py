@@ -1,23 +1,25 @@
-"""The queue of notifications. Delivery is at least once, and stops when the request is no longer open."""
+"""The queue of notifications. Delivery is at least once, and stops when the message is no longer true."""
 
 import logging
 from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db import transaction
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from approvals import quorum
 from approvals.models import Approval, Notification
 from approvals.notifications.channel import Channel, NotDelivered
 from approvals.notifications.mail import Mail
-from approvals.notifications.messages import message_for
+from approvals.notifications.messages import Message, ending_of, message_for
 from approvals.notifications.slack import Slack
 from approvals.notifications.standard_webhook import StandardWebhook
 from connectors.models import Webhook
 from foundation.concurrency.threads import in_database
 from foundation.problems import Refused
-from tenants.actors import actors
+from tenants.actors import actor_for
+from tenants.models import Role
 
 logger = logging.getLogger(__name__)
 
@@ -30,23 +32,8 @@ CHANNELS: dict[str, type[Channel]] = {
 }
 
 _LEASE = timedelta(seconds=60)
+_SOON = timedelta(seconds=0.5)
 _RETRY_SECONDS = (2, 10, 30, 120, 300, 900, 1800, 3600, 3600, 3600)
-
-
-def enqueue(approval: Approval) -> None:
-    if not approval.quorum:
-        return
-    now = timezone.now()
-    rows = [Notification(approval=approval, recipient_id=a.user_id, due_at=now) for a in quorum.approvers_for(approval)]
-    rows += [Notification(approval=approval, webhook=webhook, due_at=now) for webhook in Webhook.objects.all()]
-    Notification.objects.bulk_create(rows)
-
-
-def tell_admins(subject: str, body: str) -> None:
-    notice, people = {"subject": subject, "body": body}, actors(is_admin=True, owner=None)
-    Notification.objects.bulk_create(
-        Notification(notice=notice, recipient_id=a.user_id, due_at=timezone.now()) for a in people
-    )
 
 
 def due() -> QuerySet[Notification]:
@@ -54,13 +41,14 @@ def due() -> QuerySet[Notification]:
 
 
 async def deliver(notification_id: UUID) -> None:
-    notification = await in_database(_claim, notification_id)
-    if notification is None:
+    claimed = await in_database(_claim, notification_id)
+    if claimed is None:
         return
+    notification, message, told = claimed
     channel = CHANNELS[notification.webhook.format if notification.webhook else _EMAIL](notification)
     failure = None
     try:
-        await channel.send(message_for(notification))
+        await channel.send(message)
     except NotDelivered as error:
         failure = error
     except Refused as refusal:
@@ -68,32 +56,67 @@ async def deliver(notification_id: UUID) -> None:
     except (OSError, ValueError) as error:
         logger.warning("A notification could not be sent: %r", error)
         failure = NotDelivered("it could not be sent; the server's log says why")
-    await in_database(_settle, notification, failure)
+    await in_database(_settle, notification, told, failure)
 
 
-def _claim(notification_id: UUID) -> Notification | None:
+def _claim(notification_id: UUID) -> tuple[Notification, Message, list[UUID]] | None:
+    """The notification, what to say, and which of it and its followers that is for."""
     if not due().filter(pk=notification_id).update(due_at=timezone.now() + _LEASE, attempts=F("attempts") + 1):
         return None
-    row = Notification.objects.select_related("approval", "recipient", "webhook", "tenant").get(pk=notification_id)
-    if _is_needed(row):
-        return row
-    Notification.objects.filter(pk=row.pk).update(due_at=None, error=row.error or "no longer needed")
+    burst = Notification.objects.filter(Q(pk=notification_id) | Q(lead=notification_id))
+    rows = list(burst.select_related("approval", "recipient", "webhook", "tenant").order_by("created_at"))
+    lead = next(row for row in rows if row.pk == notification_id)
+    if lead.type == Notification.Type.ENDED and _waits_for_outcomes(lead, rows):
+        return None
+    needed = _needed(lead, rows)
+    burst.exclude(pk__in=[row.pk for row in needed]).filter(error="").update(error="no longer needed")
+    if needed:
+        return lead, message_for(lead, [row.approval for row in needed if row.approval]), [row.pk for row in needed]
+    burst.update(due_at=None)
     return None
 
 
-def _is_needed(row: Notification) -> bool:
-    if (approval := row.approval) is None:
-        return bool(actors(is_admin=True, user_id=row.recipient_id))
-    return approval.is_open and bool(
-        row.webhook or row.recipient_id in {a.user_id for a in quorum.approvers_for(approval)}
-    )
-
-
-def _settle(notification: Notification, failure: NotDelivered | None) -> None:
+def _waits_for_outcomes(lead: Notification, rows: list[Notification]) -> bool:
+    """If what was approved is still running, look again later. That does not count as an attempt."""
     now = timezone.now()
-    retry = failure and not failure.is_permanent and notification.attempts <= len(_RETRY_SECONDS)
-    Notification.objects.filter(pk=notification.pk).update(
-        error=str(failure or ""),
-        delivered_at=None if failure else now,
-        due_at=now + timedelta(seconds=_RETRY_SECONDS[notification.attempts - 1]) if retry else None,
-    )
+    running = [row.pk for row in rows if row.approval and not ending_of(row.approval)]
+    later = {"due_at": now + min(max((now - lead.created_at) / 4, _SOON), _LEASE), "attempts": lead.attempts - 1}
+    if lead.pk in running:
+        Notification.objects.filter(pk=lead.pk).update(**later)
+        # One slow write does not hold back the news of the others.
+        if now - lead.created_at > _LEASE:
+            lead.followers.update(lead=None, due_at=now)
+        return True
+    Notification.objects.filter(pk__in=running).update(lead=None, due_at=later["due_at"])
+    rows[:] = [row for row in rows if row.pk not in running]
+    return False
+
+
+def _needed(lead: Notification, rows: list[Notification]) -> list[Notification]:
+    """Those that are still true, and that the recipient may still be told."""
+    person = actor_for(lead.recipient_id) if lead.recipient_id else None
+    if lead.recipient_id and person is None:
+        return []
+    approvals = Approval.objects.filter(pk__in=[row.approval_id for row in rows if row.approval_id])
+    match lead.type:
+        case Notification.Type.REQUESTED | Notification.Type.ESCALATED:
+            is_open = Q(status=Approval.Status.PENDING, expires_at__gt=timezone.now())
+            approvals &= quorum.open_to(person) if person else approvals.filter(is_open)
+        case Notification.Type.GLASS_BROKEN if person and not person.has_role(Role.AUDITOR, Role.ADMIN):
+            approvals &= quorum.addressed_to(person)
+        case Notification.Type.NOTICE | Notification.Type.LOOSENED:
+            role = Role.ADMIN if lead.type == Notification.Type.NOTICE else Role.AUDITOR
+            return rows if person is None or person.has_role(role) else []
+    keys = set(approvals.values_list("pk", flat=True))
+    return [row for row in rows if row.approval_id in keys]
+
+
+def _settle(lead: Notification, told: list[UUID], failure: NotDelivered | None) -> None:
+    now = timezone.now()
+    retry = failure and not failure.is_permanent and lead.attempts <= len(_RETRY_SECONDS)
+    with transaction.atomic():
+        Notification.objects.filter(pk__in=told).update(
+            error=str(failure or ""), delivered_at=None if failure else now, attempts=lead.attempts
+        )
+        due_at = now + timedelta(seconds=_RETRY_SECONDS[lead.attempts - 1]) if retry else None
+        Notification.objects.filter(pk=lead.pk).update(due_at=due_at)

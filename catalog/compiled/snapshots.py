@@ -3,18 +3,20 @@
 import logging
 import re
 import threading
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
+
+from django.db.models import Q
 
 from audit.keys import sealer
 from catalog.compiled.prompts import CompiledPrompt
 from catalog.compiled.skills import CompiledSkill, can_be_skill
 from catalog.compiled.tools import CompiledTool
 from catalog.formats.uris import fits, may_fit
-from catalog.models import Pin, Prompt, Runbook, Tool, Toolset
+from catalog.models import Pin, Policy, Prompt, Runbook, Tool, Toolset
 from connectors.models import Connection
 from foundation.concurrency.threads import in_database
 from foundation.text.jsontext import JSON
@@ -83,7 +85,8 @@ def _folded(uri: str) -> str:
 
 
 class Catalog:
-    def __init__(self, tenant: Tenant) -> None:
+    def __init__(self, tenant: Tenant, only: Collection[str] | None = None) -> None:
+        """With `only`, it has just these tools and the reads of their versions, which is enough to apply rules."""
         self.tenant = tenant
         self.toolsets: dict[str, JSON] = {
             row.name: row.contents() | {"search": row.search} for row in Toolset.with_contents()
@@ -100,9 +103,13 @@ class Catalog:
         self.runbooks = {row.uri: row for row in linked(Runbook.objects.all())}
         self._skills = {uri: CompiledSkill(row) for uri, row in self.runbooks.items() if can_be_skill(row)}
         self.prompts = {row.name: CompiledPrompt(row) for row in linked(Prompt.objects.all())}
-        for row in linked(Tool.objects.select_related("runbook", "version_reader")):
+        policies, holders = Policy.compiled(), Toolset.holders()
+        rows = Tool.objects.select_related("runbook", "version_reader", "preview_reader")
+        if only is not None:
+            rows = rows.filter(Q(name__in=only) | Q(pk__in=rows.filter(name__in=only).values("version_reader")))
+        for row in linked(rows):
             try:
-                self.tools[row.name] = CompiledTool(row)
+                self.tools[row.name] = CompiledTool(row, policies, holders.get(row.name, ()))
             except ValueError as error:
                 logger.warning("The tool %s of %s is left out: %s", row.name, tenant.slug, error)
         for tool in self.tools.values():
@@ -161,10 +168,14 @@ class Catalog:
         reader = self.tools.get(tool.row.version_reader.name) if tool.row.version_reader else None
         return None if reader is None or reader.is_write else reader
 
+    def preview_reader(self, tool: CompiledTool) -> CompiledTool | None:
+        reader = self.tools.get(tool.row.preview_reader.name) if tool.row.preview_reader else None
+        return None if reader is None or reader.is_write else reader
+
     def definition(self, tool: CompiledTool) -> JSON:
         """The version of each item that decides what a call of this tool does."""
         parts = [part.row for part in (tool, self.version_reader(tool)) if part]
-        tools = {f"tool {row.name}": row.version for row in parts}
+        tools = {f"tool {row.name}": row.unchanged_since or row.version for row in parts}
         return tools | {f"connection {row.connection.name}": row.connection.version for row in parts if row.connection}
 
 

@@ -1,6 +1,7 @@
 """A tool, ready to be listed and called. Its costly parts are built on first use."""
 
 import re
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from catalog.compiled.connecting import connector_for
@@ -10,8 +11,9 @@ from catalog.formats.asking import asked_names
 from catalog.formats.quoting import arguments_without_text, unquoted
 from catalog.formats.schemas import Validator, may_mark_headers
 from catalog.formats.templating import Template
-from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_REASON, Tool
-from catalog.policy.rules import Policy
+from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_REASON, Policy, Tool, Toolset
+from catalog.policy.evaluation import Rules
+from catalog.policy.policies import Governance, SharedPolicy, ToolFacts, governance_of
 from connectors.base import Connector
 from connectors.http.mapping import BodyValue, HttpMapping
 from connectors.python.registry import PythonTool, registry
@@ -22,7 +24,7 @@ from tenants.actors import Actor
 
 MAX_REASON_LENGTH = 2000
 
-_KEY_SCHEMA = {
+KEY_SCHEMA = {
     "type": "string",
     "minLength": 1,
     "maxLength": 200,
@@ -32,7 +34,7 @@ _KEY_SCHEMA = {
         "arguments: you get the first call's result, and nothing happens twice."
     ),
 }
-_REASON_SCHEMA = {
+REASON_SCHEMA = {
     "type": "string",
     "maxLength": MAX_REASON_LENGTH,
     "description": "Why the user wants this, in their words. Leave it out if they gave no reason: they will be asked.",
@@ -80,9 +82,28 @@ def _argument_for_version(row: Tool) -> str | None:
     return HttpMapping.model_validate(row.http).argument_for_field(steps[0]) if is_in_body else steps[0]
 
 
+def facts_of(row: Tool, *, is_write: bool, toolsets: Iterable[str]) -> ToolFacts:
+    connection, owner = (row.connection.name, row.connection.owner) if row.connection else ("", "")
+    kind, method = "write" if is_write else "read", (row.http or {}).get("method", "")
+    return ToolFacts(row.name, kind, connection, method, owner, frozenset(toolsets))
+
+
+def filled_in(templates: JSON, arguments: JSON) -> JSON:
+    """The arguments for a read that goes with a write. A bare `{{ name }}` keeps its JSON type."""
+    filled = {}
+    for name, value in templates.items():
+        if not isinstance(value, str):
+            filled[name] = value
+        elif not (bare := _ONLY_A_NAME.fullmatch(value)):
+            filled[name] = Template(value).render(arguments)
+        elif bare[1] in arguments:
+            filled[name] = arguments[bare[1]]
+    return filled
+
+
 class CompiledTool:
-    def __init__(self, row: Tool) -> None:
-        """Raises ValueError for a Python tool that is no longer available."""
+    def __init__(self, row: Tool, policies: Sequence[SharedPolicy], toolsets: Iterable[str]) -> None:
+        """`toolsets` are those that hold it. Raises ValueError for a Python tool that is no longer available."""
         self.row = row
         self.name = row.name
         self.function = python_function(row) if row.python else None
@@ -91,8 +112,14 @@ class CompiledTool:
         self.is_atomic = bool(self.function and self.function.atomic)
         self.send_version_as: str | None = (row.version_check or {}).get("send_as")
         self.has_job = bool(row.http and row.http.get("job"))
+        self.facts, self._policies = facts_of(row, is_write=self.is_write, toolsets=toolsets), policies
         # How each write that uses this read finds its version. The catalog fills it in.
         self.supplies: set[Versioning] = set()
+
+    @classmethod
+    def alone(cls, row: Tool) -> "CompiledTool":
+        """Outside a catalog, for a row that may not be saved."""
+        return cls(row, Policy.compiled(), Toolset.objects.filter(tools__name=row.name).values_list("name", flat=True))
 
     @property
     def is_operation(self) -> bool:
@@ -169,17 +196,27 @@ class CompiledTool:
         """The arguments that Signalbox adds to a write. They are never passed on."""
         if not self.is_write:
             return {"properties": {}, "required": []}
-        reason = {OPERATION_REASON: _REASON_SCHEMA} if any(r.get("require_reason") for r in self.row.rules) else {}
+        asks_why = any(match.rule.require_reason for matches in self.governance.lists for match in matches)
+        reason = {OPERATION_REASON: REASON_SCHEMA} if asks_why else {}
         version = {OBJECT_VERSION: _VERSION_SCHEMA} if self.takes_version else {}
-        return {"properties": {OPERATION_KEY: _KEY_SCHEMA, **version, **reason}, "required": [OPERATION_KEY]}
+        return {"properties": {OPERATION_KEY: KEY_SCHEMA, **version, **reason}, "required": [OPERATION_KEY]}
 
     @cached_property
     def added_validator(self) -> Validator:
         return Validator(self.added_schema)
 
     @cached_property
-    def policy(self) -> Policy:
-        return Policy(self.row.rules, self.input_schema, write=self.is_write)
+    def governance(self) -> Governance:
+        return governance_of(self.facts, self.row.rules, self._policies)
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(self.governance, self.facts, self.input_schema)
+
+    @property
+    def rules_read_object(self) -> bool:
+        """If so, there is no verdict until the object has been read."""
+        return self.versioning is not None and "object" in self.rules.reads
 
     @cached_property
     def listing(self) -> JSON:
@@ -266,16 +303,7 @@ class CompiledTool:
         return self._effect.render(self.masked(arguments))
 
     def version_arguments(self, arguments: JSON) -> JSON:
-        """The arguments for the tool that reads the version. A bare `{{ name }}` keeps its JSON type."""
-        filled = {}
-        for name, value in self.row.version_check.get("arguments", {}).items():
-            if not isinstance(value, str):
-                filled[name] = value
-            elif not (bare := _ONLY_A_NAME.fullmatch(value)):
-                filled[name] = Template(value).render(arguments)
-            elif bare[1] in arguments:
-                filled[name] = arguments[bare[1]]
-        return filled
+        return filled_in(self.row.version_check.get("arguments", {}), arguments)
 
     @cached_property
     def _target(self) -> Template:

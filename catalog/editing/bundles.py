@@ -1,14 +1,16 @@
 """A tenant as one YAML file, in and out."""
 
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from django.db import transaction
 
 from audit import log
 from audit.actions import Action
-from catalog.editing.editor import Change, Editor, add_tenant, editing, is_unchanged
-from catalog.editing.kinds import GROUPS, MEMBERS, SECTIONS, TENANT
+from catalog.editing.changes import Change
+from catalog.editing.editor import Editor, add_tenant, editing, is_unchanged
+from catalog.editing.kinds import GROUPS, MEMBERS, SECTIONS, TENANT, TOOLSETS
 from catalog.editing.kinds.base import Author, Kind
 from catalog.editing.kinds.tenant import OPERATOR_KEYS
 from catalog.formats import yamltext
@@ -20,9 +22,21 @@ from foundation.text.jsontext import JSON
 FORMAT = 1
 _MAX_PROBLEMS = 20
 
+Observe = Callable[[Editor], AbstractContextManager[object]]
 
-def apply(source: bytes | str, *, by: Author, dry_run: bool = False, prune: bool = False) -> list[Change]:
-    """Apply all of a bundle or none of it. The operator may name any tenant; anyone else, only the one in scope."""
+
+def apply(
+    source: bytes | str,
+    *,
+    by: Author,
+    dry_run: bool = False,
+    prune: bool = False,
+    observe: Observe = nullcontext,
+) -> list[Change]:
+    """Apply all of a bundle or none of it. The operator may name any tenant; anyone else, only the one in scope.
+
+    `observe` wraps the edit inside its transaction, also in a dry run.
+    """
     bundle = yamltext.load(source)
     try:
         _check_outline(bundle)
@@ -33,7 +47,7 @@ def apply(source: bytes | str, *, by: Author, dry_run: bool = False, prune: bool
         with tenant_scope(slug) if by.is_operator else nullcontext(), transaction.atomic():
             if by.is_operator:
                 add_tenant(slug)
-            with editing(by, dry_run=dry_run) as editor:
+            with editing(by, dry_run=dry_run) as editor, observe(editor):
                 _apply(editor, bundle, prune)
             transaction.set_rollback(dry_run)
         return editor.changes
@@ -79,9 +93,13 @@ def _apply(editor: Editor, bundle: JSON, prune: bool) -> None:
             raise Invalid.at(
                 message="the tenant's settings differ, and this bundle overwrites nothing; give only `slug`"
             )
+    # Toolsets come late, but a rule may name a group that only a toolset creates.
+    for document in bundle.get(TOOLSETS.section) or ():
+        with suppress(Invalid):
+            editor.ensure_groups(TOOLSETS.spec.parse(document).groups)
     listed = {kind: _apply_section(editor, kind, bundle.get(kind.section) or [], overwrite) for kind in SECTIONS}
     if prune:
-        listed[GROUPS] |= editor.mentioned_groups
+        listed[GROUPS] |= editor.mentioned_groups | editor.required_groups
         for kind in reversed(SECTIONS):
             editor.remove_all(kind, [row for row in kind.rows() if kind.key_of(row) not in listed[kind]])
 
@@ -127,7 +145,9 @@ def _add(editor: Editor, kind: Kind[Any, Any], document: Any) -> Any:
 
 
 def _goes_last(kind: Kind[Any, Any], document: Any) -> bool:
-    """A write goes after the read that supplies its version, and the new admins go before the old ones step down."""
+    """A write goes after the reads that it names, and the new admins go before the old ones step down."""
     if not isinstance(document, dict):
         return False
-    return "admin" not in str(document.get("roles")) if kind is MEMBERS else "version" in document
+    return (
+        "admin" not in str(document.get("roles")) if kind is MEMBERS else "version" in document or "preview" in document
+    )

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from catalog.compiled.compatibility import MOST_LISTED_BYTES, MOST_TOOLS
-from catalog.editing.editor import Change, editing
+from catalog.editing.changes import Change
+from catalog.editing.editor import editing
 from catalog.editing.kinds import TENANT, TOOLSETS
 from catalog.editing.kinds.base import Author, Kind
 from catalog.models import Tool, Toolset
@@ -14,8 +15,8 @@ from foundation.text.jsontext import JSON, canonical
 from tenants.models import EVERYONE, Tenant
 
 _LISTED_KEYS = ("description", "input_schema", "output_schema")
-# operation_status, read_result, and the two for runbooks.
-_MOST_BUILT_IN = 4
+# operation_status, read_result, submit_plan, and the two for runbooks.
+_MOST_BUILT_IN = 5
 
 
 def publish(kind: Kind[Any, Any], keys: Collection[str], *, toolset: str, by: Author) -> None:

@@ -1,12 +1,15 @@
 """A bundle that an admin uploads waits here, so that what is applied is what they were shown."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
 from catalog.editing import bundles
-from catalog.editing.editor import Change, Outdated
+from catalog.editing.changes import Change
+from catalog.editing.editor import Editor, Outdated
 from catalog.editing.kinds.base import Author
 from catalog.models import Upload
 from foundation.scope import all_tenants
@@ -23,8 +26,8 @@ def stage(source: bytes | str, *, prune: bool, by: Author) -> Upload:
     return Upload.objects.create(source=as_text, prune=prune, author=by.name)
 
 
-def preview(upload: Upload, *, by: Author) -> list[Change]:
-    return _apply(upload, by, dry_run=True)
+def preview(upload: Upload, *, by: Author, observe: bundles.Observe) -> list[Change]:
+    return _apply(upload, by, observe, dry_run=True)
 
 
 def fingerprint(changes: list[Change]) -> str:
@@ -33,15 +36,21 @@ def fingerprint(changes: list[Change]) -> str:
 
 @transaction.atomic
 def accept(upload: Upload, *, shown: str, by: Author) -> list[Change]:
-    changes = _apply(upload, by, dry_run=False)
-    if fingerprint(changes) != shown:
-        raise Outdated("Someone else changed this tenant after you opened the page, so nothing was saved. Look again.")
+    @contextmanager
+    def require_as_shown(editor: Editor) -> Iterator[None]:
+        yield
+        if fingerprint(editor.changes) != shown:
+            raise Outdated(
+                "Someone else changed this tenant after you opened the page, so nothing was saved. Look again."
+            )
+
+    changes = _apply(upload, by, require_as_shown, dry_run=False)
     upload.delete()
     return changes
 
 
-def _apply(upload: Upload, by: Author, *, dry_run: bool) -> list[Change]:
-    return bundles.apply(upload.source.encode("latin-1"), by=by, dry_run=dry_run, prune=upload.prune)
+def _apply(upload: Upload, by: Author, observe: bundles.Observe, *, dry_run: bool) -> list[Change]:
+    return bundles.apply(upload.source.encode("latin-1"), by=by, dry_run=dry_run, prune=upload.prune, observe=observe)
 
 
 def clear_expired() -> None:

@@ -1,14 +1,17 @@
 """Carrying out an import's steps, a few at a time, so that no transaction is long and progress can be shown."""
 
+import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
-from catalog.editing.editor import Editor, editing
+from catalog.editing.editor import Editor, NeedsReview, Recipe, editing
 from catalog.editing.kinds import TOOLS, TOOLSETS
 from catalog.editing.kinds.base import Author
 from catalog.editing.kinds.imported import fitted
@@ -29,22 +32,82 @@ def order(step: Step) -> bool:
     return bool(step.reader)
 
 
-def apply_some(connection: Connection, steps: list[Step], *, by: Author, publish_to: str, picked: bool) -> list[Step]:
+def apply_some(
+    connection: Connection,
+    steps: list[Step],
+    *,
+    by: Author,
+    publish_to: str,
+    picked: bool,
+    propose: Callable[[NeedsReview], object] | None = None,
+) -> list[Step]:
     """Apply the first of the steps, at least one, and return what became of each. Unpublished, they are drafts.
 
-    What an admin took out of the toolset is published again only if it was `picked` by name or tick.
+    What an admin took out of the toolset is published again only if it was `picked` by name or tick. The steps that
+    need a second admin go to `propose` as one change and come back as `waiting`, and the others are applied.
     """
     done: list[Step] = []
-    deadline = time.monotonic() + _SECONDS_AT_A_TIME
-    with editing(by) as editor:
-        row = TOOLSETS.find(publish_to)
-        toolset: JSON = TOOLSETS.document(row) if row else {"name": publish_to}
-        for step in steps:
-            done.append(_apply(editor, connection, step, toolset, picked=picked))
-            if time.monotonic() > deadline:
-                break
-        if publish_to:
-            editor.put(TOOLSETS, toolset)
+    run = partial(_apply_all, connection=connection, publish_to=publish_to, picked=picked)
+    try:
+        with editing(by) as editor:
+            done = run(editor, steps, seconds=_SECONDS_AT_A_TIME)
+    except NeedsReview as held:
+        if propose is None:
+            raise
+        names, tried = {loosening.tool for loosening in held.loosenings}, steps[: len(done)]
+        waiting = [
+            step
+            for step in tried
+            if step.kind == TOOLS.name and not names.isdisjoint((step.key, step.reader or step.key))
+        ]
+        done = []
+        for some in filter(None, ([step for step in tried if step not in waiting], waiting)):
+            done += _apply_or_propose(partial(run, steps=some), by, propose)
+    return done
+
+
+def _apply_or_propose(
+    run: Callable[[Editor], list[Step]], by: Author, propose: Callable[[NeedsReview], object]
+) -> list[Step]:
+    done: list[Step] = []
+    try:
+        with editing(by) as editor:
+            done = run(editor)
+    except NeedsReview as held:
+        propose(held)
+        return [replace(step, action="waiting") if step.can_apply else step for step in done]
+    return done
+
+
+def apply_again(editor: Editor, given: JSON) -> None:
+    """For the steps that waited."""
+    connection = Connection.objects.select_related("tenant").filter(pk=given["connection"]).first()
+    if connection is None:
+        raise Refused("The connection has been deleted.")
+    steps = [Step(**step) for step in given["steps"]]
+    _apply_all(editor, steps, connection=connection, publish_to=given["publish_to"], picked=given["picked"])
+
+
+def _apply_all(
+    editor: Editor,
+    steps: list[Step],
+    *,
+    connection: Connection,
+    publish_to: str,
+    picked: bool,
+    seconds: float = math.inf,
+) -> list[Step]:
+    done: list[Step] = []
+    deadline, row = time.monotonic() + seconds, TOOLSETS.find(publish_to)
+    toolset: JSON = TOOLSETS.document(row) if row else {"name": publish_to}
+    for step in steps:
+        done.append(_apply(editor, connection, step, toolset, picked=picked))
+        if time.monotonic() > deadline:
+            break
+    if publish_to:
+        editor.put(TOOLSETS, toolset)
+    given = {"connection": connection.pk, "publish_to": publish_to, "picked": picked}
+    editor.recipe = Recipe("import", given | {"steps": list(map(vars, steps[: len(done)]))})
     return done
 
 

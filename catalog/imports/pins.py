@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from audit import log
 from audit.actions import Action
-from catalog.editing.editor import Editor, Outdated, editing
+from catalog.editing.editor import Editor, Outdated, Recipe, editing
 from catalog.editing.kinds import TOOLS
 from catalog.editing.kinds.base import Author
 from catalog.editing.kinds.imported import DERIVED
@@ -88,10 +88,15 @@ def _at_first_sight(offered: JSON, own_hints: JSON) -> JSON:
 def release(pin_id: int, shown: str, *, by: Author) -> Pin:
     """Accept one held change, as an edit of its own."""
     with editing(by) as editor:
-        pin = held().filter(pk=pin_id).first()
-        if pin is None:
-            raise Refused("That tool is no longer held.")
-        accept(editor, pin, shown)
+        return release_in(editor, {"pin": pin_id, "shown": shown})
+
+
+def release_in(editor: Editor, given: JSON) -> Pin:
+    editor.recipe = Recipe("release", given)
+    pin = held().filter(pk=given["pin"]).first()
+    if pin is None:
+        raise Refused("That tool is no longer held.")
+    accept(editor, pin, given["shown"])
     return pin
 
 

@@ -23,12 +23,12 @@ KINDS: dict[str, Kind[Any, Any]] = {kind.name: kind for kind in (TOOLS, RUNBOOKS
 # Beside the item's own keys, an import's record has its notes, and an MCP tool's schema and hints as they were listed.
 NOTES, LISTED = "notes", "listed"
 # A tool's keys that refer to its arguments by name.
-_NAME_ARGUMENTS = {"rules", "sensitive", "fixed", "ask", "version"}
+_NAME_ARGUMENTS = {"rules", "sensitive", "fixed", "ask", "version", "preview"}
 
 
 @dataclass(frozen=True)
 class Step:
-    # new, changed, unchanged, gone, unknown or skipped
+    # new, changed, unchanged, gone, unknown, skipped, or waiting for review
     action: str
     kind: str
     source: str

@@ -1,6 +1,7 @@
-"""Conditions in CEL: a rule's `when`, over `args` and `actor`, and a request's `success` and `job`."""
+"""Conditions in CEL: a rule's `when`, over the call, and a request's `success` and `job`, over the response."""
 
 import re
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -18,7 +19,14 @@ _MAX_PATTERN_SIZE = 2000
 
 _MAP = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
 _STRINGS = cel.Type.List(cel.Type.STRING)
-_ACTOR = {"actor.email": cel.Type.STRING, "actor.roles": _STRINGS, "actor.groups": _STRINGS}
+# What a rule sees besides `args`.
+_CALL = {
+    **dict.fromkeys(("actor.roles", "actor.groups"), _STRINGS),
+    **dict.fromkeys(("actor.email", "client.id"), cel.Type.STRING),
+    **dict.fromkeys(("tool.name", "tool.kind", "tool.connection", "tool.method"), cel.Type.STRING),
+    "now": cel.Type.TIMESTAMP,
+    "object": cel.Type.DYN,
+}
 # `number` stays dynamic, so that it compares with both 5 and 5.5.
 _TYPES = {
     "string": cel.Type.STRING,
@@ -30,13 +38,21 @@ _TYPES = {
 _REPLY = {"status": cel.Type.INT, "headers": _MAP, "body": cel.Type.DYN}
 _CALCULATE = cel.Overload("calculate", cel.Type.DYN, [cel.Type.STRING, cel.Type.List(cel.Type.DYN)], impl=calculate)
 _FUNCTIONS = [cel.FunctionDecl("calculate", [_CALCULATE])]
-_runtime = cel.NewEnv(variables={"args": _MAP, "actor": _MAP, **_REPLY}, functions=_FUNCTIONS)
+_VARIABLES = {
+    **dict.fromkeys(("args", "actor", "client", "tool"), _MAP),
+    **{name: _CALL[name] for name in ("now", "object")},
+    **_REPLY,
+}
+_runtime = cel.NewEnv(variables=_VARIABLES, functions=_FUNCTIONS)
 
 _LOOP = re.compile(r"\.\s*(all|exists|exists_one|filter|map)\s*\(")
 _STRING = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _LITERAL_PATTERN = re.compile(rf"\.matches\s*\(\s*(r?(?:{_STRING.pattern}))\s*\)")
 _ARGUMENT = re.compile(r"(?<![\w.])args\.(\w+)\b(?!\s*\()")
-_READ = re.compile(rf"\b(args|actor|status|headers|body)\b({STEPS})")
+_READ = re.compile(rf"\b({'|'.join(_VARIABLES)})\b({STEPS})")
+_ZONE = re.compile(rf"\.get[A-Z]\w+\(\s*({_STRING.pattern})\s*\)")
+_FIELDS = re.compile(r"\b(args|actor|client|tool|object)(?:\.\w+)+")
+_MEMBERSHIP = re.compile(r"""(?:^|(?<=[(&|!]))\s*["']([\w.-]+)["']\s+in\s+actor\.(?:groups|roles)\s*(?=$|[)&|])""")
 _HEADER = re.compile(r"""(?<![\w.])headers(?:\.|\[\s*["'])([\w-]+)""")
 _PRESENCE = re.compile(r"\bhas\(\s*args(?:\.\w+)+\s*\)")
 
@@ -45,22 +61,49 @@ class ConditionError(Exception):
     pass
 
 
-def check_condition(source: str, schema: JSON) -> None:
-    """Raise ValueError unless it is a boolean expression over the tool's own arguments, with the right types."""
+def check_condition(source: str, schema: JSON | None) -> None:
+    """Raise ValueError unless it is a boolean expression over a call, with the right types.
+
+    `schema` is that of the tool's arguments. A policy has none, because it is for many tools.
+    """
     _check_cost(source)
-    properties = schema.get("properties", {})
-    for name in _ARGUMENT.findall(_STRING.sub('""', source)):
+    _check_zones(source)
+    properties = (schema or {}).get("properties", {})
+    for name in arguments_in(source) if schema is not None else ():
         if name not in properties:
             raise ValueError(f"the tool has no argument {name!r}; it has {', '.join(properties) or 'none'}")
     declared = {f"args.{name}": _type_of(part) for name, part in properties.items() if name.isidentifier()}
-    variables = {"args": _MAP, **declared, **_ACTOR}
+    variables = {"args": _MAP, **declared, **_CALL}
     _compiled(_runtime, source, disable_check=True)
     try:
-        _check_types(with_exact_arithmetic(source, schema), variables)
+        _check_types(with_exact_arithmetic(source, schema or {}), variables)
     except ValueError:
         # Where it can, the message counts characters in the condition as it was written.
         _check_types(source, variables)
         raise
+
+
+def arguments_in(source: str) -> list[str]:
+    return _ARGUMENT.findall(_STRING.sub('""', source))
+
+
+def variables_in(source: str) -> set[str]:
+    """A word in a string or after a dot is no variable. Where raw or triple quotes make that unsure, it counts."""
+    is_plain = not re.search(r"""\\|'{3}|"{3}""", source)
+    code = _STRING.sub('""', source) if is_plain else source
+    return {name for name, _ in _READ.findall(_FIELDS.sub(r"\1", code))}
+
+
+def tests_only_named_values(source: str, *, but: Collection[str]) -> bool:
+    """Whether it reads the actor only as in `"sre" in actor.groups`, and never with one of these values."""
+    tests = _MEMBERSHIP.findall(source)
+    return "actor" not in _MEMBERSHIP.sub("", source) and set(tests).isdisjoint(but)
+
+
+def _check_zones(source: str) -> None:
+    for zone in _ZONE.findall(source):
+        if _compiled(_runtime, f"timestamp(0).getHours({zone})").eval().type() != cel.Type.INT:
+            raise ValueError(f'{zone} is not a time zone; write one such as "Europe/Berlin" or "+01:00"')
 
 
 def check_success(source: str) -> None:
@@ -136,8 +179,8 @@ class Condition:
             self._expression = None
         self._loops = len(_LOOP.findall(source))
         self._length = len(source)
-        self._paths = [[name, *steps_of(path)] for name, path in _READ.findall(source)]
-        self.reads = {path[0] for path in self._paths}
+        self.reads = variables_in(source)
+        self.paths = [[name, *steps_of(path)] for name, path in _READ.findall(source) if name in self.reads]
 
     def holds(self, variables: JSON) -> bool:
         """Raises ConditionError, with a message that quotes no value. Only what the condition reads can cause one."""
@@ -149,9 +192,9 @@ class Condition:
     def _value(self, variables: JSON, wanted: Any) -> Any:
         if self._expression is None:
             raise ConditionError("a value has the wrong type")
-        data = _only(variables, self._paths)
+        data = _for_engine(_only(variables, self.paths))
         if self._loops:
-            text = canonical(data)
+            text = canonical(data | {"now": None})
             if min(10_000, (text.count(",") + self._length // 2) ** self._loops) * len(text) > _MAX_LOOP_COST:
                 raise ConditionError("the arguments are too large for it")
         try:
@@ -166,10 +209,15 @@ class Condition:
         return result.value()
 
 
+def parts_read(value: Any, variable: str, conditions: Iterable[Condition]) -> Any:
+    """The parts of a variable's value that these conditions read."""
+    return _only(value, [path[1:] for condition in conditions for path in condition.paths if path[0] == variable])
+
+
 def _only(value: Any, paths: list[list[Any]]) -> Any:
     """The parts of the value that these paths lead to."""
     if not (all(paths) and isinstance(value, dict)):
-        return _for_engine(value)
+        return value
     names = value.keys() & {path[0] for path in paths}
     return {name: _only(value[name], [path[1:] for path in paths if path[0] == name]) for name in names}
 

@@ -1,40 +1,50 @@
-"""What happens to a call. The first matching rule decides."""
+"""A rule, as an admin writes it for a tool or a policy."""
 
-import time
-from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from catalog.formats.specs import Line, Name, Spec, duration
-from catalog.policy.conditions import Condition, ConditionError
 from foundation.text.durations import parse_duration
-from foundation.text.jsontext import JSON
-from tenants.actors import Actor
 from tenants.models import EVERYONE
 
-_MAX_CPU_SECONDS = 0.25
 MAX_EXPIRY = "7d"
 Expiry = Annotated[str, duration("1s", MAX_EXPIRY)]
+
+# From the least strict to the strictest.
+_ACTIONS = ("allow", "confirm", "approve", "deny")
+
+
+class Escalation(Spec):
+    after: Expiry
+    to: Name
+
+    @property
+    def delay(self) -> timedelta:
+        return parse_duration(self.after)
 
 
 class Rule(Spec):
     when: str = ""
     then: Literal["allow", "confirm", "approve", "deny"]
-    approvers: Name = EVERYONE
+    # Left out, it is the owner of the tool's connection, or else everyone.
+    approvers: Name | None = None
     quorum: int = Field(default=1, ge=1, le=10)
     expires: Expiry = "1h"
     require_reason: bool = False
+    break_glass: Name | None = None
+    escalate: Escalation | None = None
     message: Line = ""
 
     @model_validator(mode="after")
     def _options_fit(self) -> Self:
-        options = {"approvers", "quorum"} if self.then != "approve" else set()
+        options = {"approvers", "quorum", "break_glass", "escalate"} if self.then != "approve" else set()
         options |= set() if self.waits else {"expires", "require_reason"}
         if unused := sorted(options & self.document().keys()):
             raise ValueError(f"{' and '.join(unused)} cannot be used with `then: {self.then}`")
+        if self.escalate and self.escalate.delay >= self.lifetime:
+            raise ValueError(f"the request would expire after {self.expires}, before it escalates")
         return self
 
     @property
@@ -42,54 +52,39 @@ class Rule(Spec):
         return self.then in ("confirm", "approve")
 
     @property
+    def strictness(self) -> int:
+        return _ACTIONS.index(self.then)
+
+    @property
     def lifetime(self) -> timedelta:
         return parse_duration(self.expires)
 
-
-@dataclass(frozen=True)
-class Verdict:
-    rule: Rule
-    # The rule's position from 1, or None for the default.
-    number: int | None
-    error: str = ""
-
-    def as_json(self) -> JSON:
-        return dict(self._json)
-
-    @cached_property
-    def _json(self) -> JSON:
-        error = {"error": self.error} if self.error else {}
-        return {"number": self.number, **self.rule.document(), **error}
+    @property
+    def group(self) -> str:
+        return self.approvers or EVERYONE
 
     @property
-    def refusal(self) -> str:
-        if self.error:
-            return f"Rule {self.number} could not be evaluated ({self.error}), so the call is denied."
-        return f"Rule {self.number} denies this call. {self.rule.message}".strip()
+    def named_groups(self) -> dict[tuple[str, ...], str]:
+        """By their place in the rule."""
+        named = {
+            ("approvers",): self.approvers,
+            ("break_glass",): self.break_glass,
+            ("escalate", "to"): self.escalate and self.escalate.to,
+        }
+        return {place: group for place, group in named.items() if group}
 
+    def with_owner(self, owner: str) -> "Rule":
+        """With its default approvers filled in. Everyone has one spelling, so that equal rules compare equal."""
+        group = self.approvers or owner if self.then == "approve" else None
+        return self.model_copy(update={"approvers": group if group and group != EVERYONE else None})
 
-_DEFAULT_FOR_READS = Verdict(Rule(then="allow"), None)
-_DEFAULT_FOR_WRITES = Verdict(Rule(then="approve"), None)
-
-
-class Policy:
-    def __init__(self, rules: list[JSON], schema: JSON, *, write: bool) -> None:
-        parsed = [Rule.model_validate(rule) for rule in rules]
-        self._rules = [(Condition(r.when, schema) if r.when else None, Verdict(r, n)) for n, r in enumerate(parsed, 1)]
-        self._reads_actor = any(condition and "actor" in condition.reads for condition, _ in self._rules)
-        self._default = _DEFAULT_FOR_WRITES if write else _DEFAULT_FOR_READS
-
-    def decide(self, arguments: JSON, actor: Actor) -> Verdict:
-        started = time.thread_time() if len(self._rules) > 1 else None
-        variables = {"args": arguments}
-        if self._reads_actor:
-            variables["actor"] = {"email": actor.email, "roles": sorted(actor.roles), "groups": sorted(actor.groups)}
-        for condition, verdict in self._rules:
-            try:
-                if condition and started and time.thread_time() - started > _MAX_CPU_SECONDS:
-                    raise ConditionError("the rules before it used up the budget")
-                if condition is None or condition.holds(variables):
-                    return verdict
-            except ConditionError as error:
-                return Verdict(Rule(when=verdict.rule.when, then="deny"), verdict.number, str(error))
-        return self._default
+    def implies(self, other: "Rule") -> bool:
+        """For two `approve` rules: whoever can get a write past this one could also get it past the other."""
+        escalates_no_sooner = self.escalate is None or (
+            other.escalate is not None
+            and self.escalate.to == other.escalate.to
+            and self.escalate.delay >= other.escalate.delay
+        )
+        has_no_other_approvers = other.group == EVERYONE or (self.group == other.group and escalates_no_sooner)
+        breaks_no_easier = self.break_glass is None or other.break_glass in (self.break_glass, EVERYONE)
+        return self.quorum >= other.quorum and has_no_other_approvers and breaks_no_easier

@@ -7,12 +7,13 @@ from functools import cached_property
 from multidict import CIMultiDict
 
 from connectors.auth.credentials import Credential, with_credential
-from connectors.base import Invocation, Outcome, Reply
+from connectors.base import Described, Invocation, Outcome, Reply, parsed
 from connectors.http.jobs import Job
 from connectors.http.mapping import BodyValue, HttpMapping, Request
 from connectors.http.replies import Reading, SuccessTest
 from connectors.models import Connection, HoldsUrls
 from foundation.net import outbound
+from foundation.text import jsontext
 from foundation.text.jsontext import JSON
 
 
@@ -44,6 +45,15 @@ class HttpConnector:
 
     def check(self, arguments: JSON) -> None:
         self._build(arguments, "0")
+
+    def describe(self, arguments: JSON, version: str | int | None) -> Described:
+        request = self.mapping.build(arguments, BodyValue(self.version_place, version) if self.version_place else None)
+        head = [f"{request.method} {self.connection.url}{request.target}"]
+        head += [f"{name}: {value}" for name, value in request.headers.items()]
+        sent = (request.body or b"").decode()
+        body = parsed(sent) if self.mapping.encoding == "json" else None
+        text = "\n".join(head), sent if body is None else jsontext.write(body, indent=2)
+        return Described("\n\n".join(filter(None, text)), body, request.headers.get("Content-Type", ""))
 
     async def call(self, invocation: Invocation) -> Reply:
         reply = await with_credential(self.connection, invocation, lambda found: self._send(invocation, found))

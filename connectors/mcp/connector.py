@@ -11,7 +11,7 @@ from mcp_types import CallToolResult, GetPromptResult, ReadResourceResult
 from pydantic import BaseModel, ValidationError
 
 from connectors.auth.credentials import Credential, with_credential
-from connectors.base import Invocation, Outcome, Reply, text_block
+from connectors.base import Described, Invocation, Outcome, Reply, text_block
 from connectors.http.replies import refusal
 from connectors.mcp import sessions, store, wire
 from connectors.mcp.exchange import Exchange, Failure
@@ -49,8 +49,17 @@ class McpConnector:
         for name in (arguments.keys() - self.names.keys()) & set(self.names.values()):
             raise Refused(f"{name}: this is not an argument of this tool.")
 
+    def _renamed(self, arguments: JSON) -> JSON:
+        return {self.names.get(name, name): value for name, value in arguments.items()}
+
+    def describe(self, arguments: JSON, version: str | int | None) -> Described:
+        params = {"name": self.tool, "arguments": self._renamed(arguments)}
+        return Described(
+            f"tools/call on {self.connection.name}\n\n{jsontext.write(params, indent=2)}", params["arguments"]
+        )
+
     async def call(self, invocation: Invocation) -> Reply:
-        arguments = {self.names.get(name, name): value for name, value in invocation.arguments.items()}
+        arguments = self._renamed(invocation.arguments)
         headers = mcp_param_headers(self._header_map, invocation.arguments)
 
         async def work(exchange: Exchange) -> Reply:

@@ -15,11 +15,12 @@ from django.db import connection, transaction
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from connectors.base import LONGEST_QUEUE, Invocation, Outcome, Reply, text_block
+from connectors.base import LONGEST_QUEUE, Described, Invocation, Outcome, Reply, text_block
 from connectors.python.content import Content
 from connectors.python.context import Context, InputNeeded, Stale, ToolError
 from connectors.python.registry import PythonTool
 from foundation.concurrency.threads import FairThreads, in_thread
+from foundation.text import jsontext
 from foundation.text.jsontext import JSON
 
 logger = logging.getLogger(__name__)
@@ -38,6 +39,9 @@ class PythonConnector:
 
     def check(self, arguments: JSON) -> None:
         """Arguments that fit the schema can always be passed."""
+
+    def describe(self, arguments: JSON, version: str | int | None) -> Described:
+        return Described(f"The Python function {self.tool.name}\n\n{jsontext.write(arguments, indent=2)}", arguments)
 
     async def call(self, invocation: Invocation) -> Reply:
         deadline, has_begun = asyncio.timeout(LONGEST_QUEUE), False

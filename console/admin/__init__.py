@@ -2,6 +2,17 @@
 
 from django.contrib.admin import site
 
-from console.admin import activity, audit, catalog, connections, credentials, people, tenant, tools
+from console.admin import activity, audit, catalog, connections, credentials, people, policies, tenant, tools
 
-__all__ = ["activity", "audit", "catalog", "connections", "credentials", "people", "site", "tenant", "tools"]
+__all__ = [
+    "activity",
+    "audit",
+    "catalog",
+    "connections",
+    "credentials",
+    "people",
+    "policies",
+    "site",
+    "tenant",
+    "tools",
+]

@@ -29,6 +29,10 @@ class ConsoleAdmin(admin.ModelAdmin[M]):
     show_facets = admin.ShowFacets.NEVER
     show_full_result_count = False
 
+    @property
+    def all_own_views(self) -> dict[str, str]:
+        return self.own_views
+
     def may_enter(self, request: HttpRequest) -> bool:
         return self.roles is None or actor_of(request).has_role(*self.roles)
 
@@ -52,7 +56,7 @@ class ConsoleAdmin(admin.ModelAdmin[M]):
         guard, prefix = page_for(*self.roles or ()), f"{self.opts.app_label}_{self.opts.model_name}"
         own = [
             path(route, self.admin_site.admin_view(guard(getattr(self, f"{name}_view"))), name=f"{prefix}_{name}")
-            for name, route in self.own_views.items()
+            for name, route in self.all_own_views.items()
         ]
         return [*own, *standard]
 

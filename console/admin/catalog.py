@@ -50,6 +50,7 @@ class PromptAdmin(ContentAdmin[Prompt]):
 @admin.register(Toolset)
 class ToolsetAdmin(DocumentAdmin[Toolset]):
     form = ToolsetForm
+    shows_impact = True
     first_step = "A toolset exposes tools, runbooks and prompts to groups. Hosts see nothing until there is one."
     list_display = ("name", "exposed_to", "holds", "version")
     search_fields = ("name",)

@@ -12,7 +12,7 @@ from connectors.auth.clients import callback_url
 from connectors.models import Connection
 from console.admin.documents import DocumentAdmin
 from console.forms.documents import DocumentForm
-from console.forms.fields import LongText, YamlField, relay_field, secret_field
+from console.forms.fields import LongText, YamlField, owner_field, relay_field, secret_field
 from console.pages.held import with_health
 from console.templatetags.signalbox import badge
 from console.tenancy import actor_of, author_of
@@ -52,6 +52,7 @@ class ConnectionForm(DocumentForm):
     name = forms.CharField()
     type = forms.ChoiceField(choices=[("http", "HTTP API"), ("mcp", "MCP server")], initial="http")
     url = forms.CharField(label="URL", required=False, help_text="Such as https://deploys.example.com/api")
+    owner = owner_field()
     timeout = forms.CharField(initial="30s")
     honours_idempotency_key = forms.BooleanField(
         label="Honours Idempotency-Key",
@@ -114,8 +115,9 @@ class ConnectionForm(DocumentForm):
 @admin.register(Connection)
 class ConnectionAdmin(DocumentAdmin[Connection]):
     form = ConnectionForm
+    shows_impact = True
     first_step = "A connection is the address and credential of an API or MCP server. Add one, then import its tools."
-    list_display = ("name", "type", "url", "credential", "state", "next_steps")
+    list_display = ("name", "type", "url", "owner", "credential", "state", "next_steps")
     own_views = {"test": "<int:object_id>/test/", "oauth": "<int:object_id>/oauth/"}
     search_fields = ("name", "url")
     fieldsets = (
@@ -126,6 +128,7 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
                     "name",
                     "type",
                     "url",
+                    "owner",
                     "timeout",
                     "honours_idempotency_key",
                     "errors_have_no_effect",

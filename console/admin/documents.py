@@ -5,8 +5,8 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.shortcuts import redirect, render
 
 from catalog.editing import history
 from catalog.editing.differences import changed_lines
@@ -17,6 +17,7 @@ from console.forms.documents import DocumentForm
 from console.pages.base import show
 from console.tenancy import author_of
 from foundation.problems import Refused
+from gateway.changes.impact import impact_of
 from tenants.models import Role
 
 _VERSIONS_PER_PAGE = 20
@@ -26,6 +27,12 @@ class DocumentAdmin(ConsoleAdmin[M]):
     roles = (Role.ADMIN,)
     views: tuple[str, ...] = ("changelist", "add", "change", "delete", "history")
     form: type[DocumentForm]
+    # Whether its form shows what saving would do to recent calls and waiting requests.
+    shows_impact = False
+
+    @property
+    def all_own_views(self) -> dict[str, str]:
+        return self.own_views | ({"impact": "impact/"} if self.shows_impact else {})
 
     @property
     def kind(self) -> Kind[Any, Any]:
@@ -58,6 +65,29 @@ class DocumentAdmin(ConsoleAdmin[M]):
         if not self.may_enter(request):
             raise PermissionDenied
         return self._reporting_refusals(super().changeform_view, request, *args, **kwargs)
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        return super().render_change_form(request, context | {"shows_impact": self.shows_impact}, *args, **kwargs)
+
+    def impact_view(self, request: HttpRequest) -> HttpResponse:
+        """For the form as it stands. Nothing is saved."""
+        if request.method != "POST":
+            return HttpResponseNotAllowed(["POST"])
+        stored = self.get_or_404(request, request.GET["item"]) if request.GET.get("item") else None
+        form = self.get_form(request, stored)(request.POST, instance=stored)
+        context: dict[str, Any] = {"form": form}
+        try:
+            context["impact"] = impact_of(form.put_with, author_of(request)) if form.is_valid() else None
+        except Refused as refusal:
+            context["refusal"] = refusal
+        return render(request, "console/preview/impact.html", context)
+
+    def render_delete_form(self, request: HttpRequest, context: dict[str, Any]) -> Any:
+        if self.shows_impact and not context["protected"]:
+            context["impact"] = impact_of(
+                lambda editor: editor.remove_all(self.kind, [context["object"]]), author_of(request)
+            )
+        return super().render_delete_form(request, context)
 
     def save_form(self, request: HttpRequest, form: Any, change: bool) -> Any:
         return form.put()

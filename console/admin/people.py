@@ -33,6 +33,7 @@ class MemberForm(DocumentForm):
 @admin.register(Member)
 class MemberAdmin(DocumentAdmin[Member]):
     form = MemberForm
+    shows_impact = True
     list_display = ("email", "role_names", "group_names")
     list_filter = ("is_admin", "is_approver", "is_auditor", "groups")
     search_fields = ("user__email",)
@@ -79,6 +80,7 @@ class ServiceAccountForm(DocumentForm):
 @admin.register(ServiceAccount)
 class ServiceAccountAdmin(DocumentAdmin[ServiceAccount]):
     form = ServiceAccountForm
+    shows_impact = True
     first_step = "A service account lets a program call tools. Its owner gets its credentials under Connected hosts."
     list_display = ("user", "owner", "version")
 

@@ -15,11 +15,11 @@ from connectors.models import IdentityProvider, Webhook
 from console.admin.base import ConsoleAdmin
 from console.admin.documents import DocumentAdmin
 from console.forms.documents import DocumentForm
-from console.forms.fields import YamlField, secret_field
+from console.forms.fields import Picker, YamlField, names_of, secret_field
 from foundation.net.origin import absolute
 from foundation.scope import current_tenant
 from foundation.text.jsontext import JSON
-from tenants.models import Role, Tenant
+from tenants.models import Group, Role, Tenant
 
 
 class TenantForm(DocumentForm):
@@ -33,8 +33,16 @@ class TenantForm(DocumentForm):
     require_fresh_signin = forms.BooleanField(
         label="Require a fresh sign-in to approve", required=False, help_text="Within the last five minutes."
     )
+    review_changes = forms.BooleanField(
+        label="A second admin reviews changes",
+        required=False,
+        help_text="Those that could let a write happen with fewer people. It applies while there are two admins.",
+    )
     allowed_clients = YamlField(rows=2, help_text="If any are listed, only these may connect: [claude.ai, vscode.dev]")
     blocked_clients = YamlField(rows=2, help_text="Client IDs, hosts, `unverified` or `tokens`. A block always wins.")
+
+    def from_document(self, document: JSON) -> dict[str, Any]:
+        return super().from_document(self.kind.for_admins(document))
 
     def document(self) -> JSON:
         return {"allowed_clients": [], "blocked_clients": []} | super().document()
@@ -90,12 +98,19 @@ class WebhookForm(DocumentForm):
         label="URL", required=False, help_text="A Slack URL is kept as a secret and is not shown again."
     )
     secret = secret_field(help_text="For Standard Webhooks: whsec_ and 24 or more bytes in base64. Empty keeps it.")
+    events = forms.MultipleChoiceField(
+        choices=Webhook.Event.choices,
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="With none ticked, it hears of all.",
+    )
+    groups = Picker(names_of(Group), help_text="It hears only of requests for these groups. With none ticked, of all.")
 
 
 @admin.register(Webhook)
 class WebhookAdmin(DocumentAdmin[Webhook]):
     form = WebhookForm
-    first_step = "Approvers get an email for each request. Add a webhook to tell a chat channel or a pager too."
+    first_step = "Approvers are told of requests by email. Add a webhook to tell a chat channel or a pager too."
     list_display = ("name", "format", "url", "ready")
 
     @admin.display(boolean=True, description="has its secret")
@@ -107,8 +122,8 @@ class WebhookAdmin(DocumentAdmin[Webhook]):
 class NotificationAdmin(ConsoleAdmin[Notification]):
     roles = (Role.ADMIN,)
     views = ("changelist",)
-    first_step = "Each email and webhook about an approval or a held tool is listed here, with what became of it."
-    list_display = ("created_at", "to", "about", "attempts", "delivered_at", "due_at", "error")
+    first_step = "Each email and webhook is listed here, with what became of it."
+    list_display = ("created_at", "to", "type", "about", "attempts", "delivered_at", "due_at", "error")
     list_display_links = None
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Notification]:

@@ -29,6 +29,7 @@ from tenants.actors import find_actor
 @admin.register(Tool)
 class ToolAdmin(ContentAdmin[Tool]):
     form = ToolForm
+    shows_impact = True
     own_views = ContentAdmin.own_views | {"try": "<int:object_id>/try/"}
     actions = (*ContentAdmin.actions, "stop", "start")
     first_step = "Add a connection and import its tools, or add one here. No host sees a tool until a toolset holds it."
@@ -41,7 +42,10 @@ class ToolAdmin(ContentAdmin[Tool]):
             "Where it runs",
             {"fields": ("connection", "method", "path", "mcp", "python", "input_schema", "long_running")},
         ),
-        ("How it is governed", {"fields": ("rules", "target", "effect", "sensitive", "fixed", "runbook", "version")}),
+        (
+            "How it is governed",
+            {"fields": ("rules", "target", "effect", "sensitive", "fixed", "runbook", "version", "preview")},
+        ),
         (
             "More",
             {
@@ -84,7 +88,7 @@ class ToolAdmin(ContentAdmin[Tool]):
         messages.success(request, "Started again.")
 
     def preview(self, request: HttpRequest, row: Tool) -> JSON:
-        tool = CompiledTool(row)
+        tool = CompiledTool.alone(row)
         context: dict[str, Any] = {"listing": tool.listing_with_reader, "concerns": list(compatibility.concerns(tool))}
         email = request.POST.get("sample_caller", "").strip().lower() or actor_of(request).email
         try:

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import mixins, serializers
 
-from approvals.models import Approval, Decision
+from approvals.models import Approval, BrokenGlass, Decision
 from console.api import description
 from console.api.base import FilteredViewSet
 from console.filters import ApprovalFilter, OperationFilter
@@ -21,6 +21,7 @@ class OperationSerializer(serializers.ModelSerializer[Operation]):
     rule = serializers.JSONField()
     object_version = serializers.JSONField()
     url = serializers.URLField()
+    plan = serializers.UUIDField(source="plan_id", allow_null=True)
 
     class Meta:
         model = Operation
@@ -38,6 +39,7 @@ class OperationSerializer(serializers.ModelSerializer[Operation]):
                 "effect",
             ),
             *("arguments", "rule", "object_version", "reported_error", "created_at", "updated_at", "url"),
+            *("plan", "step"),
         )
 
 
@@ -47,16 +49,34 @@ class DecisionSerializer(serializers.ModelSerializer[Decision]):
 
     class Meta:
         model = Decision
-        fields = ("by", "decision", "comment", "digest", "at")
+        fields = ("by", "decision", "comment", "digest", "at", "is_superseded")
+
+
+class BrokenGlassSerializer(serializers.ModelSerializer[BrokenGlass]):
+    reviewer = serializers.EmailField(source="reviewer.email", allow_null=True)
+
+    class Meta:
+        model = BrokenGlass
+        fields = ("reason", "at", "reviewer", "finding", "reviewed_at")
+
+
+class NeedSerializer(serializers.Serializer[Any]):
+    approvers = serializers.CharField(source="group")
+    quorum = serializers.IntegerField()
 
 
 class ApprovalSerializer(serializers.ModelSerializer[Approval]):
     operation = OperationSerializer(allow_null=True)
     decisions = DecisionSerializer(many=True)
+    needs = NeedSerializer(many=True)
+    broken_glass = BrokenGlassSerializer(allow_null=True)
 
     class Meta:
         model = Approval
-        fields = ("id", "status", "approvers", "quorum", "reason", "created_at", "expires_at", "decisions", "operation")
+        fields = (
+            *("id", "status", "approvers", "quorum", "needs", "reason", "created_at", "expires_at"),
+            *("decisions", "broken_glass", "operation"),
+        )
 
 
 class OwnStatus(serializers.Serializer[Any]):

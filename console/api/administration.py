@@ -1,5 +1,6 @@
 """The console's other features: bundles, history, connection tests, and the view as a member."""
 
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any
 
@@ -17,7 +18,9 @@ from catalog.editing.kinds import CONNECTIONS, SECTIONS, TENANT
 from catalog.models import Version
 from console.api import description
 from console.api.base import TenantViewSet
+from console.api.changes import ChangedItemSerializer, ReviewSerializer
 from console.downloads import attachment
+from gateway.changes.impact import Observer
 from gateway.upstream.probes import probe
 from tenants.actors import find_actor
 from tenants.models import Role
@@ -34,17 +37,17 @@ class ApplyOptions(serializers.Serializer[Any]):
     prune = serializers.BooleanField(default=False, help_text="Also delete whatever the bundle does not list.")
 
 
-class ChangeSerializer(serializers.Serializer[Any]):
-    action = serializers.CharField()
-    kind = serializers.CharField()
-    key = serializers.CharField()
-    before = serializers.JSONField(allow_null=True)
-    after = serializers.JSONField(allow_null=True)
+class ImpactSerializer(serializers.Serializer[Any]):
+    needs_review = serializers.BooleanField()
+    loosenings = serializers.ListField(child=serializers.CharField())
+    replay = serializers.ListField(child=serializers.CharField())
+    voided = serializers.ListField(child=serializers.UUIDField(), source="voided_ids")
 
 
 class AppliedSerializer(serializers.Serializer[Any]):
     dry_run = serializers.BooleanField()
-    changes = ChangeSerializer(many=True)
+    changes = ChangedItemSerializer(many=True)
+    impact = ImpactSerializer(required=False)
 
 
 class BundleViewSet(_AdminViewSet):
@@ -54,14 +57,20 @@ class BundleViewSet(_AdminViewSet):
         return attachment(bundles.export(by=self.author), f"{self.actor.tenant}.yaml", "application/yaml")
 
     @extend_schema(
-        parameters=[ApplyOptions], request={"application/yaml": OpenApiTypes.STR}, responses=AppliedSerializer
+        parameters=[ApplyOptions],
+        request={"application/yaml": OpenApiTypes.STR},
+        responses={200: AppliedSerializer, 202: ReviewSerializer},
     )
     def create(self, request: Request, **_: str) -> Response:
         """Apply the body, which is a bundle as YAML or JSON: all of it, or none."""
         self.refuse_other_parameters("dry_run", "prune")
         options = self.query(ApplyOptions)
-        changes = bundles.apply(request.body, by=self.author, **options)
-        return Response(AppliedSerializer({"dry_run": options["dry_run"], "changes": changes}).data)
+        observer, is_dry = Observer(), options["dry_run"]
+        changes = bundles.apply(
+            request.body, by=self.author, observe=observer.watching if is_dry else nullcontext, **options
+        )
+        impact = {"impact": observer.impact()} if is_dry else {}
+        return Response(AppliedSerializer({"dry_run": is_dry, "changes": changes, **impact}).data)
 
 
 class Item(serializers.Serializer[Any]):
@@ -96,7 +105,11 @@ class HistoryViewSet(mixins.ListModelMixin, _AdminViewSet):
         self.queryset = history.versions_of(_KINDS[item["kind"]], item["key"])
         return super().list(request)
 
-    @extend_schema(parameters=[description.IF_MATCH], request=RestoreSerializer, responses=VersionSerializer)
+    @extend_schema(
+        parameters=[description.IF_MATCH],
+        request=RestoreSerializer,
+        responses={200: VersionSerializer, 202: ReviewSerializer},
+    )
     def create(self, request: Request, **_: str) -> Response:
         """Restore an earlier version, even of a deleted item."""
         wanted = RestoreSerializer(data=request.data)

@@ -10,7 +10,7 @@ from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.renderers import OpenApiJsonRenderer
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from pydantic.json_schema import models_json_schema
 
 from audit import chain
@@ -76,6 +76,9 @@ def of_items(kind: Kind[Any, Any], *actions: str) -> dict[str, Any]:
         },
         "destroy": {"responses": {204: None}, "parameters": [*key, IF_MATCH]},
     }
+    waits = {202: OpenApiResponse({"$ref": _COMPONENT.format(model="Review")}, "It waits for a second admin.")}
+    for action in ("create", "update", "partial_update", "destroy"):
+        described[action]["responses"] |= waits
     return {action: extend_schema(**described[action]) for action in actions}
 
 

@@ -2,13 +2,14 @@ from django.urls import path, re_path
 from rest_framework.routers import SimpleRouter
 
 from catalog.editing.kinds import SECTIONS
-from console.api import activity, administration, audit, catalog
+from console.api import activity, administration, audit, catalog, changes
 
 app_name = "api"
 router = SimpleRouter()
 for kind in SECTIONS:
     router.register(kind.section, catalog.viewset_for(kind), kind.section)
 router.register("history", administration.HistoryViewSet, "history")
+router.register("changes", changes.ReviewViewSet, "changes")
 router.register("approvals", activity.ApprovalViewSet, "approvals")
 router.register("operations", activity.OperationViewSet, "operations")
 router.register("audit", audit.AuditViewSet, "audit")

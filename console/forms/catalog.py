@@ -83,6 +83,10 @@ class ToolForm(DocumentForm):
         help_text='{tool: get_service, arguments: {name: "{{ name }}"}, pointer: /version, send_as: If-Match}',
     )
 
+    preview = YamlField(
+        rows=2, help_text='A read that shows approvers the change: {tool: diff_scale, arguments: {name: "{{ name }}"}}'
+    )
+
     def clean_body_optional(self) -> bool | None:
         """Unticked is left out, or a tool that is not an HTTP request would get an `http` key."""
         return self.cleaned_data["body_optional"] or None

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from django import forms
 
-from catalog.editing.editor import editing
+from catalog.editing.editor import Editor, editing
 from catalog.editing.kinds.base import Author, Kind
 from foundation.problems import Invalid, Problem, Refused
 from foundation.text.jsontext import JSON
@@ -53,7 +53,10 @@ class DocumentForm(forms.ModelForm[Any]):
 
     def put(self, *, dry_run: bool = False) -> Any:
         with editing(self.author, dry_run=dry_run) as editor:
-            return editor.put(self.kind, self.document(), expected_version=self.cleaned_data["opened_version"])
+            return self.put_with(editor)
+
+    def put_with(self, editor: Editor) -> Any:
+        return editor.put(self.kind, self.document(), expected_version=self.cleaned_data["opened_version"])
 
     def clean(self) -> dict[str, Any]:
         if not self.errors:

@@ -10,6 +10,7 @@ from django.utils.safestring import SafeString
 from catalog.formats import yamltext
 from foundation.problems import Invalid
 from foundation.text.jsontext import JSON, number
+from tenants.models import Group
 
 Choices = list[tuple[str, str]]
 
@@ -110,3 +111,11 @@ def _options(schema: JSON) -> Choices:
     titled = schema.get("oneOf") or schema.get("anyOf") or []
     plain = [(value, value) for value in schema.get("enum", ())]
     return plain or [(option["const"], option.get("title", option["const"])) for option in titled if "const" in option]
+
+
+def owner_field() -> forms.ChoiceField:
+    return forms.ChoiceField(
+        choices=lambda: [("", "No group: any approver decides, and all are told"), *names_of(Group)()],
+        required=False,
+        help_text="The team whose approvers decide its writes, where a rule names no other. Only they are told.",
+    )

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 
 from catalog.imports.packs import loader
-from console.forms.fields import LongText, names_of
+from console.forms.fields import LongText, names_of, owner_field
 from foundation.problems import Invalid, Refused
 from foundation.text.jsontext import JSON
 from tenants.models import EVERYONE, Group
@@ -14,6 +14,7 @@ _TAKEN = "Items by this name already exist, and differ from these. Choose anothe
 # The field for each place in the connection.
 _FIELDS = {
     ("url",): "url",
+    ("owner",): "owner",
     ("auth", "username"): "username",
     ("auth",): "token",
     ("ca",): "ca",
@@ -37,6 +38,7 @@ class PackForm(forms.Form):
         widget=forms.CheckboxSelectMultiple,
         help_text="With no group ticked, no host sees it yet.",
     )
+    owner = owner_field()
     name = forms.CharField(help_text="Names the connection and starts each tool's name. Change it for a second server.")
     username = forms.CharField(label="User name", required=False, help_text="If the token is this user's password.")
     ca = LongText(code=True, label="Certificate authority", help_text="In PEM, or in Base64 as a kubeconfig has it.")
@@ -53,7 +55,7 @@ class PackForm(forms.Form):
 
     def bundle(self, pack: loader.Pack, tenant: str) -> JSON:
         given: dict[str, Any] = self.cleaned_data
-        texts = {name: given[name].strip() for name in ("username", "ca", "certificate", "key")}
+        texts = {name: given[name].strip() for name in ("username", "ca", "certificate", "key", "owner")}
         secret = {"secret": given["token"]} if given["token"] else {}
         connection = loader.connection_settings(given["url"], secret=secret, **texts)
         return pack.bundle(tenant, connection, name=given["name"], groups=given["groups"])

@@ -15,6 +15,7 @@ from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
 from foundation.problems import Refused
 from foundation.text.display import shorten
+from gateway.changes.impact import Observer
 from tenants.models import Role
 
 
@@ -76,9 +77,10 @@ def review(request: ConsoleRequest, object_id: int) -> HttpResponse:
             messages.success(request, f"{len(changes)} change{'s' * (len(changes) != 1)} made.")
             only_runbooks = {change.kind for change in changes} == {"runbook"}
             return redirect("admin:catalog_runbook_changelist" if only_runbooks else "bundle")
-        changes = uploads.preview(upload, by=by)
+        changes = uploads.preview(upload, by=by, observe=(observer := Observer()).watching)
     except Refused as refusal:
         messages.error(request, str(refusal))
         return redirect(request.path if request.method == "POST" else "bundle")
     rows = [(change, changed_lines(change.before, change.after)) for change in changes]
-    return show(request, "upload", title="Review the changes", rows=rows, shown=uploads.fingerprint(changes))
+    shown = uploads.fingerprint(changes)
+    return show(request, "upload", title="Review the changes", rows=rows, shown=shown, impact=observer.impact())

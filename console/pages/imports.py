@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -9,10 +10,12 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.utils.html import format_html
 
 from catalog.compiled.compatibility import MOST_TOOLS
 from catalog.editing import publishing
 from catalog.editing.differences import changed_lines
+from catalog.editing.editor import NeedsReview
 from catalog.imports import importing, plans
 from catalog.imports.offers import Offer, listed
 from catalog.imports.openapi import archives, files
@@ -23,6 +26,7 @@ from console.overload import warn_of_overload
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest, author_of
 from foundation.problems import Refused
+from gateway.changes import reviews
 from gateway.upstream import drift
 from gateway.upstream.importing import offers_from
 from tenants.models import Role
@@ -95,20 +99,50 @@ def preview(request: ConsoleRequest, object_id: int) -> HttpResponse:
     total = request.POST.get("total") or str(len(picked))
     if toolset and picked and request.POST.get("search"):
         publishing.let_hosts_search(toolset, by=author_of(request))
+    chosen, by = [steps[number] for number in picked], author_of(request)
     done = importing.apply_some(
-        stored.connection, [steps[n] for n in picked], by=author_of(request), publish_to=toolset, picked=True
+        stored.connection, chosen, by=by, publish_to=toolset, picked=True, propose=partial(_propose, request)
     )
-    for step in (step for step in done if not step.can_apply):
+    for step in (step for step in done if not step.can_apply and step.action != "waiting"):
         messages.warning(request, str(step))
+    saved = _count(request.POST.get("saved", "")) + sum(step.can_apply for step in done)
     if unversioned := [step.key for step in done if step.lacks_version]:
         messages.warning(request, f"Saved without a version, as its read was not imported: {listed(unversioned)}.")
     if left := picked[len(done) :]:
         # The warnings wait for the last page.
-        return show(request, "import_progress", title=title, left=left, total=total, publish_to=toolset, messages=[])
+        return show(
+            request,
+            "import_progress",
+            title=title,
+            left=left,
+            total=total,
+            saved=saved,
+            publish_to=toolset,
+            messages=[],
+        )
     stored.delete()
-    messages.success(
-        request, f"Imported, and published to {toolset}." if toolset else "Imported. New items are drafts."
-    )
+    if saved:
+        what = f"Imported {saved:,} item{'s' * (saved > 1)}"
+        messages.success(
+            request, f"{what}, and published to {toolset}." if toolset else f"{what}. New ones are drafts."
+        )
+    else:
+        messages.warning(request, "Nothing was imported.")
     if toolset:
         warn_of_overload(request, toolset)
     return redirect("admin:catalog_tool_changelist")
+
+
+def _count(text: str) -> int:
+    return int(text[:9]) if text.isdecimal() else 0
+
+
+def _propose(request: ConsoleRequest, held: NeedsReview) -> None:
+    tools = listed([change.key for change in held.changes if change.kind == "tool"])
+    try:
+        path = reviews.propose(held, request.actor).summary.path
+    except Refused as refusal:
+        messages.error(request, f"Not imported: {tools}. {refusal}")
+    else:
+        words = 'Not imported yet: {}. <a href="{}">That change</a> waits for a second admin.'
+        messages.warning(request, format_html(words, tools, path))

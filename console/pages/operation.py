@@ -8,24 +8,25 @@ from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods
 
 from access.people.sessions import signed_in_at
-from approvals import decisions, quorum
-from approvals.models import Approval
+from approvals import decisions, emergencies, quorum
+from approvals.models import Approval, BrokenGlass
+from audit.actions import Action
 from audit.models import Event
 from audit.receipts import issue_receipt
 from catalog.models import Version
 from console.downloads import attachment
+from console.pages import deciding
 from console.pages.questions import question_forms
 from console.tenancy import ConsoleRequest
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON
 from gateway.models import Operation, Status
-from gateway.operations import actions, evidence, permissions
+from gateway.operations import actions, evidence, permissions, store
 from gateway.operations.subject import OPERATION
-from tenants.actors import Actor
 
 
 @never_cache
@@ -40,13 +41,10 @@ def page(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpRespon
         except Refused as error:
             refusal = error
     is_current = evidence.end_if_void(operation)
+    # The digest is taken first, so that a change while the page is built shows as one.
+    live = deciding.state_digest(operation_id, request.actor)
     operation = permissions.visible_to(request.actor).get(pk=operation_id)
-    stale_signin = operation.approval and quorum.needs_fresh_signin(operation.approval, signed_in_at(request))
-    context = _context(operation, request.actor) | {
-        "refusal": refusal,
-        "stale_signin": stale_signin,
-        "is_current": is_current,
-    }
+    context = _context(request, operation) | {"refusal": refusal, "is_current": is_current, "live": live}
     return render(request, "pages/operation.html", context, status=409 if refusal else 200)
 
 
@@ -66,24 +64,24 @@ def receipt(request: ConsoleRequest, tenant: str, operation_id: UUID) -> HttpRes
 def _act(request: ConsoleRequest, operation: Operation) -> str:
     form, actor = request.POST, request.actor
     match form.get("decision") or form.get("action"):
-        case "approve" | "deny" as decision:
-            comment, digest = form.get("comment", ""), form.get("digest", "")
-            decisions.decide(
-                OPERATION,
-                operation.pk,
-                actor=actor,
-                approve=decision == "approve",
-                comment=comment,
-                digest=digest,
-                signed_in_at=signed_in_at(request),
+        case "approve" | "deny" if "decision" in form:
+            is_approval = deciding.decide(request, OPERATION, operation.pk)
+            return "Your approval is recorded." if is_approval else "You denied it. It will not run."
+        case "break_glass":
+            reason, fresh = form.get("comment", ""), signed_in_at(request)
+            emergencies.break_glass(
+                OPERATION, operation.pk, actor=actor, reason=reason, digest=form.get("digest"), signed_in_at=fresh
             )
-            return "Your approval is recorded." if decision == "approve" else "You denied it. It will not run."
+            return "You broke the glass. Approvers and auditors are being told."
+        case "review":
+            emergencies.review(operation.pk, actor=actor, finding=form.get("comment", ""))
+            return "Your review is recorded."
         case "confirm":
             decisions.confirm(OPERATION, operation.pk, actor=actor, reason=form.get("reason", ""), via="web")
             return "Your confirmation is recorded."
         case "cancel":
             actions.cancel(operation.pk, actor=actor)
-            return "Cancelled. It will not run."
+            return "Cancelled. No further step will start." if operation.is_plan else "Cancelled. It will not run."
         case "answer":
             forms = question_forms(operation.questions, form)
             responses = {question.key: question.response() for question in forms if question.is_valid()}
@@ -96,45 +94,53 @@ def _act(request: ConsoleRequest, operation: Operation) -> str:
     raise Refused("Choose one of the buttons.")
 
 
-def _context(operation: Operation, actor: Actor) -> dict[str, Any]:
-    is_requester, approval = operation.actor_id == actor.user_id, operation.approval
-    reviews = permissions.sees_everything(actor)
-    fixed = approval.request.get("fixed", {}) if approval and permissions.sees_context(operation, actor) else {}
+def _context(request: ConsoleRequest, operation: Operation) -> dict[str, Any]:
+    actor, approval = request.actor, operation.approval
+    is_requester, reviews = operation.actor_id == actor.user_id, permissions.sees_everything(actor)
     obstacle = permissions.why_not_reconcile(operation, actor)
+    said = (approval.object_state or {}) if approval and permissions.sees_context(operation, actor) else None
+    events = Event.objects.filter(operation=str(operation.pk)).exclude(action=Action.OPERATION_READ)
     context = {
         "operation": operation,
-        "approval": approval,
-        "arguments": [
-            *operation.masked_arguments.items(),
-            *((f"{name} (set by Signalbox)", value) for name, value in fixed.items()),
-        ],
         "is_requester": is_requester,
         "result": permissions.sees_result(operation, actor) and operation.result,
         "can_cancel": is_requester and operation.can_be_cancelled,
         "evidence": None if obstacle else evidence.evidence_for(operation, actor),
         "why_not_reconcile": obstacle if operation.status == Status.UNKNOWN else None,
         "questions": question_forms(operation.questions) if is_requester else [],
-        "timeline": Event.objects.filter(operation=str(operation.pk)).order_by("seq")[:200] if reviews else [],
-        "has_receipt": reviews and not (operation.is_open or operation.purged),
+        "timeline": events.order_by("seq")[:200] if reviews else [],
+        "has_receipt": reviews and not (operation.is_open or operation.purged or operation.plan_id),
         "next_to_decide": quorum.open_to(actor).exclude(pk=operation.pk).first(),
-        "is_moving": operation.is_open and not operation.questions and not (approval and approval.status == "pending"),
+        "earlier_calls": [] if said is None or operation.purged else evidence.calls_before(operation),
     }
-    return context | (_approval_context(operation, approval, actor) if approval else {})
+    if operation.is_plan:
+        steps = store.steps_of(operation)
+        shown = approval.request["steps"] if approval else [{}] * len(steps)
+        told = [None] * len(steps) if said is None else said.get("steps", [{}] * len(steps))
+        context["steps"] = [_call(*parts) for parts in zip(steps, shown, told, strict=True)]
+    else:
+        context["call"] = _call(operation, approval.shown if approval else {}, said)
+    return context | (deciding.context(request, approval) | _glass(request, approval) if approval else {})
 
 
-def _approval_context(operation: Operation, approval: Approval, actor: Actor) -> dict[str, Any]:
-    is_waiting = operation.status == Status.PENDING and approval.status == Approval.Status.PENDING
-    obstacle = quorum.why_not_now(approval, actor)
-    linked = approval.request["runbook"]
-    privileged = permissions.sees_context(operation, actor)
+def _call(operation: Operation, shown: JSON, said: JSON | None) -> dict[str, Any]:
+    """`shown` is from its approval, and `said` is what services said, for those who may see that."""
+    fixed, linked = ({}, None) if said is None else (shown.get("fixed", {}), shown.get("runbook"))
     runbook = linked and Version.objects.filter(kind="runbook", key=linked["uri"], number=linked["version"]).first()
+    set_by_us = [(f"{name} (set by Signalbox)", value) for name, value in fixed.items()]
     return {
-        "shown": approval.shown,
-        "privileged": privileged,
-        "runbook": runbook.document if runbook and privileged else None,
-        "decisions": approval.decisions.select_related("user"),
-        "is_waiting": is_waiting,
-        "is_overdue": is_waiting and approval.expires_at <= timezone.now(),
-        "can_decide": is_waiting and not obstacle,
-        "obstacle": obstacle if is_waiting else None,
+        "operation": operation,
+        "arguments": [*operation.masked_arguments.items(), *set_by_us],
+        "shown": shown,
+        "said": said,
+        "runbook": runbook and runbook.document,
+    }
+
+
+def _glass(request: ConsoleRequest, approval: Approval) -> dict[str, Any]:
+    return {
+        "glass": BrokenGlass.objects.filter(approval=approval).first(),
+        "can_break_glass": not emergencies.why_not_break(approval, request.actor),
+        "is_fresh": quorum.is_fresh(signed_in_at(request)),
+        "can_review": emergencies.to_review(request.actor).filter(approval=approval).exists(),
     }

@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from access.models import Authorization
-from approvals import quorum
+from approvals import emergencies, quorum
 from audit.actions import Action
 from audit.models import Event
 from catalog.editing import publishing
@@ -41,10 +41,11 @@ def page(request: ConsoleRequest) -> HttpResponse:
     operations = permissions.visible_to(actor).order_by("-created_at")
     context: dict[str, Any] = {
         "waiting": operations.filter(status=Status.PENDING)[:_SHOWN],
-        "unknown": operations.filter(status=Status.UNKNOWN, reported_error=False)[:_SHOWN],
+        "unknown": operations.filter(status=Status.UNKNOWN, reported_error=False, is_plan=False)[:_SHOWN],
         "errors": operations.filter(status=Status.UNKNOWN, reported_error=True)[:_SHOWN],
-        "recent": operations.exclude(status__in=[Status.PENDING, Status.UNKNOWN])[:5],
+        "recent": operations.exclude(status__in=[Status.PENDING, Status.UNKNOWN]).filter(plan=None)[:5],
         "to_decide": quorum.open_to(actor).count(),
+        "to_review": emergencies.to_review(actor).count(),
         "has_host": Authorization.objects.filter(member_id=actor.member_id, generation__gt=0).exists(),
     }
     if actor.has_role(Role.ADMIN, Role.AUDITOR):

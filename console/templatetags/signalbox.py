@@ -6,8 +6,9 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 
+from catalog.policy.verdicts import Verdict
 from foundation.text import display
-from foundation.text.jsontext import pretty
+from foundation.text.jsontext import JSON, pretty
 from gateway.models import Status
 
 register = template.Library()
@@ -41,3 +42,15 @@ def markdown(source: str) -> SafeString:
 def badge(status: str) -> str:
     label = "waiting" if status in (Status.PENDING, "pending") else str(status).replace("_", " ")
     return format_html('<span class="badge badge-{}">{}</span>', status, label) if status else ""
+
+
+@register.filter
+def as_verdict(rule: JSON | None) -> Verdict | None:
+    return Verdict.from_json(rule) if rule else None
+
+
+@register.filter
+def as_lines(text: str) -> list[tuple[str, str]]:
+    """For `console/diff.html`. Only a unified diff is coloured."""
+    kinds = {"+": "added", "-": "removed", "@": "gap"} if re.search(r"^@@ -\d", text, re.MULTILINE) else {}
+    return [(kinds.get(line[:1], "same"), line or " ") for line in text.split("\n")]

@@ -47,6 +47,12 @@ async def admit(call: Call, *, as_tool: bool = False) -> Admission:
     return Admission(catalog, exposure, permit)
 
 
+async def count_step(call: Call, admission: Admission, tool: str) -> None:
+    """Each step of a plan counts as a call of its tool. Raises Throttled."""
+    if limit := await permits.count(admission.catalog.tenant, call.principal.actor.user_id, tool):
+        raise await _refusal(call, limit)
+
+
 async def _refusal(call: Call, limit: Limit) -> Throttled:
     minute, second = divmod(int(time.time()), 60)
     if minute not in _audited:

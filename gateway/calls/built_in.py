@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 
 from catalog.compiled.snapshots import Exposure
-from catalog.models import CALL_TOOL, OPERATION_STATUS, READ_RESULT, SEARCH_TOOLS
+from catalog.models import CALL_TOOL, OPERATION_STATUS, READ_RESULT, SEARCH_TOOLS, SUBMIT_PLAN
 from foundation.text.jsontext import JSON
-from gateway.calls import cut_results, runbook_tools, search_tools, status_tool
+from gateway.calls import cut_results, plan_tool, runbook_tools, search_tools, status_tool
 from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome
 from gateway.calls.tool_call import Answer
@@ -28,6 +28,10 @@ def find(name: str, exposure: Exposure) -> BuiltIn | None:
     return search_tools.answer if name in (SEARCH_TOOLS, CALL_TOOL) and exposure.unlisted else None
 
 
+def is_plan(name: str, exposure: Exposure) -> bool:
+    return name == SUBMIT_PLAN and name not in exposure.tools and bool(exposure.writes)
+
+
 def tool_listings(exposure: Exposure) -> list[JSON]:
     listings = [exposure.listing(tool) for tool in exposure.tools.values() if tool.name not in exposure.unlisted]
     if exposure.unlisted:
@@ -37,5 +41,6 @@ def tool_listings(exposure: Exposure) -> list[JSON]:
     # A tenant's own tool of the same name takes the place of any of these.
     replaceable: list[JSON] = [cut_results.LISTING] if exposure.tools or exposure.runbooks else []
     replaceable += runbook_tools.LISTINGS if exposure.runbooks else []
+    replaceable += [plan_tool.LISTING] if exposure.writes else []
     listings += [listing for listing in replaceable if listing["name"] not in exposure.tools]
     return sorted(listings, key=lambda listing: listing["name"])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from catalog.compiled.tools import CompiledTool
 from catalog.models import OBJECT_VERSION, OPERATION_KEY
-from catalog.policy.rules import Verdict
+from catalog.policy.verdicts import Verdict
 from connectors.mcp import store
 from foundation.concurrency.threads import in_database
 from foundation.problems import NotFound, Problem, Refused
@@ -65,14 +65,19 @@ async def require_not_stopped(tool_call: ToolCall) -> None:
         raise Stop(tool_call.outcome("stopped", result, detail=why))
 
 
-def validate_and_apply_rules(tool_call: ToolCall) -> Verdict:
+def validate_and_apply_rules(tool_call: ToolCall) -> Verdict | None:
+    """There is no verdict yet for a write whose rules read its object."""
+    tool, call = tool_call.tool, tool_call.call
     try:
-        return evaluate(tool_call.tool, tool_call.call.arguments, tool_call.call.principal.actor)
+        validate(tool, call.arguments, call.principal.actor)
     except Refused as refusal:
         raise tool_call.invalid(refusal) from None
+    if tool.rules_read_object:
+        return None
+    return tool.rules.decide(tool.own_arguments(call.arguments), call.principal.actor, call.principal.client_id)
 
 
-def evaluate(tool: CompiledTool, given: JSON, actor: Actor) -> Verdict:
+def validate(tool: CompiledTool, given: JSON, actor: Actor) -> None:
     """Raises Refused for arguments that the model can correct."""
     arguments = tool.own_arguments(given)
     faults = tool.validator.faults(arguments)
@@ -81,7 +86,6 @@ def evaluate(tool: CompiledTool, given: JSON, actor: Actor) -> Verdict:
     if faults:
         raise Refused(f"Invalid arguments for {tool.name}: {'; '.join(faults)}. Nothing was done; correct the call.")
     tool.connector.check(tool.with_fixed(tool.with_version(arguments, "0"), actor))
-    return tool.policy.decide(arguments, actor)
 
 
 async def require_unbroken_session(tool_call: ToolCall) -> None:
@@ -108,7 +112,7 @@ def require_object_version(tool_call: ToolCall) -> None:
     except Refused as refusal:
         raise tool_call.invalid(refusal) from None
     reader = tool_call.admission.exposure.tools.get(tool.row.version_reader.name)
-    if reader and reader.policy.decide(lookup, call.principal.actor).rule.then == "allow":
+    if reader and reader.rules.decide(lookup, call.principal.actor, call.principal.client_id).then == "allow":
         advice = (
             f"{tool.name} needs {OBJECT_VERSION}. Read the object with {reader.name}, check that this call is still "
             f"right, and call again with that result's {OBJECT_VERSION}. Nothing was done, and the {OPERATION_KEY} "

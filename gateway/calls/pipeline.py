@@ -3,11 +3,11 @@
 from audit.actions import Action
 from foundation.concurrency.threads import in_database
 from foundation.text.jsontext import JSON
-from gateway.calls import accounts, built_in, checks, questions, reads, start_operation
+from gateway.calls import accounts, built_in, checks, plan_tool, questions, reads, start_operation
 from gateway.calls.admission import Admission, admit
 from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome, conclude, status_read
-from gateway.calls.tool_call import Answer
+from gateway.calls.tool_call import Answer, seconds_left
 from gateway.operations.status import OperationView, wait_for_outcome
 from gateway.operations.store import KeyTaken
 
@@ -27,6 +27,8 @@ async def _steps(call: Call, admission: Admission) -> CallOutcome[Answer]:
     checks.require_exact_numbers(call)
     if answer_built_in := built_in.find(call.name, admission.exposure):
         return await answer_built_in(call, admission.exposure)
+    if built_in.is_plan(call.name, admission.exposure):
+        return await plan_tool.answer(call, admission)
 
     tool_call = checks.find_exposed_tool(call, admission)
     checks.require_task_support(tool_call)
@@ -34,12 +36,12 @@ async def _steps(call: Call, admission: Admission) -> CallOutcome[Answer]:
     await start_operation.stop_if_repeated(tool_call)
     await checks.require_not_stopped(tool_call)
     verdict = checks.validate_and_apply_rules(tool_call)
-    if verdict.rule.then != "deny":
+    if verdict is None or verdict.then != "deny":
         checks.require_object_version(tool_call)
         await accounts.require_connected(call, Action.TOOL_CALLED, tool_call.connections)
         await checks.require_unbroken_session(tool_call)
 
-    if tool_call.tool.is_operation:
+    if verdict is None or tool_call.tool.is_operation:
         return await start_operation.start(tool_call, verdict)
     return await reads.read(tool_call, verdict)
 
@@ -53,9 +55,10 @@ async def resume_call(call: Call, operation_id: str, responses: JSON) -> Operati
 async def _later_steps(
     call: Call, admission: Admission, operation_id: str, responses: JSON
 ) -> CallOutcome[OperationView]:
-    tool_call = checks.find_exposed_tool(call, admission)
+    is_plan = built_in.is_plan(call.name, admission.exposure)
+    patience = seconds_left(call) if is_plan else checks.find_exposed_tool(call, admission).seconds_left
     view = await in_database(questions.take_responses, call.principal, operation_id, responses)
     # Someone who agreed to open the link is on their way to the page, so wait for them.
     on_the_way = view.operation.awaits_requester and responses.get(questions.LINK, {}).get("action") == "accept"
-    view = await wait_for_outcome(call.principal, view, tool_call.seconds_left, for_requester=on_the_way)
+    view = await wait_for_outcome(call.principal, view, patience, for_requester=on_the_way)
     return status_read(view, view)

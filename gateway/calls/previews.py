@@ -6,7 +6,7 @@ from approvals import quorum
 from catalog.compiled.snapshots import ADMIN_PREVIEW
 from catalog.compiled.tools import CompiledTool
 from catalog.models import OPERATION_KEY
-from catalog.policy.rules import Verdict
+from catalog.policy.verdicts import Verdict
 from foundation.concurrency.threads import wait_for
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
@@ -33,11 +33,12 @@ def dry_run(tool: CompiledTool, arguments: JSON, actor: Actor) -> DryRun:
     if inexact := checks.why_inexact(arguments):
         raise Refused(inexact)
     arguments = tool.typed(arguments)
-    verdict = checks.evaluate(tool, key | arguments, actor)
-    approval = quorum.required_by(verdict.rule, actor)
-    return DryRun(
-        verdict, tool.target(arguments), tool.effect(arguments) if tool.is_write else "", quorum.shortage(approval)
-    )
+    checks.validate(tool, key | arguments, actor)
+    if tool.rules_read_object:
+        raise Refused("A rule reads the object, which a preview does not fetch. Use Try it to see the verdict.")
+    verdict = tool.rules.decide(arguments, actor, CONSOLE)
+    shortage = quorum.shortage(quorum.required_by(verdict, actor), actor)
+    return DryRun(verdict, tool.target(arguments), tool.effect(arguments) if tool.is_write else "", shortage)
 
 
 def try_out(name: str, arguments: JSON, admin: Actor) -> JSON:

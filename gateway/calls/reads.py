@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from catalog.policy.rules import Verdict
+from catalog.policy.verdicts import Verdict
 from connectors.base import Outcome, Reply
 from foundation.concurrency.threads import in_database
 from foundation.problems import Refused
@@ -22,7 +22,7 @@ async def read(tool_call: ToolCall, verdict: Verdict) -> CallOutcome[Answer]:
     except Refused as refusal:
         raise tool_call.invalid(refusal) from None
     outcome = partial(tool_call.outcome, target=target, arguments=tool.masked(call.arguments), rule=verdict.as_json())
-    if verdict.rule.then != "allow":
+    if verdict.then != "allow":
         return outcome("denied", error_result(verdict.refusal), detail=verdict.refusal)
     try:
         reply = (await invoke(tool.connector.call, call.invocation(call.arguments, tool.relays), tool)).reply

@@ -6,7 +6,7 @@ from approvals.models import Approval
 from catalog.formats.schemas import Validator
 from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_STATUS, READ_RESULT
 from connectors.base import Outcome, Reply, text_block
-from foundation.text.display import sentence
+from foundation.text.display import sentence, shorten
 from foundation.text.jsontext import JSON, canonical
 from gateway.models import Operation, Status
 from gateway.operations.permissions import who_reconciles
@@ -30,6 +30,7 @@ _ADVICE: dict[str, str] = {
     Status.STALE: f"It did not run. Read the current state first. {_ASK_AGAIN}",
     Status.EXPIRED: f"It did not run. {_ASK_AGAIN}",
     Status.CANCELLED: "It did not run.",
+    Status.SKIPPED: "It did not run.",
     Status.DENIED: "It did not run. Tell the user, and do not try to get the same effect another way.",
     Status.UNKNOWN: (
         f"It may or may not have taken effect. Do not repeat it with a new {OPERATION_KEY}. Tell the user: {{who}} "
@@ -37,6 +38,9 @@ _ADVICE: dict[str, str] = {
     ),
     Status.ACCEPTED: "Signalbox does not follow it further. Read the object to see how it ends, and do not repeat it.",
 }
+_AFTER_A_FAILED_PLAN = (
+    f"Read the current state first. If the user still wants the rest, submit those steps with a new {OPERATION_KEY}."
+)
 _AFTER_AN_ERROR = (
     "An error does not show that nothing was done, so it may or may not have taken effect. Do not repeat the same "
     f"call. If the service's words show a mistake in the arguments, correct them and call with a new "
@@ -103,9 +107,11 @@ def operation_result(view: OperationView) -> JSON:
     operation = view.operation
     stored = (operation.result or {}) if view.may_see_result else {}
     words, key, notes = text_block(describe(view)), str(operation.pk), stored.get("notes", {})
-    if operation.status == Status.SUCCEEDED:
+    if operation.is_plan and operation.status == Status.SUCCEEDED:
+        result = _success([words], {"steps": _step_statuses(view)}, key)
+    elif operation.status == Status.SUCCEEDED:
         result = _with_notes(_success(stored.get("content", []), stored.get("data"), key), notes)
-        result = _with_version(result, stored.get("version", ""), is_shown=False)
+        result = _with_version(result, "" if operation.is_write else stored.get("version", ""), is_shown=False)
         result["content"].append(words)
     else:
         # No structuredContent: some hosts would show it instead of the text, and so hide the status and the link.
@@ -125,8 +131,21 @@ def operation_meta(view: OperationView) -> JSON:
             "status": str(operation.status),
             "replayed": view.replayed,
             "approval_url": operation.url if operation.approval_id else None,
+            **({"steps": _step_statuses(view)} if operation.is_plan else {}),
         }
     }
+
+
+def _step_statuses(view: OperationView) -> list[JSON]:
+    return [{"id": str(step.pk), "tool": step.tool, "status": str(step.status)} for step in view.steps]
+
+
+def _steps_in_words(view: OperationView) -> str:
+    lines = [f"\nIts steps. For a step's own result, call {OPERATION_STATUS} with its id."]
+    for step in view.steps:
+        more = what_it_waits_for(step) if step.status == Status.RUNNING else shorten(step.detail, 200)
+        lines.append(f"{step.step}. {step.tool} (id {step.pk}): {step.status}. {more}".strip())
+    return "\n".join(lines)
 
 
 def describe(view: OperationView) -> str:
@@ -144,13 +163,14 @@ def describe(view: OperationView) -> str:
     else:
         is_error = operation.status == Status.UNKNOWN and operation.reported_error
         advice = _AFTER_AN_ERROR if is_error else _ADVICE.get(operation.status, "")
+        advice = _AFTER_A_FAILED_PLAN if operation.is_plan and operation.status == Status.FAILED else advice
         parts += [
             sentence(operation.detail),
             advice.format(who=who_reconciles(operation)) if operation.is_write else "",
         ]
     if not view.may_see_result:
         parts.append("You may no longer use this tool, so its result is withheld.")
-    return " ".join(filter(None, parts)).replace("\n ", "\n")
+    return " ".join(filter(None, parts)).replace("\n ", "\n") + (_steps_in_words(view) if view.steps else "")
 
 
 def what_it_waits_for(operation: Operation) -> str:
@@ -159,6 +179,8 @@ def what_it_waits_for(operation: Operation) -> str:
         return f"It has not run. The user must open {' and '.join(links)} and then say so at {operation.url}"
     if operation.questions:
         return f"It has a question for the user, who can answer at {operation.url}"
+    if operation.status == Status.PLANNED:
+        return f"It has not run. It is step {operation.step} of the plan {operation.plan_id}."
     if operation.job:
         return "The service has accepted it and is working on it. Signalbox follows its job to the end."
     if operation.status == Status.RUNNING and operation.postponements and not operation.sent_at:
@@ -169,11 +191,14 @@ def what_it_waits_for(operation: Operation) -> str:
         return "It is approved or confirmed, and is about to run."
     until = f"by {approval.expires_at:%Y-%m-%d %H:%M} UTC"
     if approval.awaits_requester:
-        step = "give a reason" if approval.quorum else "confirm it"
+        step = "give a reason" if approval.quorum and approval.needs_reason else "confirm it"
         return f"It has not run. If the user wants it, they must {step} {until} at {operation.url}"
-    group = approval.group_phrase
-    who = f"{approval.quorum} approvers{group} approve" if approval.quorum > 1 else f"an approver{group} approves"
-    return f"It has not run. It runs by itself if {who} {until} at {operation.url}"
+    who = approval.verdict.in_words
+    verb = "approve" if len(approval.needs) > 1 or approval.quorum > 1 else "approves"
+    waiting = f"It has not run. It runs by itself if {who} {verb} {until} at {operation.url}"
+    groups = sorted({need.break_glass or "" for need in approval.needs})
+    glass = f"\nIn an emergency, a user in the group {' and '.join(groups)} can break the glass on that page."
+    return waiting + glass * all(groups)
 
 
 def _success(content: list[JSON], data: Any, result_id: str) -> JSON:

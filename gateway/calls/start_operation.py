@@ -12,10 +12,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 from audit import log
-from catalog.policy.rules import Verdict
+from catalog.policy.verdicts import Verdict
 from foundation.concurrency.loops import BackgroundTasks
 from foundation.concurrency.threads import in_database
 from foundation.problems import NotFound, Refused
+from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome, Stop
 from gateway.calls.results import error_result
 from gateway.calls.tool_call import Answer, ToolCall
@@ -44,11 +45,11 @@ async def stop_if_repeated(tool_call: ToolCall) -> None:
     except Refused as refusal:
         raise tool_call.invalid(refusal) from None
     if view:
-        answer = partial(_wait, tool_call, view)
-        raise Stop(_outcome(view.operation, answer, operation_key=repeats.key_in(call.arguments), replayed=True))
+        answer = partial(wait_and_answer, call, view, tool_call.seconds_left)
+        raise Stop(outcome_for(view.operation, answer, operation_key=repeats.key_in(call.arguments), replayed=True))
 
 
-async def start(tool_call: ToolCall, verdict: Verdict) -> CallOutcome[Answer]:
+async def start(tool_call: ToolCall, verdict: Verdict | None) -> CallOutcome[Answer]:
     call = tool_call.call
     authorized = AuthorizedCall(call.principal.actor, tool_call.admission.catalog, tool_call.tool, call.started)
     try:
@@ -59,22 +60,22 @@ async def start(tool_call: ToolCall, verdict: Verdict) -> CallOutcome[Answer]:
     if tool_call.tool.versioning and call.authenticate:
         await call.authenticate()
     new = _NewOperation(tool_call, operation, authorized, state)
-    outcome = _outcome(operation, new.answer, operation_key=operation.key, replayed=False)
+    outcome = outcome_for(operation, new.answer, operation_key=operation.key, replayed=False)
     outcome.commit = new.commit
     return outcome
 
 
-def _outcome(operation: Operation, answer: Callable[[], Awaitable[Answer]], **more: Any) -> CallOutcome[Answer]:
+def outcome_for(operation: Operation, answer: Callable[[], Awaitable[Answer]], **more: Any) -> CallOutcome[Answer]:
     data = {name: getattr(operation, name) for name in ("tool_version", "rule", "effect", "object_version", "detail")}
     data |= {"arguments": operation.masked_arguments, **more}
     return CallOutcome(operation.status, answer, data, target=operation.target, operation=str(operation.pk))
 
 
-async def _wait(tool_call: ToolCall, view: OperationView, *, read_again: bool = False) -> Answer:
-    principal = tool_call.call.principal
+async def wait_and_answer(call: Call, view: OperationView, seconds: float, *, read_again: bool = False) -> Answer:
+    principal = call.principal
     try:
         view = await in_database(get_status, principal, view.operation.pk) if read_again else view
-        return await wait_for_outcome(principal, view, tool_call.seconds_left)
+        return await wait_for_outcome(principal, view, seconds)
     except NotFound:
         return error_result(
             "The user has lost access to this tenant, so this call's outcome is withheld. Do not repeat it."
@@ -115,7 +116,8 @@ class _NewOperation:
         # Unless the run ended cleanly, the copy in memory may hold uncommitted changes, or lack those of others.
         is_current = self._running is None or await self._ends_in_time(*self._running)
         is_slow = time.perf_counter() - self._tool_call.call.started > _RIGHTS_SECONDS
-        return await _wait(self._tool_call, OperationView(self._operation), read_again=is_slow or not is_current)
+        call, view = self._tool_call.call, OperationView(self._operation)
+        return await wait_and_answer(call, view, self._tool_call.seconds_left, read_again=is_slow or not is_current)
 
     async def _ends_in_time(self, run: Run, sending: asyncio.Task[None]) -> bool:
         """Wait until it is done, it has a question, or the caller's time is up."""

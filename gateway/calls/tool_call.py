@@ -22,6 +22,12 @@ _WAIT_BEFORE_TASK = 5.0
 Answer = JSON | OperationView | Questions
 
 
+def seconds_left(call: Call, *, long_running: bool = False) -> float:
+    """How much longer the caller may be kept waiting for an operation's outcome."""
+    patience = LONGEST_WAIT if not call.takes_task else 0 if long_running else _WAIT_BEFORE_TASK
+    return call.started + patience - time.perf_counter()
+
+
 @dataclass(slots=True)
 class ToolCall:
     call: Call
@@ -36,9 +42,7 @@ class ToolCall:
 
     @property
     def seconds_left(self) -> float:
-        """How much longer the caller may be kept waiting for an operation's outcome."""
-        patience = LONGEST_WAIT if not self.call.takes_task else 0 if self.tool.row.long_running else _WAIT_BEFORE_TASK
-        return self.call.started + patience - time.perf_counter()
+        return seconds_left(self.call, long_running=self.tool.row.long_running)
 
     def outcome(
         self,

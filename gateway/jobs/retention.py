@@ -5,7 +5,7 @@ from datetime import datetime
 from django.db import transaction
 from django.utils import timezone
 
-from approvals.models import Approval, Decision
+from approvals.models import Approval, BrokenGlass, Decision
 from audit import log, retention
 from foundation.scope import all_tenants, tenant_scope
 from foundation.text.durations import parse_duration
@@ -40,15 +40,18 @@ def clear_expired_tasks() -> bool:
 
 @transaction.atomic
 def _blank_some(before: datetime) -> bool:
-    # Whoever reconciles an unknown outcome still needs its arguments.
-    settled = Operation.objects.exclude(status__in=UNSETTLED)
+    # Whoever reconciles an unknown outcome, or reviews broken glass, still needs its arguments.
+    unreviewed = BrokenGlass.objects.filter(reviewed_at=None).values("approval")
+    settled = Operation.objects.exclude(status__in=UNSETTLED).exclude(approval__in=unreviewed)
     old = list(settled.filter(purged=False, updated_at__lt=before).values_list("pk", flat=True)[:_AT_A_TIME])
     Operation.objects.filter(pk__in=old).update(
         purged=True, masked_arguments={}, result=None, effect="Purged", detail="", progress=""
     )
     Decision.objects.filter(approval__in=old).update(comment="")
+    BrokenGlass.objects.filter(approval__in=old).update(reason="", finding="")
     for approval in Approval.objects.filter(pk__in=old):
         approval.request |= {"arguments": {}, "fixed": {}, "effect": "Purged"}
+        approval.request |= {"steps": [{} for _ in approval.request["steps"]]} if "steps" in approval.request else {}
         approval.reason, approval.object_state = "", None
         approval.save()
     return len(old) == _AT_A_TIME

@@ -108,7 +108,7 @@ def _count(events: list[Any]) -> dict[tuple[int, datetime], Counts]:
         data, number = event.data or {}, int(event.at.timestamp() // MINUTE)
         minute = minutes.get(number) or minutes.setdefault(number, Counts(_floor(event.at, MINUTE)))
         minute.calls += event.action == Action.TOOL_CALLED
-        minute.errors += event.outcome in _ERRORS and not data.get("replayed")
+        minute.errors += event.outcome in _ERRORS and not data.get("replayed") and "plan" not in data
         # Time spent waiting for people is not latency.
         if "service_ok" in data and data["rule"]["then"] == "allow":
             minute.durations[str(min(bisect_left(DURATIONS, data["duration_ms"]), len(DURATIONS) - 1))] += 1

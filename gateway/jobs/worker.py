@@ -14,6 +14,7 @@ from uuid import UUID
 from django.db import Error as DatabaseError
 from django.db.models import QuerySet
 
+from approvals import escalation
 from approvals.notifications import outbox
 from foundation.concurrency import stopping
 from foundation.concurrency.threads import in_database, in_thread
@@ -80,6 +81,7 @@ class Worker:
         self._queues = [
             Queue(claims.due, execution.process_due),
             Queue(outbox.due, outbox.deliver),
+            Queue(escalation.due, escalation.process_due, every_seconds=1),
             Queue(drift.due, drift.process_due, every_seconds=2),
         ]
         self._periodic_jobs = periodic_jobs

@@ -45,6 +45,12 @@ async def admit(tenant: Tenant, user_id: int, tool: str = "") -> Permit | Limit:
     return Permit(taken) if isinstance(taken, counters.Ticket) else taken
 
 
+async def count(tenant: Tenant, user_id: int, tool: str) -> Limit | None:
+    """Count a call against the limits for each minute alone. Returns the limit that is full, if any."""
+    taken = await counters.take([limit for limit in _limits(tenant, user_id, tool) if limit.per_minute])
+    return None if isinstance(taken, counters.Ticket) else taken
+
+
 async def admit_run(tenant: Tenant, user_id: int, tool: str) -> Permit | None:
     """A permit for a worker's run, if there is room. Runs are counted apart from the calls that wait for them."""
     at_once = (limit for limit in _limits(tenant, user_id, tool) if limit.shared and not limit.per_minute)

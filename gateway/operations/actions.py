@@ -1,8 +1,10 @@
 """What people do to an operation: answer, cancel and reconcile. `approvals.decisions` has deciding and confirming."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from uuid import UUID
+
+from django.db.models import Q
 
 from audit import log
 from audit.actions import Action
@@ -10,7 +12,7 @@ from catalog.compiled.tools import MAX_REASON_LENGTH
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
 from gateway.models import Operation, Status
-from gateway.operations import claims, store, transitions
+from gateway.operations import claims, plans, store, transitions
 from gateway.operations.answers import usable_answers
 from gateway.operations.permissions import why_not_reconcile
 from tenants.actors import Actor
@@ -30,9 +32,18 @@ def answer(operation_id: UUID, *, actor: Actor, responses: JSON) -> bool:
 def cancel(operation_id: UUID, *, actor: Actor) -> None:
     with acting(operation_id, actor, "cancel") as operation:
         _require_requester(operation, actor)
+        if operation.plan_id and operation.is_open:
+            raise Refused(f"This is a step. Cancel its plan, operation {operation.plan_id}.")
         if not operation.can_be_cancelled:
             raise Refused(f"It is too late to cancel: the operation is {operation.status}.")
-        store.finish(operation, Status.CANCELLED, "The requester cancelled it.", by=actor.email)
+        _cancel(operation, "The requester cancelled it.", by=actor.email)
+
+
+def _cancel(operation: Operation, why: str, *, by: str) -> None:
+    if operation.is_plan and operation.status == Status.RUNNING:
+        plans.cancel(operation, why, by=by)
+    else:
+        store.finish(operation, Status.CANCELLED, why, by=by)
 
 
 def withdraw_requests(user_id: int, client_id: str, *, by: str) -> None:
@@ -41,12 +52,14 @@ def withdraw_requests(user_id: int, client_id: str, *, by: str) -> None:
     for operation_id in asked.values_list("pk", flat=True):
         with store.locked(operation_id) as operation:
             if operation.can_be_cancelled:
-                store.finish(operation, Status.CANCELLED, "The host that asked for it was revoked.", by=by)
+                _cancel(operation, "The host that asked for it was revoked.", by=by)
 
 
 def mark_unknown_after_restore(*, by: str) -> int:
     """After a restore, whatever was open in the backup may have run since. None of it may run again."""
-    open_now = list(Operation.objects.filter(due_at__isnull=False).values_list("pk", flat=True))
+    is_open = Q(due_at__isnull=False) | Q(status=Status.PLANNED)
+    # Steps first, or ending their plan would call them skipped.
+    open_now = list(Operation.objects.filter(is_open).order_by("is_plan").values_list("pk", flat=True))
     for operation_id in open_now:
         with store.locked(operation_id) as operation:
             if operation.status == Status.PENDING:
@@ -58,19 +71,25 @@ def mark_unknown_after_restore(*, by: str) -> int:
 
 def reconcile(operation_id: UUID, *, actor: Actor, happened: bool, reason: str) -> None:
     """Record what a person found out about an unknown outcome. Nothing is sent."""
-    with acting(operation_id, actor, "reconcile") as operation:
+    plan_id = Operation.objects.values_list("plan_id", flat=True).get(pk=operation_id)
+    with acting(operation_id, actor, "reconcile", within=plan_id) as operation:
         if obstacle := why_not_reconcile(operation, actor):
             raise Refused(obstacle)
         if not 0 < len(reason.strip()) <= MAX_REASON_LENGTH:
             raise Refused(f"Say how you know, in up to {MAX_REASON_LENGTH:,} characters.")
         store.commit(operation, transitions.reconcile(happened=happened, reason=reason, by=actor.email))
+        if plan_id:
+            plans.follow_reconciled_step(plan_id, by=actor.email)
 
 
 @contextmanager
-def acting(operation_id: UUID, actor: Actor, attempt: str) -> Iterator[Operation]:
-    """Lock the operation and bring it up to date. A refusal is audited and raised after the transaction commits."""
+def acting(operation_id: UUID, actor: Actor, attempt: str, *, within: UUID | None = None) -> Iterator[Operation]:
+    """Lock the operation and bring it up to date. A refusal is audited and raised after the transaction commits.
+
+    `within` is its plan, if that may change too. A plan is always locked before its steps.
+    """
     refusal = None
-    with store.locked(operation_id) as operation:
+    with store.locked(within) if within else nullcontext(), store.locked(operation_id) as operation:
         if operation.status == Status.PENDING:
             claims.review(operation)
         try:

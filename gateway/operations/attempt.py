@@ -20,7 +20,7 @@ from connectors.python.connector import PythonConnector
 from foundation.concurrency.threads import in_database
 from foundation.problems import Refused
 from gateway.models import Operation, Status
-from gateway.operations import repeats, store, transitions, versions
+from gateway.operations import rebinding, repeats, store, transitions, versions
 from gateway.operations.authorization import AuthorizedCall, NoLongerValid, recheck
 from gateway.operations.leases import Lease
 from gateway.operations.store import LeaseLost
@@ -70,7 +70,11 @@ class Attempt:
             if self._checks_version:
                 state = self._state = self._state or await self._read_object()
                 self._version = state.version.bound if state.version.own is None else state.version.own
+            if self.operation.plan_id and self.operation.sent_at is None:
+                await rebinding.require_later_steps_current(self.operation)
             reply = (await invoke(self._send, self._invocation(), tool)).reply
+            if self.operation.plan_id:
+                reply.version = rebinding.version_left(reply, tool)
             if self._refusal:
                 raise self._refusal
         except ReaderDown as outage:
@@ -123,7 +127,7 @@ class Attempt:
             if self._state and time.monotonic() - self._state.read_at > _FRESH_SECONDS:
                 await self._read_object(at_once=True)
             # An allowed call's rights hold for as long as the revision does, which the commit checks.
-            if self.operation.approval or time.perf_counter() - self.authorized.checked_at > _FRESH_SECONDS:
+            if self.operation.covering_approval or time.perf_counter() - self.authorized.checked_at > _FRESH_SECONDS:
                 self.authorized = await authorize(self.operation)
             while not await self._commit_intent():
                 self.authorized = await authorize(self.operation)

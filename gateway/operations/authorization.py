@@ -2,7 +2,11 @@
 
 import hmac
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 from django.utils import timezone
 
@@ -10,9 +14,12 @@ from approvals import quorum
 from approvals.models import Approval
 from catalog.compiled.snapshots import Catalog, catalog_for
 from catalog.compiled.tools import CompiledTool
+from catalog.policy.verdicts import Verdict
 from connectors.mcp import store as sessions
+from foundation.text import jsontext
 from foundation.text.jsontext import JSON, canonical, digest, normalized
 from gateway.models import Operation, Status
+from gateway.operations import store
 from tenants.actors import Actor, actor_for
 
 
@@ -57,17 +64,53 @@ def bound(operation: Operation) -> JSON:
 
 
 def recheck(operation: Operation) -> AuthorizedCall:
-    """Raise NoLongerValid unless the operation is still what was asked and granted, by everyone's current rights."""
-    if operation.approval and operation.approval.expires_at <= timezone.now():
+    """Raise NoLongerValid unless the operation is still what was asked and granted, by everyone's current rights.
+
+    For a plan it checks each step that is not struck out, and returns the first.
+    """
+    approval = operation.covering_approval
+    if approval and approval.expires_at <= timezone.now():
         raise NoLongerValid(Status.EXPIRED, "Its time ran out before it could run.")
     actor = actor_for(operation.actor_id)
     if actor is None:
         raise NoLongerValid(Status.STALE, "The requester no longer has access to this tenant.")
-    if operation.approval and operation.approval.requester_owner_id != actor.owner_id:
+    if approval and approval.requester_owner_id != actor.owner_id:
         raise NoLongerValid(Status.STALE, "The service account has had a change of owner.")
     catalog = catalog_for(actor)
+    tools = require_allowed(operation, actor, catalog)
+    if approval:
+        _recheck_approval(operation, approval)
+        for tool in tools:
+            _recheck_session(operation, approval, tool, actor)
+    return AuthorizedCall(actor, catalog, tools[0])
+
+
+def steps_to_run(plan: Operation) -> list[Operation]:
+    return [step for step in store.steps_of(plan) if step.step not in (plan.approval.struck if plan.approval else ())]
+
+
+def require_allowed(operation: Operation, actor: Actor, catalog: Catalog) -> list[CompiledTool]:
+    """The part of `recheck` that an admin's edit can change. It returns the tool of each call."""
     if not catalog.tenant.admits(operation.client_id):
         raise NoLongerValid(Status.STALE, "The client that asked for it is now blocked.")
+    if not operation.is_plan:
+        return [_allowed_tool(operation, actor, catalog)]
+    tools = []
+    for step in steps_to_run(operation):
+        with about_step(step):
+            tools.append(_allowed_tool(step, actor, catalog))
+    return tools
+
+
+@contextmanager
+def about_step(step: Operation) -> Iterator[None]:
+    try:
+        yield
+    except NoLongerValid as invalid:
+        raise NoLongerValid(invalid.status, f"Step {step.step}: {invalid.detail}") from None
+
+
+def _allowed_tool(operation: Operation, actor: Actor, catalog: Catalog) -> CompiledTool:
     tool = catalog.exposure(actor, operation.toolset).tools.get(operation.tool)
     if tool is None:
         raise NoLongerValid(Status.STALE, "The requester may no longer use this tool.")
@@ -75,13 +118,27 @@ def recheck(operation: Operation) -> AuthorizedCall:
         raise NoLongerValid(Status.STALE, stopped)
     if catalog.definition(tool) != operation.definition or tool.is_write != operation.is_write:
         raise NoLongerValid(Status.STALE, "The tool, its rules or its connection was edited after the request.")
-    arguments = tool.own_arguments(operation.arguments)
-    if tool.policy.decide(arguments, actor).as_json() != operation.rule:
-        raise NoLongerValid(Status.STALE, "The requester's rights have changed, so another rule now applies.")
-    if operation.approval:
-        _recheck_approval(operation, operation.approval)
-        _recheck_session(operation, operation.approval, tool, actor)
-    return AuthorizedCall(actor, catalog, tool)
+    parts = operation.object_parts and jsontext.parse(operation.object_parts, exact=True)
+    require_same_verdict(operation, tool, actor, parts)
+    return tool
+
+
+def require_same_verdict(operation: Operation, tool: CompiledTool, actor: Actor, state: Any) -> None:
+    """The rules that decided must still decide. The passing of time may bring in others, if they ask for no more."""
+    decide = partial(
+        tool.rules.decide, tool.own_arguments(operation.arguments), actor, operation.client_id, state=state
+    )
+    verdict, recorded = decide(), Verdict.from_json(operation.rule)
+    if verdict.deciding == recorded.deciding and verdict.requires_reason <= recorded.requires_reason:
+        return
+    if (
+        "now" in tool.rules.reads
+        and recorded.implies(verdict)
+        and decide(at=operation.created_at).deciding == recorded.deciding
+    ):
+        return
+    why = verdict.refusal if verdict.then == "deny" else f"It would now need {verdict.in_words}."
+    raise NoLongerValid(Status.STALE, f"Another rule now applies to this call. {why}")
 
 
 def _recheck_approval(operation: Operation, approval: Approval) -> None:
@@ -89,10 +146,13 @@ def _recheck_approval(operation: Operation, approval: Approval) -> None:
     state_digest = approval.request.get("object_state_digest")
     if state_digest not in (None, digest(approval.object_state)):
         raise NoLongerValid(Status.STALE, "The object's state is not the one that was shown for approval.")
-    if not same_arguments or any(approval.request[name] != value for name, value in bound(operation).items()):
+    shown = approval.request["steps"][operation.step - 1] if operation.step else approval.request
+    is_as_shown = all(shown[name] == value for name, value in bound(operation).items())
+    if not (same_arguments and is_as_shown) or operation.step in approval.struck:
         raise NoLongerValid(Status.STALE, "The call is not the one that was shown for approval.")
     if approval.status != Approval.Status.PENDING and not quorum.is_met(approval):
-        raise NoLongerValid(Status.STALE, "Someone who approved it no longer has the right to.")
+        who = "The requester broke the glass, but" if hasattr(approval, "broken_glass") else "Someone who approved it"
+        raise NoLongerValid(Status.STALE, f"{who} no longer has the right to.")
 
 
 def _recheck_session(operation: Operation, approval: Approval, tool: CompiledTool, actor: Actor) -> None:

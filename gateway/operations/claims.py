@@ -24,7 +24,7 @@ def claim(operation_id: UUID) -> Operation | None:
     """Lease the operation if it should run now. End it if it never can."""
     with store.locked(operation_id) as operation:
         if operation.status == Status.PENDING:
-            ready = _spend_approval(operation)
+            ready = spend_approval(operation)
         else:
             ready = operation.is_due and _may_go_on(operation)
         if not ready:
@@ -46,7 +46,7 @@ def review(operation: Operation) -> None:
             store.commit(operation, transitions.still_valid(approval, revision))
 
 
-def _spend_approval(operation: Operation) -> bool:
+def spend_approval(operation: Operation) -> bool:
     review(operation)
     approval = operation.approval
     if operation.status != Status.PENDING or approval is None or approval.status != Approval.Status.APPROVED:

@@ -1,23 +1,29 @@
 """Looking at an operation's object for a person: before they decide, and when they reconcile an unknown outcome."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
 from typing import NamedTuple
 
 from audit import log
 from audit.actions import Action
+from audit.models import Event
 from catalog.compiled.snapshots import catalog_for
 from catalog.compiled.versioning import steps_in
 from connectors.base import Outcome, Reply
+from foundation.concurrency.mapping import map_concurrently
 from foundation.concurrency.threads import wait_for
 from foundation.problems import Refused
 from gateway.models import Operation, Status
 from gateway.operations import store, versions
-from gateway.operations.authorization import AuthorizedCall, NoLongerValid, recheck
+from gateway.operations.authorization import AuthorizedCall, NoLongerValid, about_step, recheck, steps_to_run
 from tenants.actors import Actor, actor_for
 
 # A page waits for this. A server on standard streams needs a second or two just to start.
 _SECONDS = 5
+_MOST_CALLS = 8
 
 
 class Evidence(NamedTuple):
@@ -37,14 +43,34 @@ def end_if_void(operation: Operation) -> bool:
         return False
     try:
         authorized = recheck(operation)
-        if operation.object_version is not None:
-            with suppress(Refused, TimeoutError):
-                return bool(wait_for(asyncio.wait_for(versions.require_unchanged(operation, authorized), _SECONDS)))
+        if operation.is_plan:
+            reading: Awaitable[object] = _require_steps_unchanged(steps_to_run(operation), authorized)
+        elif operation.object_version is not None:
+            reading = versions.require_unchanged(operation, authorized)
+        else:
+            return False
+        with suppress(Refused, TimeoutError):
+            return bool(wait_for(asyncio.wait_for(reading, _SECONDS)))
     except NoLongerValid as invalid:
         with store.locked(operation.pk) as stored:
             if stored.status == Status.PENDING:
                 store.finish(stored, invalid.status, invalid.detail)
     return False
+
+
+async def _require_steps_unchanged(steps: list[Operation], authorized: AuthorizedCall) -> bool:
+    """It leaves out an object that an earlier step has yet to create."""
+
+    async def check(step: Operation) -> None:
+        shown = (
+            step.plan.approval.request["steps"][step.step - 1] if step.step and step.plan and step.plan.approval else {}
+        )
+        if step.object_version is not None and not shown.get("is_missing"):
+            with about_step(step):
+                await versions.require_unchanged(step, replace(authorized, tool=authorized.catalog.tools[step.tool]))
+
+    await map_concurrently(check, steps)
+    return True
 
 
 def evidence_for(operation: Operation, viewer: Actor) -> Evidence:
@@ -68,5 +94,12 @@ def evidence_for(operation: Operation, viewer: Actor) -> Evidence:
         state = wait_for(asyncio.wait_for(reading, _SECONDS))
     except (Refused, TimeoutError) as failure:
         return evidence._replace(problem=str(failure) or f"It could not be read within {_SECONDS} s.")
-    has_changed = operation.object_version is not None and not state.version.matches(operation.object_version)
+    has_changed = operation.object_version is not None and not state.version.matches(operation.expected_version)
     return evidence._replace(state=state.text, has_changed=has_changed, part=tool.row.version_check.get("select"))
+
+
+def calls_before(operation: Operation) -> list[Event]:
+    """What the same host called in the hour before, newest first. Approvers see no arguments of these."""
+    calls = Event.objects.filter(action=Action.TOOL_CALLED, actor=operation.actor.email, client=operation.client_id)
+    recent = calls.filter(at__range=(operation.created_at - timedelta(hours=1), operation.created_at))
+    return list(recent.exclude(operation=str(operation.pk)).defer("data").order_by("-at")[:_MOST_CALLS])

@@ -9,10 +9,11 @@ from uuid import UUID
 from approvals.models import Approval
 from connectors.base import Progress
 from foundation import tracing
+from foundation.concurrency import stopping
 from foundation.concurrency.threads import in_database
 from gateway.limits import permits
 from gateway.models import Operation, Status
-from gateway.operations import claims, following, settling, store
+from gateway.operations import claims, following, plans, settling, store
 from gateway.operations.attempt import Attempt, authorize
 from gateway.operations.authorization import AuthorizedCall, NoLongerValid
 from gateway.operations.leases import Lease
@@ -25,17 +26,26 @@ _ROOM_POLL_SECONDS = 0.5
 
 
 async def process_due(operation_id: UUID) -> None:
-    """Do whatever a due operation needs."""
+    """Do whatever a due operation needs. A plan and its steps hand over to each other without waiting for a poll."""
+    next_id = await _process(operation_id)
+    while next_id and not stopping.has_begun():
+        next_id = await _process(next_id)
+
+
+async def _process(operation_id: UUID) -> UUID | None:
     due = await in_database(Operation.objects.select_related("tenant", "approval").get, pk=operation_id)
+    if due.is_plan:
+        return await plans.advance(operation_id)
     may_run = due.approval is None or due.approval.status != Approval.Status.PENDING
     permit = await permits.admit_run(due.tenant, due.actor_id, due.tool) if may_run else None
     if may_run and permit is None:
-        return await asyncio.sleep(_ROOM_POLL_SECONDS)
+        await asyncio.sleep(_ROOM_POLL_SECONDS)
+        return None
     with permit or nullcontext():
         if operation := await in_database(claims.claim, operation_id):
             with tracing.span(f"run {operation.tool}", operation.traceparent, operation.tenant_id):
                 await Run(operation).run()
-    return None
+    return due.plan_id
 
 
 class Run:

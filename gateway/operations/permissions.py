@@ -20,11 +20,16 @@ def visible_to(actor: Actor) -> QuerySet[Operation]:
     """Admins and auditors see all. Approvers see what is or was theirs to decide. Everyone sees their own."""
     if sees_everything(actor):
         return store.operations()
-    return store.operations().filter(Q(actor_id=actor.user_id) | Q(approval__in=quorum.addressed_to(actor)))
+    theirs = quorum.addressed_to(actor)
+    return store.operations().filter(
+        Q(actor_id=actor.user_id) | Q(approval__in=theirs) | Q(plan__in=theirs.values("pk"))
+    )
 
 
 def approvals_visible_to(actor: Actor) -> QuerySet[Approval]:
-    approvals = Approval.objects.select_related("requester", "operation__actor").prefetch_related("decisions__user")
+    approvals = Approval.objects.select_related("requester", "operation__actor", "broken_glass").prefetch_related(
+        "decisions__user"
+    )
     if sees_everything(actor):
         return approvals
     return approvals.filter(Q(requester_id=actor.user_id) | Q(pk__in=quorum.addressed_to(actor)))
@@ -42,18 +47,18 @@ def sees_result(operation: Operation, actor: Actor) -> bool:
 
 def who_reconciles(operation: Operation) -> str:
     """Approvers see only what was theirs to decide."""
-    return "an admin or approver" if operation.approval and operation.approval.quorum else "an admin"
+    return "an admin or approver" if operation.covering_approval and operation.covering_approval.quorum else "an admin"
 
 
 def why_not_reconcile(operation: Operation, actor: Actor) -> str | None:
     if operation.status != Status.UNKNOWN:
         return "Only an unknown outcome can be reconciled."
+    if operation.is_plan:
+        return "Record the outcome on the page of the step that is unknown. The plan then follows."
     if not actor.has_role(Role.ADMIN, Role.APPROVER):
         return f"{who_reconciles(operation).capitalize()} must check the service and record the outcome."
+    approval = operation.covering_approval
     owned = Member.objects.filter(user_id=operation.actor_id, owner_id=actor.user_id)
-    if (
-        actor.user_id in (operation.actor_id, operation.approval and operation.approval.requester_owner_id)
-        or owned.exists()
-    ):
+    if actor.user_id in (operation.actor_id, approval and approval.requester_owner_id) or owned.exists():
         return "You, or a service account of yours, asked for this. Another admin or approver must record its outcome."
     return None

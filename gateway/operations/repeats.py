@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from catalog.compiled.tools import CompiledTool
-from catalog.models import OPERATION_KEY
+from catalog.models import OPERATION_KEY, SUBMIT_PLAN
 from foundation.concurrency.batching import Batcher
 from foundation.concurrency.threads import in_database
 from foundation.db import sql
@@ -35,8 +35,14 @@ async def earlier(principal: Principal, tool: CompiledTool, arguments: JSON) -> 
     actor = principal.actor
     is_used, has_unknown = await _lookups.submit(_Asked(actor.tenant, actor.user_id, key_in(arguments), tool.name))
     if is_used:
-        return await in_database(_by_key, principal, tool, arguments)
+        return await in_database(_by_key, principal, tool.name, arguments)
     return await in_database(_by_arguments, principal, tool, arguments) if has_unknown else None
+
+
+def earlier_plan(principal: Principal, arguments: JSON) -> OperationView | None:
+    """As `earlier`. A plan that repeats an unknown write under a new key is caught by its step."""
+    is_used = Operation.objects.filter(actor_id=principal.actor.user_id, key=key_in(arguments)).exists()
+    return _by_key(principal, SUBMIT_PLAN, arguments) if is_used else None
 
 
 def same_unknown_call(actor_id: int, tool: CompiledTool, arguments: JSON) -> Operation | None:
@@ -66,9 +72,9 @@ async def _look_up(asked: list[_Asked]) -> list[tuple[bool, bool]]:
 _lookups = Batcher(_look_up)
 
 
-def _by_key(principal: Principal, tool: CompiledTool, arguments: JSON) -> OperationView:
+def _by_key(principal: Principal, tool: str, arguments: JSON) -> OperationView:
     first = Operation.objects.get(actor_id=principal.actor.user_id, key=key_in(arguments))
-    if first.tool != tool.name or first.arguments_mac != arguments_mac(first.mac_key, arguments):
+    if first.tool != tool or first.arguments_mac != arguments_mac(first.mac_key, arguments):
         raise Refused(
             f"This {OPERATION_KEY} already names a different call (operation {first.pk}, {first.tool}). Nothing "
             "was done. To retry that call, repeat its arguments exactly; for a new action, make up a new key."

@@ -53,7 +53,7 @@ async def _settle(operation: Operation, reply: Reply, is_resend: bool, may_resen
     ):
         await in_database(store.commit, operation, transitions.resend_later(operation, reply.reason))
     elif reply.outcome == Outcome.ASKING or (
-        reply.outcome == Outcome.FAILED and reply.questions and operation.approval
+        reply.outcome == Outcome.FAILED and reply.questions and operation.covering_approval
     ):
         await in_database(store.commit, operation, transitions.wait_for_answers(reply.questions))
     elif reply.outcome == Outcome.FAILED and (seconds := _pause_before_retry(operation, reply)) is not None:
@@ -67,15 +67,15 @@ async def _settle(operation: Operation, reply: Reply, is_resend: bool, may_resen
 
 async def _retry_later(operation: Operation, reply: Reply, seconds: float) -> float | None:
     if (
-        operation.approval
-        and (reply.retry_after or 0) > (operation.approval.expires_at - timezone.now()).total_seconds()
+        operation.covering_approval
+        and (reply.retry_after or 0) > (operation.covering_approval.expires_at - timezone.now()).total_seconds()
     ):
         reason = f"{reply.reason} It asks for a wait of {seconds:.0f} s, which is longer than the approval lasts."
         await store.commit_async(operation, transitions.finish(operation, Status.EXPIRED, reason, reply=reply))
         return None
     until = timezone.now() + timedelta(seconds=seconds)
     await in_database(store.commit, operation, transitions.postpone(operation, reply.reason, until))
-    return None if operation.approval else seconds
+    return None if operation.covering_approval else seconds
 
 
 def _pause_before_retry(operation: Operation, reply: Reply) -> float | None:
@@ -85,7 +85,7 @@ def _pause_before_retry(operation: Operation, reply: Reply) -> float | None:
         return None
     backoff = min(1.5 ** min(operation.postponements, 20) - 1, _LONGEST_PAUSE)
     seconds = max(1 if reply.retry_after is None else reply.retry_after, backoff)
-    if operation.approval:
+    if operation.covering_approval:
         return seconds
     is_brief = reply.retry_after is not None and seconds <= _LONGEST_PAUSE
     return seconds if is_brief and operation.postponements < _MOST_POSTPONEMENTS else None

@@ -1,6 +1,7 @@
 """The status of a caller's own operation. Their rights are checked each time it is read."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
@@ -28,6 +29,8 @@ class OperationView:
     may_see_result: bool = True
     # The call had a key of its own, but is the same as this one, whose outcome is unknown.
     under_new_key: bool = False
+    # For a plan.
+    steps: Sequence[Operation] = ()
 
 
 def get_status(principal: Principal, operation_id: Any) -> OperationView:
@@ -43,6 +46,8 @@ def get_status(principal: Principal, operation_id: Any) -> OperationView:
         with store.locked(operation.pk) as operation:
             if operation.status == Status.PENDING:
                 claims.review(operation)
+    if operation.is_plan:
+        return OperationView(operation, steps=store.steps_of(operation))
     exposed = catalog_for(actor).exposure(actor, principal.toolset).tools
     return OperationView(operation, may_see_result=operation.tool in exposed)
 

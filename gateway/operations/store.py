@@ -5,7 +5,7 @@ one fails. It commits together with its audit event.
 """
 
 import copy
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from uuid import UUID
@@ -15,7 +15,6 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from approvals import requests
-from approvals.models import Approval
 from audit import log
 from audit.actions import Action
 from connectors.base import Reply
@@ -49,7 +48,15 @@ class KeyTaken(Exception):
 
 
 def operations() -> QuerySet[Operation]:
-    return Operation.objects.select_related("approval", "actor")
+    return Operation.objects.select_related("approval", "actor", "plan__approval")
+
+
+def steps_of(plan: Operation) -> list[Operation]:
+    """In order, and without their results, which can be large."""
+    steps = list(Operation.objects.filter(plan=plan.pk).defer("result").order_by("step"))
+    for step in steps:
+        step.plan, step.actor = plan, plan.actor
+    return steps
 
 
 @contextmanager
@@ -61,33 +68,36 @@ def locked(operation_id: UUID) -> Iterator[Operation]:
         yield operations().get(pk=operation_id)
 
 
-async def insert(operation: Operation, entry: log.Entry) -> None:
-    """Commit a new operation together with its call's event, and its approval if it has one. Raises KeyTaken."""
+async def insert(operation: Operation, entry: log.Entry, steps: Sequence[Operation] = ()) -> None:
+    """Commit a new operation together with its call's event, its approval and its steps. Raises KeyTaken."""
     operation.created_at = operation.updated_at = timezone.now()
     row = RowChange.inserting(operation)
 
     @transaction.atomic
-    def with_approval(approval: Approval) -> bool:
+    def with_the_rest() -> bool:
         if is_new := log.record_with(entry, row):
-            requests.submit(approval)
+            Operation.objects.bulk_create(steps)
+        if is_new and operation.approval:
+            requests.submit(operation.approval)
             # An edit that committed since the call began could not mark this row. Later ones wait for our audit head.
             if not Tenant.objects.filter(slug=operation.tenant_id, revision=operation.revision).exists():
                 Operation.objects.filter(pk=operation.pk).update(due_at=timezone.now())
         return is_new
 
-    approval = operation.approval
-    if not await (in_database(with_approval, approval) if approval else log.record_async(entry, row)):
+    if not await (in_database(with_the_rest) if operation.approval or steps else log.record_async(entry, row)):
         raise KeyTaken
 
 
 def commit(operation: Operation, transition: Transition) -> None:
     """Inside the caller's transaction, if there is one. Raises LeaseLost."""
-    changes, row, entry = _prepare(operation, transition)
     with transaction.atomic():
-        if transition.approval_ends_as:
-            requests.close(operation.pk, transition.approval_ends_as)
+        if transition.planned_steps:
+            Operation.objects.filter(plan=operation.pk, status=Status.PLANNED).update(**transition.planned_steps)
+        changes, row, entry = _prepare(operation, transition)
         if not (log.record_with(entry, row) if entry else row.make()):
             raise LeaseLost
+        if transition.approval_ends_as:
+            requests.close(operation.pk, transition.approval_ends_as)
         transaction.on_commit(partial(PROGRESS.notify, operation.pk))
     vars(operation).update(changes)
 
@@ -142,9 +152,16 @@ def entry_for(operation: Operation, action: Action, actor: str = "", data: JSON 
             "detail": operation.detail,
             "duration_ms": round((timezone.now() - operation.created_at).total_seconds() * 1000, 1),
             "trace_id": trace_id(operation.traceparent),
+            **_place_in_plan(operation),
             **(data or {}),
         },
     )
+
+
+def _place_in_plan(operation: Operation) -> JSON:
+    if operation.is_plan:
+        return {"steps": list(operation.steps.order_by("step").values_list("status", flat=True))}
+    return {"plan": str(operation.plan_id), "step": operation.step} if operation.plan_id else {}
 
 
 def finish(operation: Operation, status: str, detail: str, *, reply: Reply | None = None, by: str = "") -> None:

@@ -9,7 +9,7 @@ from django.urls import reverse
 from approvals.models import Approval
 from approvals.subjects import Subject, Summary
 from foundation.problems import Refused
-from gateway.models import Status
+from gateway.models import Operation, Status
 from gateway.operations import actions, evidence, store, transitions
 from tenants.actors import Actor
 
@@ -19,7 +19,13 @@ class OperationSubject(Subject):
 
     def summary(self, approval: Approval) -> Summary:
         request, path = approval.request, reverse("operation", args=[approval.tenant_id, approval.pk])
-        return Summary(request["actor"], request["tool"], request["target"], request["effect"], path)
+        steps = len(request.get("steps", ()))
+        wish = f"run a plan of {steps} step{'s' * (steps > 1)}" if steps else f"run {request['tool']}"
+        return Summary(request["actor"], request["tool"], request["target"], request["effect"], path, wish)
+
+    def ending(self, approval: Approval) -> str | None:
+        operation = Operation.objects.only("status").get(pk=approval.pk)
+        return None if operation.is_open else operation.status
 
     def recheck(self, key: UUID) -> None:
         evidence.end_if_void(store.operations().get(pk=key))

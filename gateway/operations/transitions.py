@@ -5,8 +5,9 @@
     (new) -> denied, failed or stale
     pending_approval -> denied, expired, cancelled or stale
     unknown -> succeeded or failed, when a person reconciles it
+    (new step of a plan) -> planned -> running or skipped
 
-`due_at` is set for as long as an operation is open. It says when a worker must next look at it.
+`due_at` is set for as long as an operation is waiting or running. It says when a worker must next look at it.
 """
 
 from dataclasses import dataclass, field
@@ -28,8 +29,10 @@ ANSWER_WITHIN = timedelta(hours=1)
 
 _NEXT: dict[str, set[str]] = {
     Status.PENDING: {Status.RUNNING, Status.DENIED, Status.EXPIRED, Status.CANCELLED, Status.STALE},
+    # Unknown is for a step that may have run since a backup was made.
+    Status.PLANNED: {Status.RUNNING, Status.SKIPPED, Status.UNKNOWN},
     # Cancelled and expired are for a read, and for a write that has had no effect.
-    Status.RUNNING: {*Status.values} - {Status.PENDING, Status.RUNNING, Status.DENIED},
+    Status.RUNNING: {*Status.values} - {Status.PENDING, Status.PLANNED, Status.RUNNING, Status.DENIED, Status.SKIPPED},
     Status.UNKNOWN: {Status.SUCCEEDED, Status.FAILED},
 }
 
@@ -45,6 +48,8 @@ class Transition:
     at_revision: int | None = None
     # If set, the approval was not spent, and ends with this status.
     approval_ends_as: str | None = None
+    # For a plan: changes to each of its steps that is still planned.
+    planned_steps: JSON | None = None
 
     def check(self, operation: Operation) -> None:
         status = self.changes.get("status", operation.status)
@@ -57,6 +62,7 @@ class Transition:
 
 def begin_refused(operation: Operation, status: str, detail: str) -> None:
     operation.status, operation.detail, operation.arguments = status, visible(detail), None
+    operation.object_parts = None
 
 
 def begin_waiting(operation: Operation, approval: Approval) -> None:
@@ -66,6 +72,10 @@ def begin_waiting(operation: Operation, approval: Approval) -> None:
 def begin_queued(operation: Operation) -> None:
     """For a worker to run."""
     operation.status, operation.due_at = Status.RUNNING, timezone.now()
+
+
+def begin_planned(step: Operation) -> None:
+    step.status = Status.PLANNED
 
 
 def begin_leased(operation: Operation) -> None:
@@ -88,6 +98,31 @@ def grant() -> Transition:
 def void_after_restore() -> Transition:
     """It may have run after the backup was made, so it goes on as if it had started."""
     return Transition({"status": Status.RUNNING}, approval_ends_as=Approval.Status.STALE)
+
+
+# While a plan runs. It holds no lease: each look at it is one transaction.
+
+
+def watch_plan(seconds: float) -> Transition:
+    """Whoever ends a step moves its plan on. If that process dies first, a worker does after this long."""
+    return Transition({"status": Status.RUNNING, "due_at": timezone.now() + timedelta(seconds=seconds)})
+
+
+def start_step() -> Transition:
+    return Transition({"status": Status.RUNNING, "due_at": timezone.now()})
+
+
+def skip_step(why: str) -> Transition:
+    return Transition({"status": Status.SKIPPED, "detail": visible(why), "arguments": None, "object_parts": None})
+
+
+def rebind_step(version: str | int, *, after: int) -> Transition:
+    return Transition({"version_now": version}, Action.OPERATION_REBOUND, {"version": version, "after_step": after})
+
+
+def settle_plan(status: str, detail: str, *, by: str) -> Transition:
+    """A person has reconciled the last of its unknown steps."""
+    return Transition({"status": status, "detail": detail, "arguments": None}, Action.OPERATION_RECONCILED, actor=by)
 
 
 # While it runs
@@ -116,8 +151,8 @@ def intend(operation: Operation, *, revision: int, is_external_write: bool, vers
 def postpone(operation: Operation, why: str, until: datetime) -> Transition:
     """The attempt certainly had no effect. The intent is taken back, so that a crash while it waits leaves no doubt."""
     changes: JSON = {"detail": visible(why), "sent_at": None, "postponements": operation.postponements + 1}
-    if operation.approval:
-        due_at = min(until, operation.approval.expires_at)
+    if approval := operation.covering_approval:
+        due_at = min(until, approval.expires_at)
         changes |= {"lease": None, "due_at": due_at, "attempts": operation.attempts - 1}
     is_news = operation.sent_at or operation.detail != changes["detail"]
     return Transition(changes, Action.OPERATION_POSTPONED if is_news else None)
@@ -166,7 +201,7 @@ def answer(operation: Operation, answers: JSON) -> Transition:
 
 def finish(operation: Operation, status: str, detail: str, *, reply: Reply | None = None, by: str = "") -> Transition:
     changes: JSON = {"status": status, "detail": visible(detail), "questions": {}, "reported_error": False}
-    changes |= dict.fromkeys(("result", "job", "answers", "lease", "due_at"))
+    changes |= dict.fromkeys(("result", "job", "answers", "lease", "due_at", "object_parts"))
     data: JSON = {"by": by} if by else {}
     if reply:
         # The text has the digits that storing the data would round.
@@ -179,7 +214,9 @@ def finish(operation: Operation, status: str, detail: str, *, reply: Reply | Non
     else:
         changes["arguments"] = None
     was_waiting = operation.status == Status.PENDING
-    return Transition(changes, Action.OPERATION_FINISHED, data, approval_ends_as=status if was_waiting else None)
+    skipping = skip_step("The plan ended before its turn.").changes if operation.is_plan else None
+    ends_as = status if was_waiting else None
+    return Transition(changes, Action.OPERATION_FINISHED, data, approval_ends_as=ends_as, planned_steps=skipping)
 
 
 def note_late_reply(operation: Operation, reply: Reply) -> Transition:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 from catalog.compiled.tools import CompiledTool
 from catalog.compiled.versioning import Version
@@ -10,8 +11,9 @@ from foundation.problems import Refused
 from foundation.text import jsontext
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
+from foundation.text.masking import MASK
 from gateway.models import Operation, Status
-from gateway.operations.authorization import AuthorizedCall, NoLongerValid
+from gateway.operations.authorization import AuthorizedCall, NoLongerValid, require_same_verdict
 from gateway.upstream.invoking import invoke
 
 _MAX_STATE = 20_000
@@ -31,6 +33,17 @@ class ObjectState:
     reply: Reply
     secret_places: list[list[str]]
     read_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def document(self) -> Any:
+        """As rules see it. It is masked, or a rule could be used to guess a secret."""
+        return self.reply.without_places(self.secret_places).document
+
+    @property
+    def shown_version(self) -> str | int:
+        """The version that a write would send, unless it lies in a secret place."""
+        sent = self.version.bound if self.version.own is None else self.version.own
+        return sent if sent in (self.version.bound, self.reply.etag) or str(sent) in self.text else MASK
 
     @property
     def text(self) -> str:
@@ -61,11 +74,14 @@ async def read_object(
     if tool.versioning not in result.versions:
         expected = tool.versioning.source
         raise Refused(f"{reader.name} did not give the object's version: this tool expects {expected}. Tell an admin.")
-    # Only secrets that the reader was sent: otherwise a caller could hide any word from the approver.
-    sent = jsontext.canonical(lookup)
-    secrets = [secret for secret in tool.secrets_in(arguments) if jsontext.canonical(secret)[1:-1] in sent]
     places = [*tool.secret_places, *reader.secret_places]
-    return ObjectState(result.versions[tool.versioning], reply.without(secrets), places)
+    return ObjectState(result.versions[tool.versioning], without_secrets_sent(reply, tool, arguments, lookup), places)
+
+
+def without_secrets_sent(reply: Reply, tool: CompiledTool, arguments: JSON, lookup: JSON) -> Reply:
+    """Only the write's secrets that the read was sent: otherwise a caller could hide any word from the approver."""
+    sent = jsontext.canonical(lookup)
+    return reply.without([secret for secret in tool.secrets_in(arguments) if jsontext.canonical(secret)[1:-1] in sent])
 
 
 def _kind_of_failure(reader: CompiledTool, reply: Reply) -> type[Refused]:
@@ -81,8 +97,11 @@ async def require_unchanged(operation: Operation, authorized: AuthorizedCall, *,
         state = await read_object(authorized, arguments, operation.traceparent, at_once=at_once)
     except Gone as refusal:
         raise NoLongerValid(Status.STALE, str(refusal)) from None
-    if not state.version.matches(operation.object_version):
-        raise NoLongerValid(Status.STALE, changed(operation.object_version))
+    if not state.version.matches(operation.expected_version):
+        raise NoLongerValid(Status.STALE, changed(operation.expected_version))
+    # A rule may read a part that the version does not cover.
+    if authorized.tool.rules_read_object:
+        require_same_verdict(operation, authorized.tool, authorized.actor, state.document)
     return state
 
 

@@ -16,7 +16,7 @@ from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
 
-from approvals.notifications import outbox
+from approvals.notifications import announcements
 from catalog.compiled import snapshots
 from catalog.compiled.tools import CompiledTool
 from catalog.imports import pins
@@ -112,4 +112,6 @@ def compare(connection: Connection, offers: Iterable[Offer]) -> None:
         url = absolute(f"{reverse('held_tools')}?tenant={connection.tenant_id}")
         names = [tool.name for pin in newly for tool in pins.tools_of(pin)]
         body = render_to_string("email/tools_held.txt", {"connection": connection, "tools": names, "url": url})
-        outbox.tell_admins(f"{connection} has changed {len(names)} tool{'s' * (len(names) != 1)}, now held", body)
+        announcements.tell_admins(
+            f"{connection} has changed {len(names)} tool{'s' * (len(names) != 1)}, now held", body
+        )

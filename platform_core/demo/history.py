@@ -41,6 +41,16 @@ def _acme() -> None:
     _decide(cho, _rollback(ben, "search", "2.7.3"), approve=True, comment="Matches the graphs.")
     _decide(cho, _rollback(ben, "payments", "5.1.0"), approve=False, comment="Payments is healthy; look at checkout.")
     _rollback(ben, "catalog", "3.3.9")
+    version = _call(ben, "list_deployments", service="payments")["_meta"][VERSION_KEY]
+    steps = [
+        {
+            "tool": "add_note",
+            "arguments": {"incident_id": "inc-acme-2", "text": "Payments still calls the new search API."},
+        },
+        {"tool": "rollback", "arguments": {"service": "payments", "release": "5.1.0", "object_version": version}},
+    ]
+    summary = "Take payments back too, since its release depends on the search release that was rolled back."
+    _call(ben, "submit_plan", summary=summary, steps=steps, operation_key=str(uuid4()))
 
 
 def _globex() -> None:

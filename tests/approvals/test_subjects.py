@@ -11,6 +11,7 @@ from django.utils import timezone
 from approvals import decisions, requests, subjects
 from approvals.models import Approval
 from catalog.policy.rules import Rule
+from catalog.policy.verdicts import Match, Verdict
 from foundation.problems import Refused
 from tests.support.world import run_worker
 
@@ -19,7 +20,9 @@ class Door(subjects.Subject):
     name, state = "door", "shut"
 
     def summary(self, approval):
-        return subjects.Summary(approval.request["by"], "door", "door/front", "Open the front door", "/doors/front")
+        return subjects.Summary(
+            approval.request["by"], "door", "door/front", "Open the front door", "/doors/front", "open a door"
+        )
 
     def recheck(self, key):
         pass
@@ -41,9 +44,14 @@ def door(acme):
     subjects.register(door := Door())
     rule, expiry = Rule(then="approve", approvers="sre", quorum=2), timezone.now() + timedelta(hours=1)
     with acme.scope(), transaction.atomic():
-        request = {"rule": rule.document(), "by": acme.email("ben")}
+        request = {"by": acme.email("ben")}
         door.approval = requests.draft(
-            door, uuid4(), requester=acme.actor("ben"), rule=rule, request=request, expires_at=expiry
+            door,
+            uuid4(),
+            requester=acme.actor("ben"),
+            verdict=Verdict((Match(rule),)),
+            request=request,
+            expires_at=expiry,
         )
         requests.submit(door.approval)
     return door

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from access.endpoints import Endpoint
 from access.tokens import issue_personal_token
+from approvals.models import Notification
 from audit.models import Event
 from catalog.editing import bundles
 from catalog.editing.editor import editing
@@ -20,7 +21,7 @@ from catalog.editing.kinds import SECTIONS, TENANT
 from catalog.editing.kinds.base import OPERATOR
 from catalog.formats import yamltext
 from foundation.concurrency.threads import wait_for
-from foundation.scope import tenant_scope
+from foundation.scope import all_tenants, tenant_scope
 from gateway.jobs.worker import Worker
 from gateway.models import Operation
 from tenants.actors import actors
@@ -91,7 +92,9 @@ def eventually(condition, seconds=30):
 
 
 def run_worker():
-    """Do every job that is due now, in this process."""
+    """Do every job that is due now, in this process. A new notification does not wait for more of its kind."""
+    with all_tenants():
+        Notification.objects.filter(attempts=0, due_at__isnull=False).update(due_at=timezone.now())
 
     async def rounds():
         worker = Worker()

@@ -7,6 +7,7 @@ from catalog.editing.kinds.connections import ConnectionKind
 from catalog.editing.kinds.content import PromptKind, RunbookKind
 from catalog.editing.kinds.identity import IdentityProviderKind, ServiceAccountKind
 from catalog.editing.kinds.people import GroupKind, MemberKind
+from catalog.editing.kinds.policies import PolicyKind
 from catalog.editing.kinds.tenant import TenantKind
 from catalog.editing.kinds.tools import ToolKind
 from catalog.editing.kinds.toolsets import ToolsetKind
@@ -23,6 +24,7 @@ RUNBOOKS = RunbookKind()
 TOOLS = ToolKind()
 PROMPTS = PromptKind()
 TOOLSETS = ToolsetKind()
+POLICIES = PolicyKind()
 
 # Each refers only to those before it.
 SECTIONS: tuple[Kind[Any, Any], ...] = (
@@ -36,4 +38,5 @@ SECTIONS: tuple[Kind[Any, Any], ...] = (
     TOOLS,
     PROMPTS,
     TOOLSETS,
+    POLICIES,
 )

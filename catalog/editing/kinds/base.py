@@ -7,8 +7,10 @@ from django.db import models
 
 from audit.actions import register_edits
 from catalog.formats.specs import Spec
-from foundation.problems import FieldPath, Invalid
+from catalog.models import Policy
+from foundation.problems import FieldPath, Invalid, Refused
 from foundation.text.jsontext import JSON
+from tenants.models import EVERYONE, Group, Named
 
 M = TypeVar("M", bound=models.Model)
 S = TypeVar("S", bound=Spec)
@@ -20,6 +22,13 @@ class Author:
 
     name: str
     via: str
+    # For an edit that waited: the second admin, who has now agreed to it.
+    reviewer: str = ""
+
+    @property
+    def is_admin(self) -> bool:
+        """Otherwise it is the operator, an identity provider or Signalbox itself, and none of those is reviewed."""
+        return self.via in ("console", "api")
 
     @property
     def is_operator(self) -> bool:
@@ -100,6 +109,11 @@ class Kind(Generic[M, S]):
             setattr(row, name, plain.get(name, getattr(spec, name)))
 
     def mentioned_groups(self, spec: S) -> list[str]:
+        """The groups that it creates by naming them."""
+        return []
+
+    def required_groups(self, spec: S) -> list[str]:
+        """The groups that it names and that must exist, because a misspelled one would leave nobody to ask."""
         return []
 
     def user_id_of(self, row: M) -> int | None:
@@ -122,3 +136,15 @@ def look_up(model: type[M], field: str, keys: list[str], *place: str, listed: bo
 
 def look_up_one(model: type[M], field: str, key: str | None, *place: str) -> M | None:
     return None if key is None else look_up(model, field, [key], *place, listed=False)[0]
+
+
+def require_group(name: str | None, *place: str | int) -> None:
+    if name and name != EVERYONE and not Group.objects.filter(name=name).exists():
+        advice = "add a member to it, or list it under `groups`"
+        raise Invalid.at(*place, message=f"there is no group {name!r} in this tenant; {advice}")
+
+
+def require_unmatched(section: str, row: Named) -> None:
+    """Before an item is deleted. A policy that lost a name from its `match` would cover less, or everything."""
+    if naming := [policy.name for policy in Policy.objects.all() if row.name in policy.match.get(section, ())]:
+        raise Refused(f"The {row._meta.verbose_name} {row} is still named by the policy {', '.join(naming)}.")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from django.db.models import Q, QuerySet
 from pydantic import AfterValidator, Field, model_validator
 
-from catalog.editing.kinds.base import Author, Kind
+from catalog.editing.kinds.base import Author, Kind, require_group, require_unmatched
 from catalog.editing.kinds.networking import Certificates, ClientCertificateSpec, HeaderName, Headers, store_networking
 from catalog.editing.kinds.secrets import SecretSpec, store_secret, without_variable
 from catalog.formats.specs import Line, Name, Paragraph, Relay, Spec, WebUrl, duration, place
@@ -75,6 +75,7 @@ class ConnectionSpec(Spec):
     name: Name
     type: Literal["http", "mcp"] = "http"
     url: WebUrl = ""
+    owner: Name = ""
     # For an MCP server on standard streams: the program, and the server's environment variables that it gets.
     command: list[Paragraph] = []
     pass_env: list[Name] = []
@@ -115,7 +116,14 @@ class ConnectionKind(Kind[Connection, ConnectionSpec]):
     def hidden(self, row: Connection) -> Any:
         return row.secret, row.url_secrets, row.other_secrets
 
+    def required_groups(self, spec: ConnectionSpec) -> list[str]:
+        return [spec.owner]
+
+    def before_removal(self, row: Connection, by: Author) -> None:
+        require_unmatched(self.section, row)
+
     def store(self, row: Connection, spec: ConnectionSpec, by: Author) -> None:
+        require_group(spec.owner, "owner")
         if spec.command or spec.pass_env:
             by.require_operator("command" if spec.command else "pass_env")
         elif not spec.url:

@@ -86,7 +86,7 @@ class ServiceAccountKind(Kind[ServiceAccount, ServiceAccountSpec]):
         return row.user_id
 
     def find(self, key: str) -> ServiceAccount | None:
-        return self.rows().filter(user__email=_address(key)).first()
+        return self.rows().filter(user__email=service_address(key)).first()
 
     def key_of(self, row: ServiceAccount) -> str:
         return row.user.email.partition("@")[0]
@@ -104,11 +104,11 @@ class ServiceAccountKind(Kind[ServiceAccount, ServiceAccountSpec]):
             if owner is None:
                 raise Invalid.at("owner", message=f"{spec.owner} is not a person who is a member of this tenant")
             row.owner = owner.user
-        row.user = User.objects.for_email(_address(spec.name))
+        row.user = User.objects.for_email(service_address(spec.name))
         row.is_admin, row.is_auditor = "admin" in spec.roles, "auditor" in spec.roles
         row.save()
         row.groups.set(Group.objects.filter(name__in=spec.groups))
 
 
-def _address(name: str) -> str:
+def service_address(name: str) -> str:
     return f"{name}@{current_tenant()}.{SERVICE_DOMAIN}"

@@ -4,8 +4,11 @@ from django.db.models import QuerySet
 from pydantic import Field
 
 from catalog.editing.kinds.base import Author, Kind
+from catalog.editing.kinds.rules import groups_in
 from catalog.formats.specs import Email, Name, Spec
-from catalog.models import Tool
+from catalog.models import Policy, Tool
+from catalog.policy.rules import Rule
+from connectors.models import Connection, Webhook
 from foundation.problems import Invalid, Refused
 from foundation.text.jsontext import JSON
 from tenants.models import EVERYONE, SERVICE_DOMAIN, Group, Member, Role, User
@@ -18,7 +21,7 @@ class GroupSpec(Spec):
 
 
 class GroupKind(Kind[Group, GroupSpec]):
-    """A group also comes into being when a member, a rule or a toolset names it."""
+    """A group also comes into being when a member, an identity provider or a toolset names it."""
 
     name = "group"
     is_compiled = False
@@ -32,8 +35,11 @@ class GroupKind(Kind[Group, GroupSpec]):
         super().store(row, spec, by)
 
     def before_removal(self, row: Group, by: Author) -> None:
-        users = [*row.members.all(), *row.toolsets.all()]
-        users += [tool for tool in Tool.objects.all() if any(r.get("approvers") == row.name for r in tool.rules)]
+        users: list[object] = [*row.members.all(), *row.toolsets.all()]
+        users += Connection.objects.filter(owner=row.name)
+        users += [webhook for webhook in Webhook.objects.all() if row.name in webhook.groups]
+        for name, rules in (*Tool.objects.values_list("name", "rules"), *Policy.objects.values_list("name", "rules")):
+            users += [name] * (row.name in groups_in([Rule.model_validate(rule) for rule in rules]))
         if users:
             raise Refused(f"The group {row} is still named by {', '.join(map(str, users))}.")
 

@@ -42,6 +42,7 @@ class TenantSpec(Spec):
     name: Annotated[Line, Field(max_length=100)] = ""
     require_second_factor: bool = False
     require_fresh_signin: bool = False
+    review_changes: bool = True
     allowed_clients: ClientEntries = []
     blocked_clients: ClientEntries = []
     writes_stopped: bool = False

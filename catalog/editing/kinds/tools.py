@@ -1,3 +1,4 @@
+import json
 import re
 from typing import Any, Literal
 
@@ -6,20 +7,28 @@ from pydantic import Field
 
 from catalog.compiled.fixed import FixedArguments
 from catalog.compiled.tools import input_schema_of, python_function
-from catalog.editing.kinds.base import Author, Kind, look_up_one
+from catalog.editing.kinds.base import Author, Kind, look_up_one, require_unmatched
 from catalog.editing.kinds.content import check_template
 from catalog.editing.kinds.imported import DERIVED, fitted
-from catalog.editing.kinds.versions import POINTER, VersionSpec, check_version
+from catalog.editing.kinds.rules import check_rules, groups_in
+from catalog.editing.kinds.versions import POINTER, VersionSpec, check_companion, check_version
 from catalog.formats.asking import Asks, check_asks
 from catalog.formats.schemas import check_header_marks, check_schema
 from catalog.formats.specs import Line, Name, Paragraph, Relay, Spec, Uri, place
 from catalog.models import BUILT_IN_TOOLS, OBJECT_VERSION, OPERATION_KEY, OPERATION_REASON, ImportedItem, Runbook, Tool
-from catalog.policy.conditions import check_condition, check_success, check_text
+from catalog.policy.conditions import check_success, check_text, variables_in
 from catalog.policy.rules import Rule
 from connectors.http.mapping import HttpMapping
 from connectors.models import Connection
 from foundation.problems import Invalid
 from foundation.text.jsontext import JSON, same
+
+_WORDING = ("title", "description")
+
+
+class PreviewSpec(Spec):
+    tool: Name
+    arguments: dict[str, Any] = {}
 
 
 class ToolSpec(Spec):
@@ -45,6 +54,7 @@ class ToolSpec(Spec):
     effect: Paragraph = ""
     runbook: Uri | None = None
     version: VersionSpec | None = None
+    preview: PreviewSpec | None = None
     rules: list[Rule] = Field(default=[], max_length=50)
 
 
@@ -59,30 +69,42 @@ class ToolKind(Kind[Tool, ToolSpec]):
     spec = ToolSpec
 
     def rows(self) -> QuerySet[Tool]:
-        return Tool.objects.select_related("tenant", "connection", "runbook", "version_reader")
+        return Tool.objects.select_related("tenant", "connection", "runbook", "version_reader", "preview_reader")
 
     def references(self, row: Tool) -> JSON:
         return {
             "connection": row.connection and row.connection.name,
             "runbook": row.runbook and row.runbook.uri,
             "version": row.version_reader and {"tool": row.version_reader.name, **row.version_check},
+            "preview": row.preview_reader
+            and PreviewSpec(tool=row.preview_reader.name, arguments=row.preview_arguments).document(),
         }
 
     def hidden(self, row: Tool) -> Any:
         return row.url_secrets
 
-    def mentioned_groups(self, spec: ToolSpec) -> list[str]:
-        return [rule.approvers for rule in spec.rules]
+    def required_groups(self, spec: ToolSpec) -> list[str]:
+        return groups_in(spec.rules)
+
+    def before_removal(self, row: Tool, by: Author) -> None:
+        require_unmatched(self.section, row)
+
+    def _definition(self, row: Tool) -> str:
+        """All but its wording."""
+        return json.dumps([{k: v for k, v in self.document(row).items() if k not in _WORDING}, row.url_secrets])
 
     def store(self, row: Tool, spec: ToolSpec, by: Author) -> None:
         if spec.name in BUILT_IN_TOOLS:
             raise Invalid.at("name", message="this is the name of a built-in tool")
         spec = _with_imported_parts_fitted(row, self.document(row), spec) if row.pk else spec
+        definition = row.pk and self._definition(row)
         self.assign(row, spec)
         row.connection = look_up_one(Connection, "name", spec.connection, "connection")
         row.runbook = look_up_one(Runbook, "uri", spec.runbook, "runbook")
         row.version_reader = look_up_one(Tool, "name", spec.version.tool if spec.version else None, "version", "tool")
         row.version_check = spec.version and {k: v for k, v in spec.version.document().items() if k != "tool"}
+        row.preview_reader = look_up_one(Tool, "name", spec.preview.tool if spec.preview else None, "preview", "tool")
+        row.preview_arguments = spec.preview.arguments if spec.preview else {}
         row.keep_in_scope()
         _hide_credentials(row)
         row.kind = _check_python(row, spec) if spec.python else _check_remote(row, spec)
@@ -95,6 +117,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
             _check_read(spec)
         else:
             _check_write(row, spec, properties)
+        row.unchanged_since = (row.unchanged_since or row.version) if definition == self._definition(row) else None
         row.save()
 
 
@@ -202,18 +225,14 @@ def _check_protocol(row: Tool, spec: ToolSpec, properties: JSON) -> None:
 
 
 def _check_rules(row: Tool, spec: ToolSpec) -> None:
+    check_rules(spec.rules, input_schema_of(row), for_reads=row.kind == Tool.Kind.READ)
     for index, rule in enumerate(spec.rules):
-        if rule.waits and row.kind == Tool.Kind.READ:
-            raise Invalid.at("rules", index, "then", message="a read can be allowed or denied; only a write can wait")
-        if rule.when:
-            with place("rules", index, "when"):
-                check_condition(rule.when, input_schema_of(row))
-        elif index < len(spec.rules) - 1:
-            raise Invalid.at("rules", index + 1, message="this rule is never reached: the one before it has no `when`")
+        if not spec.version and "object" in variables_in(rule.when):
+            raise Invalid.at("rules", index, "when", message="only a write that has `version` has an object to read")
 
 
 def _check_read(spec: ToolSpec) -> None:
-    for key in ("version", "effect"):
+    for key in ("version", "effect", "preview"):
         if getattr(spec, key):
             raise Invalid.at(key, message="only a write has this")
 
@@ -223,6 +242,11 @@ def _check_write(row: Tool, spec: ToolSpec, properties: JSON) -> None:
         raise Invalid.at("input_schema", message=f"Signalbox adds {name} to a write itself; leave it out")
     if row.pk and (dependant := row.reads_version_for.first()):
         raise Invalid.at("kind", message=f"{dependant} reads its version with this tool, so it must stay a read")
+    if row.pk and (dependant := row.previews.first()):
+        raise Invalid.at("kind", message=f"{dependant} has this tool as its preview, so it must stay a read")
+    if spec.preview:
+        with place("preview"):
+            check_companion(row, row.preview_reader, spec.preview.arguments, properties, "preview")
     if spec.version:
         with place("version"):
             check_version(row, spec.version, spec.http, properties)

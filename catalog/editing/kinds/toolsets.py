@@ -1,6 +1,6 @@
 from django.db.models import QuerySet
 
-from catalog.editing.kinds.base import Author, Kind, look_up
+from catalog.editing.kinds.base import Author, Kind, look_up, require_unmatched
 from catalog.formats.specs import Name, Paragraph, Spec, Uri
 from catalog.models import Prompt, Runbook, Tool, Toolset
 from foundation.text.jsontext import JSON
@@ -31,6 +31,9 @@ class ToolsetKind(Kind[Toolset, ToolsetSpec]):
 
     def mentioned_groups(self, spec: ToolsetSpec) -> list[str]:
         return spec.groups
+
+    def before_removal(self, row: Toolset, by: Author) -> None:
+        require_unmatched(self.section, row)
 
     def store(self, row: Toolset, spec: ToolsetSpec, by: Author) -> None:
         row.everyone = EVERYONE in spec.groups

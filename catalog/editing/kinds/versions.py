@@ -34,23 +34,31 @@ class VersionSpec(Spec):
     send_as: Annotated[Line, _SEND_AS] | None = None
 
 
-def check_version(row: Tool, spec: VersionSpec, http: HttpMapping | None, properties: JSON) -> None:
-    reader = row.version_reader
+def check_companion(row: Tool, reader: Tool | None, arguments: JSON, properties: JSON, what: str) -> Tool:
+    """For a read that Signalbox makes before a write, with arguments filled in from the write's."""
     if reader is None or reader.kind != Tool.Kind.READ or reader.pk == row.pk:
-        raise Invalid.at("tool", message="the version must come from a read tool")
+        raise Invalid.at("tool", message=f"the {what} must come from a read tool")
     if (reader.http or {}).get("job"):
-        raise Invalid.at("tool", message="the version cannot come from a tool that follows a job")
+        raise Invalid.at("tool", message=f"the {what} cannot come from a tool that follows a job")
+    schema = input_schema_of(reader)
+    for name, value in arguments.items():
+        with place("arguments", name):
+            if schema.get("properties") and name not in schema["properties"] and not schema.get("additionalProperties"):
+                raise ValueError(f"{reader} has no such argument; it has {', '.join(schema['properties'])}")
+            if isinstance(value, str):
+                check_template(value, properties)
+    if missing := [name for name in schema.get("required", ()) if name not in arguments]:
+        raise Invalid.at("arguments", message=f"{reader} needs {' and '.join(missing)}")
+    return reader
+
+
+def check_version(row: Tool, spec: VersionSpec, http: HttpMapping | None, properties: JSON) -> None:
+    reader = check_companion(row, row.version_reader, spec.arguments, properties, "version")
     if OBJECT_VERSION in properties and spec.source == "caller":
         message = f"the tool has its own argument {OBJECT_VERSION}; name that in send_as, or write `from: request`"
         raise Invalid.at("from", message=message)
     if spec.send_as and spec.pointer is None and not reader.http:
         raise Invalid.at("pointer", message="say where the version is in the tool's result, as in /version")
-    for name, value in spec.arguments.items():
-        if isinstance(value, str):
-            with place("arguments", name):
-                check_template(value, properties)
-    if missing := [name for name in input_schema_of(reader).get("required", ()) if name not in spec.arguments]:
-        raise Invalid.at("arguments", message=f"{reader} needs {' and '.join(missing)}")
     selections = {tool.version_check.get("select") for tool in reader.reads_version_for.exclude(pk=row.pk)}
     if len((selections | {spec.select}) - {None}) > _MOST_SELECTIONS:
         message = f"the writes that use {reader} can select {_MOST_SELECTIONS} different parts at most; copy that tool"

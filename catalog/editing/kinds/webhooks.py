@@ -3,7 +3,8 @@
 from base64 import b64decode
 from typing import Annotated, Any
 
-from catalog.editing.kinds.base import Author, Kind
+from catalog.editing.kinds.base import Author, Kind, require_group
+from catalog.editing.kinds.people import GroupNames
 from catalog.editing.kinds.secrets import SecretSpec, same_origin, store_secret, without_variable
 from catalog.formats.specs import Name, WebUrl, place, shaped
 from connectors.models import Webhook
@@ -17,12 +18,14 @@ class WebhookSpec(SecretSpec):
         "standard"
     )
     url: WebUrl = ""
+    groups: GroupNames = []
+    events: list[Annotated[str, shaped("|".join(Webhook.Event.values), f"use {', '.join(Webhook.Event.values)}")]] = []
 
 
 class WebhookKind(Kind[Webhook, WebhookSpec]):
     name = "webhook"
     is_compiled = False
-    columns = ("name", "format", "url")
+    columns = ("name", "format", "url", "groups", "events")
     model = Webhook
     spec = WebhookSpec
 
@@ -35,7 +38,12 @@ class WebhookKind(Kind[Webhook, WebhookSpec]):
     def hidden(self, row: Webhook) -> Any:
         return row.secret, row.url_secrets
 
+    def required_groups(self, spec: WebhookSpec) -> list[str]:
+        return spec.groups
+
     def store(self, row: Webhook, spec: WebhookSpec, by: Author) -> None:
+        for index, group in enumerate(spec.groups):
+            require_group(group, "groups", index)
         same_format = row.format == spec.format
         if spec.format == "slack":
             if spec.secret:

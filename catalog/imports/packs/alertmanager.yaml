@@ -151,14 +151,8 @@ tools:
       }}{% else %}{{ "=~" if m.isRegex else "=" }}{% endif %}"{{ m.value }}"{% endfor %} from {{ startsAt }} until
       {{ endsAt }}
     runbook: &runbook runbook://alertmanager/firing-alert
-    rules: &silence_rules
-      - when: '!args.matchers.exists(m, !m.isRegex && m.value != "" && (!has(m.isEqual) || m.isEqual))'
-        then: deny
-        message: A silence with no exact match on a label could hide every alert.
-      - when: timestamp(args.endsAt) - timestamp(args.startsAt) > duration("168h")
-        then: deny
-        message: A silence can end at most 7 days after its `startsAt`, even if that is in the past.
-      - {then: approve}
+    preview: {tool: alertmanager_list_alerts}
+    rules: [{then: approve}]
 
   - name: alertmanager_update_silence
     description: >-
@@ -178,7 +172,7 @@ tools:
       {{ startsAt }} until {{ endsAt }}
     runbook: *runbook
     version: &version {tool: alertmanager_get_silence, arguments: {id: "{{ id }}"}}
-    rules: *silence_rules
+    rules: [{then: approve}]
 
   - name: alertmanager_expire_silence
     description: Ends a silence now. Alerts that it muted and that still fire will notify people again.
@@ -189,7 +183,20 @@ tools:
     effect: "End silence {{ id }} now, so that its alerts notify people again"
     runbook: *runbook
     version: *version
+    preview: {tool: alertmanager_list_muted_alerts}
     rules: [{then: approve}]
+
+policies:
+  - name: alertmanager
+    description: Keeps silences narrow and short.
+    match: {tools: [alertmanager_create_silence, alertmanager_update_silence]}
+    rules:
+      - when: '!args.matchers.exists(m, !m.isRegex && m.value != "" && (!has(m.isEqual) || m.isEqual))'
+        then: deny
+        message: A silence with no exact match on a label could hide every alert.
+      - when: timestamp(args.endsAt) - timestamp(args.startsAt) > duration("168h")
+        then: deny
+        message: A silence can end at most 7 days after its `startsAt`, even if that is in the past.
 
 runbooks:
   - uri: *runbook

@@ -252,11 +252,7 @@ tools:
       pointer: /sha
       send_as: sha
     rules:
-      - when: args.path.matches(r"(?i)\.(gitea|github|forgejo)/|\.(drone|woodpecker)\b|Jenkinsfile|CODEOWNERS")
-        then: deny
-        message: Workflows run with the repository's secrets, and code owners decide on reviews. Neither can be changed.
-      - then: approve
-        message: The content is in Base64. It goes to a side branch, and its pull request will show it as a diff.
+      - {then: approve}
 
   - name: gitea_create_pull_request
     description: Opens a pull request from a branch made with gitea_create_branch, so that people can review it.
@@ -303,8 +299,20 @@ tools:
       select: "[head_sha, base, state]"
       pointer: /head_sha
       send_as: head_commit_id
+    preview:
+      tool: gitea_get_pull_request_diff
+      arguments: {owner: "{{ owner }}", repo: "{{ repo }}", number: "{{ number }}"}
+    rules: [{then: approve}]
+
+policies:
+  - name: gitea
+    description: Keeps every write, also one that is added later, away from workflows and code owners.
+    match: {connections: [gitea], kind: write}
     rules:
-      - {then: approve, message: Read the pull request's diff in Gitea before you approve.}
+      - when: >-
+          has(args.path) && args.path.matches(r"(?i)\.(gitea|github|forgejo)/|\.(drone|woodpecker)\b|Jenkinsfile|CODEOWNERS")
+        then: deny
+        message: Workflows run with the repository's secrets, and code owners decide on reviews. Neither can be changed.
 
 runbooks:
   - uri: *runbook

@@ -201,7 +201,7 @@ tools:
       method: PATCH
       path: *deployment_path
       content_type: &patch application/strategic-merge-patch+json
-      parameters:
+      parameters: &rollback_parameters
         template: {in: body, at: /spec/template}
         # Without this, what the newer revision added would be merged in and stay.
         strategy: {in: body, at: /spec/template/$patch}
@@ -211,7 +211,7 @@ tools:
       select: &changed >-
         {name: metadata.name, images: spec.template.spec.containers[].image, replicas: spec.replicas,
         generation: metadata.generation}
-    input_schema:
+    input_schema: &rollback_schema
       type: object
       properties:
         namespace: *namespace
@@ -240,7 +240,7 @@ tools:
           required: [metadata, spec]
           additionalProperties: false
       required: [namespace, name, template]
-    fixed: {strategy: replace, change_cause: null, author: "{{ actor.email }}"}
+    fixed: &rollback_fixed {strategy: replace, change_cause: null, author: "{{ actor.email }}"}
     target: *deployment
     effect: >-
       Replace the pod template of deployment {{ namespace }}/{{ name }} with one that runs{% for container in
@@ -256,11 +256,10 @@ tools:
       select: "[uid, generation]"
       pointer: /resource_version
       send_as: /metadata/resourceVersion
+    preview:
+      tool: kubernetes_try_rollback
+      arguments: {<<: *same_object, template: "{{ template }}"}
     rules:
-      - &not_the_system
-        when: args.namespace.startsWith("kube-")
-        then: deny
-        message: The cluster's own namespaces cannot be changed with this tool.
       - when: >-
           args.template.spec.exists(key, key in ["hostNetwork", "hostPID", "hostIPC"]
           && args.template.spec[key] == true)
@@ -288,6 +287,21 @@ tools:
       - then: approve
         message: Signalbox cannot check that the template is an earlier revision's, so read it before you approve.
 
+  # It is in no toolset. Only approvers see what it gives.
+  - name: kubernetes_try_rollback
+    description: Has the API server check a rollback without making it, and gives the pod template that would result.
+    kind: read
+    connection: kubernetes
+    http:
+      method: PATCH
+      path: /apis/apps/v1/namespaces/{namespace}/deployments/{name}?dryRun=All
+      content_type: *patch
+      parameters: *rollback_parameters
+      select: "{replicas: spec.replicas, template: spec.template}"
+    input_schema: *rollback_schema
+    fixed: *rollback_fixed
+    target: *deployment
+
   - name: kubernetes_scale_deployment
     description: Sets how many pods a deployment runs. An autoscaler, if it has one, can change the number again.
     connection: kubernetes
@@ -310,7 +324,6 @@ tools:
     runbook: *runbook
     version: *deployment_version
     rules:
-      - *not_the_system
       - {when: args.replicas == 0, then: deny, message: Scaling to zero would take the service down.}
       - {then: approve}
 
@@ -341,7 +354,7 @@ tools:
     effect: "Restart all pods of deployment {{ namespace }}/{{ name }}"
     runbook: *runbook
     version: {<<: *deployment_version, from: request}
-    rules: &usual_rules [*not_the_system, {then: approve}]
+    rules: &usual_rules [{then: approve}]
 
   - name: kubernetes_delete_pod
     description: Deletes one pod, so that its owner starts a new one. A pod with no owner does not come back.
@@ -392,6 +405,15 @@ tools:
       pointer: /resource_version
       send_as: /metadata/resourceVersion
     rules: *usual_rules
+
+policies:
+  - name: kubernetes
+    description: Keeps every write, also one that is added later, out of the cluster's own namespaces.
+    match: {connections: [kubernetes], kind: write}
+    rules:
+      - when: has(args.namespace) && args.namespace.startsWith("kube-")
+        then: deny
+        message: The cluster's own namespaces cannot be changed through Signalbox.
 
 runbooks:
   - uri: *runbook

@@ -47,7 +47,7 @@ class Pack:
         return bundle
 
     def update(self, tenant: str, *, name: str = "") -> JSON:
-        """A bundle that replaces its tools, runbook and prompt, and leaves its connection and who gets it alone."""
+        """A bundle that replaces its tools, policy, runbook and prompt, and leaves its connection and who gets it alone."""
         bundle = self.bundle(tenant, {}, name=name)
         return {key: value for key, value in bundle.items() if key not in ("overwrite", "connections", "toolsets")}
 
@@ -74,7 +74,9 @@ def load(name: str) -> Pack:
     return Pack(name, yamltext.load(files(__package__).joinpath(f"{name}.yaml").read_bytes()))
 
 
-def connection_settings(url: str, *, secret: JSON, username: str, ca: str, certificate: str, key: str) -> JSON:
+def connection_settings(
+    url: str, *, secret: JSON, username: str, ca: str, certificate: str, key: str, owner: str
+) -> JSON:
     """A connection's keys, without those that are empty. `secret` has `secret` or `secret_env`, or nothing."""
     scheme = {"type": "basic", "username": username} if username else {"type": "bearer"}
     if username and not secret:
@@ -82,5 +84,11 @@ def connection_settings(url: str, *, secret: JSON, username: str, ca: str, certi
     if bool(certificate) != bool(key):
         raise Invalid.at("key" if certificate else "certificate", message="give both the certificate and its key")
     identity = certificate and {"certificate": certificate, "secret": key}
-    settings = {"url": url, "auth": secret and scheme | secret, "ca": ca, "client_certificate": identity}
+    settings = {
+        "url": url,
+        "owner": owner,
+        "auth": secret and scheme | secret,
+        "ca": ca,
+        "client_certificate": identity,
+    }
     return {name: value for name, value in settings.items() if value}

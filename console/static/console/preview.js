@@ -1,18 +1,22 @@
-// Shows what the server makes of an editor's form while it is being typed. One request is under way at a time.
-const preview = document.querySelector("[data-preview]");
-const form = preview.closest("form");
-let timer;
-let latest = Promise.resolve();
+// Shows what the server makes of a form while it is being typed. Each panel has one request under way at a time.
+for (const panel of document.querySelectorAll("[data-preview]")) {
+  const form = panel.closest("form");
+  let timer;
+  let latest = Promise.resolve();
 
-async function refresh() {
-  const response = await fetch(preview.dataset.preview, { method: "POST", body: new FormData(form), redirect: "error" }).catch(() => null);
-  if (response?.ok) preview.innerHTML = await response.text();
-  else preview.textContent = "There is no preview just now. Your session may have ended, or you have switched tenant.";
+  const refresh = async () => {
+    const response = await fetch(panel.dataset.preview, { method: "POST", body: new FormData(form), redirect: "error" }).catch(() => null);
+    if (response?.ok) panel.innerHTML = await response.text();
+    else panel.textContent = "There is no preview just now. Your session may have ended, or you have switched tenant.";
+  };
+
+  // A panel that waits is costly, so it is left alone until something changes.
+  const waits = "waits" in panel.dataset;
+  form.addEventListener("input", ({ target }) => {
+    if (waits && target.name.startsWith("sample_")) return;
+    clearTimeout(timer);
+    timer = setTimeout(() => (latest = latest.then(refresh)), waits ? 800 : 300);
+  });
+  if (!waits) latest = refresh();
 }
-
-form.addEventListener("input", () => {
-  clearTimeout(timer);
-  timer = setTimeout(() => (latest = latest.then(refresh)), 300);
-});
-form.elements.sample_caller?.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
-latest = refresh();
+document.querySelector("#sample_caller")?.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());

@@ -45,6 +45,7 @@ class Command(SignalboxCommand):
             "Sign in (each link works once, for 15 minutes):",
             *links,
             f"  or with any of these addresses and the password {password}",
+            "A rollback and a plan are waiting in the approver's inbox.",
             "",
             f"MCP endpoint: {endpoint}",
             "Paste into a terminal to add it to Claude Code, then sign in as ben:",

@@ -9,7 +9,7 @@ from foundation.text.jsontext import JSON
 from platform_core.management.base import SignalboxCommand, reading
 
 _MOST_BYTES = 500_000
-_NOT_FOR_UPDATES = ("url", "group", "token_file", "token_env", "username", "ca", "certificate", "key")
+_NOT_FOR_UPDATES = ("url", "group", "owner", "token_file", "token_env", "username", "ca", "certificate", "key")
 
 
 class Command(SignalboxCommand):
@@ -20,6 +20,7 @@ class Command(SignalboxCommand):
         parser.add_argument("--tenant", default=loader.TENANT_PLACEHOLDER, help="the tenant's slug")
         parser.add_argument("--url", help="the service's address, with no API path")
         parser.add_argument("--group", action="append", help="a group that gets the tools; without one, nobody does")
+        parser.add_argument("--owner", help="the group whose approvers decide its writes; without one, any approver")
         parser.add_argument(
             "--name", default="", help="names the connection, toolset and tools, as for a second cluster"
         )
@@ -33,7 +34,7 @@ class Command(SignalboxCommand):
         parser.add_argument(
             "--update",
             action="store_true",
-            help="replace the tools, runbook and prompt of a pack that was added before",
+            help="replace the tools, policy, runbook and prompt of a pack that was added before",
         )
 
     def needs_database(self, options: dict[str, Any]) -> bool:
@@ -75,7 +76,13 @@ def _connection(options: JSON) -> JSON:
     token, ca, certificate, key = (_text_of(options[name]) for name in ("token_file", "ca", "certificate", "key"))
     secret = {"secret": token} if token else {"secret_env": options["token_env"]} if options["token_env"] else {}
     return loader.connection_settings(
-        options["url"], secret=secret, username=options["username"], ca=ca, certificate=certificate, key=key
+        options["url"],
+        secret=secret,
+        username=options["username"],
+        ca=ca,
+        certificate=certificate,
+        key=key,
+        owner=options["owner"],
     )
 
 

@@ -5,8 +5,8 @@ import pytest
 from catalog.formats.schemas import Validator, check_schema
 from catalog.formats.templating import Template
 from catalog.policy.conditions import Condition, ConditionError, check_condition
-from catalog.policy.rules import Policy
 from foundation.problems import Invalid, Refused
+from tests.support.rules import verdict_of
 from tests.support.upstream import Upstream
 
 pytestmark = pytest.mark.once
@@ -104,9 +104,9 @@ PROPERTIES = {"name": {"type": "string"}, "amount": {"type": "number"}, "tags": 
 )
 def test_a_condition_reads_arguments_and_actor(acme, source, holds):
     check_condition(source, {"properties": PROPERTIES})
-    policy = Policy([{"when": source, "then": "deny"}], {"properties": PROPERTIES}, write=False)
-    verdict = policy.decide({"amount": 100.5, "tags": ["prod"]}, acme.actor("ben"))
-    assert (verdict.number == 1, verdict.error) == (holds, "")
+    rules = [{"when": source, "then": "deny"}]
+    verdict = verdict_of(rules, {"properties": PROPERTIES}, {"amount": 100.5, "tags": ["prod"]}, acme.actor("ben"))
+    assert (verdict.then == "deny", verdict.error) == (holds, "")
 
 
 @pytest.mark.parametrize(

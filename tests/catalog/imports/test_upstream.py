@@ -112,7 +112,7 @@ def test_alternatives_and_odd_names_become_what_hosts_accept(acme, imported):
     assert tool["input_schema"]["required"] == ["kind"]
     assert Validator(tool["input_schema"]).faults({"kind": "ids", "ids_2": [1]}) == []
     with acme.scope():
-        assert list(compatibility.concerns(CompiledTool(acme.edit("tool", "op")))) == []
+        assert list(compatibility.concerns(CompiledTool.alone(acme.edit("tool", "op")))) == []
     assert sync(acme, "up", "--check") == ""
 
 
@@ -150,7 +150,10 @@ def test_a_write_gets_a_target_and_an_effect_without_secrets(acme, imported):
     properties = {"path": TEXT, "content": TEXT, "access_token": TEXT, "mode": NUMBER, "user-name": TEXT}
     imported({"type": "object", "properties": properties, "required": ["path", "content"]}, title="Write File")
     with acme.scope():
-        tool, given = CompiledTool(acme.edit("tool", "op")), dict.fromkeys(properties, "x") | {"path": "/a", "mode": 6}
+        tool, given = (
+            CompiledTool.alone(acme.edit("tool", "op")),
+            dict.fromkeys(properties, "x") | {"path": "/a", "mode": 6},
+        )
         assert (tool.target(given), tool.effect(given)) == ("/a", "Write File, path: /a, mode: 6")
 
 

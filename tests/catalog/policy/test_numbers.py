@@ -5,9 +5,9 @@ import json
 import pytest
 
 from catalog.policy.conditions import check_condition
-from catalog.policy.rules import Policy
 from foundation.text.jsontext import canonical, in_one_spelling
 from tests.support.host import http, text
+from tests.support.rules import verdict_of
 
 pytestmark = pytest.mark.once
 
@@ -60,14 +60,14 @@ LONG = "12345678901234567.89"
 )
 def test_a_rule_sees_the_schemas_type(condition, arguments, holds):
     check_condition(condition, SCHEMA)
-    verdict = Policy([{"when": condition, "then": "deny"}], SCHEMA, write=False).decide(arguments, None)
-    assert (verdict.error, verdict.number == 1) == ("", holds)
+    verdict = verdict_of([{"when": condition, "then": "deny"}], SCHEMA, arguments)
+    assert (verdict.error, verdict.then == "deny") == ("", holds)
 
 
 @pytest.mark.parametrize("divisor", [0, "NaN", None, True, 1e-308])
 def test_a_rule_denies_a_calculation_that_has_no_result(divisor):
-    policy = Policy([{"when": "args.amount / args.order.parts < 100", "then": "allow"}], SCHEMA, write=True)
-    assert "no result" in policy.decide({"amount": -5000, "order": {"parts": divisor}}, None).error
+    rules = [{"when": "args.amount / args.order.parts < 100", "then": "allow"}]
+    assert "no result" in verdict_of(rules, SCHEMA, {"amount": -5000, "order": {"parts": divisor}}).error
 
 
 def test_a_huge_number_is_not_written_out():
@@ -75,8 +75,8 @@ def test_a_huge_number_is_not_written_out():
 
 
 def test_a_rule_denies_a_number_that_it_would_have_to_round():
-    policy = Policy([{"when": "args.n != 100000000000000000000.0", "then": "deny"}], SCHEMA, write=False)
-    assert "too many digits" in policy.decide({"n": 10**20 + 1}, None).error
+    rules = [{"when": "args.n != 100000000000000000000.0", "then": "deny"}]
+    assert "too many digits" in verdict_of(rules, SCHEMA, {"n": 10**20 + 1}).error
 
 
 @pytest.fixture

@@ -1,0 +1,37 @@
+"""A request that goes unanswered is put to a second group as well."""
+
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from approvals import quorum, requests
+from approvals.models import Addressee, Approval
+from approvals.notifications import announcements
+from audit import log
+from audit.actions import Action
+from foundation.concurrency.threads import in_database
+
+
+def due() -> QuerySet[Addressee]:
+    return Addressee.objects.filter(due_at__lte=timezone.now())
+
+
+async def process_due(addressee_id: UUID) -> None:
+    await in_database(_escalate, addressee_id)
+
+
+@transaction.atomic
+def _escalate(addressee_id: UUID) -> None:
+    addressee = due().select_for_update().filter(pk=addressee_id).first()
+    if addressee is None:
+        return
+    approval = Approval.objects.get(pk=addressee.approval_id)
+    if not approval.is_open or quorum.tallies(approval)[addressee.need].is_met:
+        addressee.delete()
+        return
+    addressee.due_at = None
+    addressee.save()
+    requests.record(approval, Action.APPROVAL_ESCALATED, log.SYSTEM, {"to": addressee.group})
+    announcements.escalated(approval, addressee.group)

@@ -1,0 +1,52 @@
+"""What an edit loosens, and whether there is a second admin to ask."""
+
+from typing import Any, NamedTuple
+
+from catalog.editing.changes import Change, net
+from catalog.editing.kinds import MEMBERS, SERVICE_ACCOUNTS
+from catalog.editing.review import people, setups
+from catalog.editing.review.setups import Setup
+from catalog.editing.review.tools import ToolReview
+from foundation.scope import current_tenant
+from foundation.text.jsontext import JSON
+from tenants.models import SERVICE_DOMAIN, Member, Tenant
+
+
+class Loosening(NamedTuple):
+    sentence: str
+    # The tool that it is about, if it is about one.
+    tool: str = ""
+
+
+def is_reviewing() -> bool:
+    """Whether the tenant in scope has review on, and two people who are admins."""
+    admins = Member.objects.filter(is_admin=True, owner=None, user__is_active=True)
+    return admins.count() > 1 and Tenant.objects.filter(slug=current_tenant(), review_changes=True).exists()
+
+
+def loosenings(all_changes: list[Change], *, author: str, was_reviewing: bool) -> list[Loosening]:
+    """Call it in the edit's transaction, once the changes are stored."""
+    changes, found = net(all_changes), []
+    kinds = {change.kind for change in changes}
+    if kinds & (setups.KINDS | people.KINDS):
+        stored = Setup.stored()
+        before, after = (stored.with_states(changes, state) for state in ("before", "after"))
+        tools = ToolReview(before, after, changes).findings() if kinds & setups.KINDS else ()
+        found += [Loosening(sentence, tool) for tool, sentence in tools]
+        found += map(Loosening, people.PeopleReview(after, changes, _document_before(author, changes)).findings())
+    turned_off = any(
+        change.kind == "tenant" and "review_changes" in (change.after or {}).keys() - (change.before or {}).keys()
+        for change in changes
+    )
+    if turned_off:
+        found.append(Loosening("Changes would no longer be reviewed."))
+    elif was_reviewing and MEMBERS.name in kinds and not is_reviewing():
+        found.append(Loosening("Only one admin would be left, so changes would no longer be reviewed."))
+    return found
+
+
+def _document_before(email: str, changes: list[Change]) -> JSON | None:
+    kind, key = (SERVICE_ACCOUNTS, email.partition("@")[0]) if email.endswith(SERVICE_DOMAIN) else (MEMBERS, email)
+    row: Any = kind.find(key)
+    earlier = (change.before for change in changes if (change.kind, change.key) == (kind.name, key))
+    return next(earlier, row and kind.document(row))

@@ -1,0 +1,187 @@
+"""What an edit would do: to recent calls if they were made again, and to the requests that are waiting."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from uuid import UUID
+
+from django.utils import timezone
+
+from audit.actions import Action
+from audit.models import Event
+from catalog.compiled.snapshots import Catalog
+from catalog.compiled.tools import CompiledTool
+from catalog.editing.editor import Editor, editing
+from catalog.editing.kinds.base import Author
+from catalog.models import SUBMIT_PLAN
+from catalog.policy.verdicts import Verdict
+from foundation.scope import current_tenant, tenant_scope
+from foundation.text.jsontext import JSON
+from gateway.models import Operation, Status
+from gateway.operations import store
+from gateway.operations.authorization import NoLongerValid, require_allowed
+from tenants.actors import Actor, actors
+from tenants.models import Tenant
+
+_PERIOD = timedelta(days=7)
+_MOST_CALLS = 2000
+_MOST_REQUESTS = 1000
+_SECONDS = 3
+
+
+@dataclass
+class Impact:
+    loosenings: list[str] = field(default_factory=list)
+    needs_review: bool = False
+    # How many of last week's calls were looked at, and whether that was all of them.
+    calls: int = 0
+    has_all_calls: bool = True
+    # How many would get another verdict, by what they would now get and their tool.
+    differences: Counter[tuple[str, str]] = field(default_factory=Counter)
+    not_replayed: int = 0
+    voided: list[Operation] = field(default_factory=list)
+    has_all_requests: bool = True
+
+    @property
+    def replay(self) -> list[str]:
+        """In sentences."""
+        period = "last week's" if self.has_all_calls else "the latest"
+        whole = f"{period} {self.calls:,} call{'s' * (self.calls != 1)}"
+        lines = []
+        for what in dict.fromkeys(what for (what, _), _ in self.differences.most_common()):
+            tools = {tool: count for (other, tool), count in self.differences.most_common() if other == what}
+            names = ", ".join(list(tools)[:5]) + f" and {len(tools) - 5} more" * (len(tools) > 5)
+            lines.append(f"{sum(tools.values()):,} of {whole} would now {what}: {names}.")
+        if self.not_replayed:
+            why = "a rule reads the object or a masked argument, or the caller has left"
+            lines.append(f"{self.not_replayed:,} of {whole} could not be replayed, because {why}.")
+        return lines or [
+            f"None of {whole} would get another verdict." if self.calls else "There were no calls last week to replay."
+        ]
+
+    @property
+    def voided_ids(self) -> list[UUID]:
+        return [operation.pk for operation in self.voided]
+
+    @property
+    def voiding(self) -> str:
+        count, among = len(self.voided), "" if self.has_all_requests else f" among the latest {_MOST_REQUESTS:,}"
+        return f"It would void {count or 'no'} waiting request{'s' * (count != 1)}{among}."
+
+
+def impact_of(edit: Callable[[Editor], object], by: Author) -> Impact:
+    """Nothing is saved."""
+    observer = Observer()
+    with editing(by, dry_run=True) as editor, observer.watching(editor):
+        edit(editor)
+    return observer.impact()
+
+
+@dataclass
+class _State:
+    catalog: Catalog
+    people: dict[str, Actor]
+
+
+class Observer:
+    """Wrap a dry run's edits in `watching`, and ask for the impact once its transaction has ended."""
+
+    @contextmanager
+    def watching(self, editor: Editor) -> Iterator[None]:
+        self._tenant = current_tenant()
+        self._find_calls()
+        self._before = self._state()
+        yield
+        self._after = self._state() if editor.changes else self._before
+        loosenings = [loosening.sentence for loosening in editor.loosenings()]
+        self._impact = Impact(loosenings, needs_review=bool(loosenings) and editor.is_reviewed)
+
+    def _find_calls(self) -> None:
+        recent = Event.objects.filter(action=Action.TOOL_CALLED, at__gte=timezone.now() - _PERIOD).order_by("-at")
+        self._calls = list(recent.values_list("pk", "subject")[: _MOST_CALLS + 1])
+        waiting = (
+            store.operations().filter(status=Status.PENDING).defer("approval__object_state").order_by("-created_at")
+        )
+        self._waiting = list(waiting[: _MOST_REQUESTS + 1])
+        steps = Operation.objects.filter(plan__isnull=False, created_at__gte=timezone.now() - _PERIOD)
+        self._tools = {tool for _, tool in self._calls} | {operation.tool for operation in self._waiting}
+        self._tools |= set(steps.values_list("tool", flat=True).distinct()) if SUBMIT_PLAN in self._tools else set()
+
+    def _state(self) -> _State:
+        people = {actor.email: actor for actor in actors()} if self._tools else {}
+        return _State(Catalog(Tenant.objects.get(slug=current_tenant()), only=self._tools), people)
+
+    def impact(self) -> Impact:
+        with tenant_scope(self._tenant):
+            return self._measure(self._impact)
+
+    def _measure(self, impact: Impact) -> Impact:
+        impact.has_all_requests = len(self._waiting) <= _MOST_REQUESTS
+        impact.voided = [
+            operation
+            for operation in self._waiting[:_MOST_REQUESTS]
+            if not _is_valid(operation, self._after) and _is_valid(operation, self._before)
+        ]
+        impact.has_all_calls, deadline = len(self._calls) <= _MOST_CALLS, time.monotonic() + _SECONDS
+        events = Event.objects.filter(pk__in=[key for key, _ in self._calls[:_MOST_CALLS]]).order_by("-at")
+        for event in events.iterator(chunk_size=100):
+            if time.monotonic() > deadline:
+                impact.has_all_calls = False
+                break
+            for tool, arguments in _calls_in(event):
+                impact.calls += 1
+                self._replay(event, tool, arguments)
+        return impact
+
+    def _replay(self, event: Event, name: str, arguments: JSON) -> None:
+        old, new = (state.catalog.tools.get(name) for state in (self._before, self._after))
+        was, now = (state.people.get(event.actor) for state in (self._before, self._after))
+        if old is None or new is None:
+            return
+        is_same_caller = (was and (was.roles, was.groups)) == (now and (now.roles, now.groups))
+        if (old.governance, old.facts) == (new.governance, new.facts) and (
+            is_same_caller or "actor" not in new.rules.reads
+        ):
+            return
+        if was is None or now is None or not all(map(_can_be_replayed, (old, new))):
+            self._impact.not_replayed += 1
+            return
+        before, after = (
+            tool.rules.decide(tool.own_arguments(arguments), actor, event.client, at=event.at)
+            for tool, actor in ((old, was), (new, now))
+        )
+        if not (before.implies(after) and after.implies(before)):
+            self._impact.differences[_in_words(after), name] += 1
+
+
+def _calls_in(event: Event) -> Iterator[tuple[str, JSON]]:
+    """Those that reached the rules. A plan is its steps."""
+    data = event.data or {}
+    if data.get("replayed") or data.get("rule") is None:
+        return
+    if data.get("is_plan"):
+        yield from ((step["tool"], step["arguments"]) for step in data["arguments"]["steps"])
+    else:
+        yield event.subject, data["arguments"]
+
+
+def _can_be_replayed(tool: CompiledTool) -> bool:
+    """The log holds neither an object's state nor a masked value."""
+    masked = {place[0] for place in tool.secret_places}
+    paths = [path for condition in tool.rules.conditions for path in condition.paths if path[0] == "args"]
+    return not tool.rules_read_object and not any(masked.intersection(path[1:2] or masked) for path in paths)
+
+
+def _in_words(verdict: Verdict) -> str:
+    glass = " or broken glass" * (bool(verdict.needs) and all(need.break_glass for need in verdict.needs))
+    return {"deny": "be denied", "allow": "run at once"}.get(verdict.then, f"need {verdict.in_words}{glass}")
+
+
+def _is_valid(operation: Operation, state: _State) -> bool:
+    with suppress(NoLongerValid):
+        actor = state.people.get(operation.actor.email)
+        return bool(actor and require_allowed(operation, actor, state.catalog))
+    return False

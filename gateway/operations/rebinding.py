@@ -1,0 +1,114 @@
+"""Several steps of a plan on one object.
+
+All are bound to the object as it was when the plan was made. After each, the next is bound to the version that it left.
+Before each, the later ones are checked, so that nobody else's change is taken for the plan's own.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+
+from django.utils import timezone
+
+from catalog.compiled.tools import CompiledTool
+from catalog.compiled.versioning import versions_in
+from connectors.base import Reply
+from foundation.concurrency.threads import in_database
+from foundation.problems import Refused
+from foundation.text.jsontext import JSON, canonical
+from gateway.models import Operation, Status
+from gateway.operations import versions
+from gateway.operations.authorization import AuthorizedCall, NoLongerValid, about_step, recheck, steps_to_run
+from gateway.operations.versions import Gone, ReaderDown
+
+# If a write's reply does not give the new version, a read this soon after it has to stand in for that.
+_SOON = timedelta(seconds=10)
+
+
+def identify_objects(steps: Sequence[tuple[CompiledTool, JSON]]) -> JSON:
+    """For each step, the number of the first step on the same object, and of the first with the same version read.
+
+    Two steps are on one object if they take its version from the same read, or have the same connection and target.
+    Raises Refused if a template cannot be filled in.
+    """
+    first: dict[str, int] = {}
+    objects, lookups = [], []
+    for number, (tool, arguments) in enumerate(steps, 1):
+        reader, target = tool.row.version_reader, tool.target(arguments)
+        lookup = canonical(["read", reader.name, tool.version_arguments(arguments)] if reader else number)
+        names = [lookup, canonical(["target", tool.row.connection_id, target] if target else number)]
+        objects.append(min(first.get(f"object {name}", number) for name in names))
+        first |= {f"object {name}": objects[-1] for name in names}
+        lookups.append(first.setdefault(lookup, number))
+    return {"objects": objects, "lookups": lookups}
+
+
+def version_left(reply: Reply, tool: CompiledTool) -> str:
+    """The service's own version, if a write's reply gives it as a read would. A weak ETag may be the reply's own."""
+    version = versions_in(reply, [tool.versioning]).get(tool.versioning) if tool.versioning else None
+    own = "" if version is None or version.own is None else str(version.own)
+    return "" if own.startswith("W/") else own
+
+
+def _later_steps(step: Operation) -> list[tuple[Operation, AuthorizedCall]]:
+    """The next step on the same object, for each way in which later steps take its version."""
+    if step.plan is None or step.step is None:
+        return []
+    objects, lookups, seen, found = step.plan.definition["objects"], step.plan.definition["lookups"], set(), []
+    if objects[step.step - 1] not in objects[step.step :]:
+        return []
+    for later in steps_to_run(step.plan):
+        index = (later.step or 0) - 1
+        is_on_it = objects[index] == objects[step.step - 1] and later.object_version is not None
+        if later.status == Status.PLANNED and is_on_it and (kind := (later.tool, lookups[index])) not in seen:
+            seen.add(kind)
+            # A step that is void ends as that when its turn comes.
+            with suppress(NoLongerValid):
+                found.append((later, recheck(later)))
+    return found
+
+
+async def require_later_steps_current(step: Operation) -> None:
+    """Raises NoLongerValid or ReaderDown."""
+    for later, authorized in await in_database(_later_steps, step):
+        try:
+            state = await versions.read_object(authorized, _arguments(later, authorized), later.traceparent)
+        except Gone:
+            continue
+        except ReaderDown:
+            raise
+        except Refused as refusal:
+            raise NoLongerValid(Status.FAILED, f"Step {later.step}: {refusal}") from None
+        if not state.version.matches(later.expected_version):
+            with about_step(later):
+                raise NoLongerValid(Status.STALE, versions.changed(later.expected_version))
+
+
+async def versions_after(step: Operation) -> list[tuple[Operation, str | int]]:
+    """For a step that succeeded: later steps and their new versions. One that is left out may go stale."""
+    later_steps = await in_database(_later_steps, step)
+    stored = Operation.objects.values_list("result", flat=True)
+    told = (await in_database(stored.get, pk=step.pk) or {}).get("version", "") if later_steps else ""
+    lookups = step.plan.definition["lookups"] if step.plan else []
+    rebound: list[tuple[Operation, str | int]] = []
+    for later, authorized in later_steps:
+        try:
+            now = (await versions.read_object(authorized, _arguments(later, authorized), later.traceparent)).version
+        except Refused as refusal:
+            if isinstance(refusal, ReaderDown) and timezone.now() - step.updated_at < _SOON:
+                raise
+            continue
+        earlier, tool = authorized.catalog.tools.get(step.tool), authorized.tool
+        is_comparable = told and lookups[(step.step or 0) - 1] == lookups[(later.step or 0) - 1]
+        if is_comparable and now.own is not None and now.matches(told):
+            rebound.append((later, now.bound))
+        elif is_comparable and earlier and earlier.versioning == tool.versioning and now.own == now.bound:
+            # Someone else has changed it again already.
+            rebound.append((later, told))
+        elif timezone.now() - step.updated_at < _SOON:
+            rebound.append((later, now.bound))
+    return [(later, version) for later, version in rebound if version != later.expected_version]
+
+
+def _arguments(step: Operation, authorized: AuthorizedCall) -> JSON:
+    return authorized.tool.own_arguments(step.arguments)
