@@ -14,6 +14,6 @@ async def _refuse(scope: Any, receive: Any, send: Any) -> None:
 
 websockets = [
     path("t/<slug:tenant>/inbox", CookieMiddleware(InboxConsumer.as_asgi()), name="inbox_socket"),
-    path("t/<slug:tenant>/live/<uuid:key>", CookieMiddleware(RequestConsumer.as_asgi())),
+    path("t/<slug:tenant>/live/<uuid:key>", CookieMiddleware(RequestConsumer.as_asgi()), name="request_socket"),
     re_path("", _refuse),  # type: ignore[arg-type]  # Channels routes to ASGI applications
 ]

@@ -7,24 +7,25 @@ from uuid import UUID
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from approvals.models import Approval
 from catalog.editing.differences import changed_lines
 from catalog.editing.editor import NeedsReview
 from console.pages import deciding
+from console.pages.base import page_for
 from console.tenancy import ConsoleRequest
 from foundation.problems import Refused
 from gateway.changes import reviews
 from gateway.changes.impact import impact_of
 from gateway.changes.reviews import CHANGE
+from tenants.models import Role
 
 
-@never_cache
+@page_for(Role.ADMIN, Role.AUDITOR)
 @require_http_methods(["GET", "POST"])
 def page(request: ConsoleRequest, tenant: str, change_id: UUID) -> HttpResponse:
-    get_object_or_404(reviews.visible_to(request.actor), pk=change_id)
+    get_object_or_404(reviews.changes(), pk=change_id)
     refusal = None
     if request.method == "POST":
         try:

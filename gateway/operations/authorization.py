@@ -111,6 +111,9 @@ def about_step(step: Operation) -> Iterator[None]:
 
 
 def _allowed_tool(operation: Operation, actor: Actor, catalog: Catalog) -> CompiledTool:
+    if operation.arguments is None:
+        # Without the plan's lock, a step can end after the plan was read.
+        raise NoLongerValid(Status.STALE, "It has already ended.")
     tool = catalog.exposure(actor, operation.toolset).tools.get(operation.tool)
     if tool is None:
         raise NoLongerValid(Status.STALE, "The requester may no longer use this tool.")

@@ -44,7 +44,7 @@ def end_if_void(operation: Operation) -> bool:
     try:
         authorized = recheck(operation)
         if operation.is_plan:
-            reading: Awaitable[object] = _require_steps_unchanged(steps_to_run(operation), authorized)
+            reading: Awaitable[object] = _require_steps_unchanged(operation, steps_to_run(operation), authorized)
         elif operation.object_version is not None:
             reading = versions.require_unchanged(operation, authorized)
         else:
@@ -58,14 +58,13 @@ def end_if_void(operation: Operation) -> bool:
     return False
 
 
-async def _require_steps_unchanged(steps: list[Operation], authorized: AuthorizedCall) -> bool:
+async def _require_steps_unchanged(plan: Operation, steps: list[Operation], authorized: AuthorizedCall) -> bool:
     """It leaves out an object that an earlier step has yet to create."""
+    shown = plan.approval.request["steps"] if plan.approval else []
+    missing = {number for number, step in enumerate(shown, 1) if step.get("is_missing")}
 
     async def check(step: Operation) -> None:
-        shown = (
-            step.plan.approval.request["steps"][step.step - 1] if step.step and step.plan and step.plan.approval else {}
-        )
-        if step.object_version is not None and not shown.get("is_missing"):
+        if step.status == Status.PLANNED and step.object_version is not None and step.step not in missing:
             with about_step(step):
                 await versions.require_unchanged(step, replace(authorized, tool=authorized.catalog.tools[step.tool]))
 

@@ -50,11 +50,12 @@ def version_left(reply: Reply, tool: CompiledTool) -> str:
     return "" if own.startswith("W/") else own
 
 
-def _later_steps(step: Operation) -> list[tuple[Operation, AuthorizedCall]]:
+def _later_steps(step: Operation, *, unlike_it: bool = False) -> list[tuple[Operation, AuthorizedCall]]:
     """The next step on the same object, for each way in which later steps take its version."""
     if step.plan is None or step.step is None:
         return []
-    objects, lookups, seen, found = step.plan.definition["objects"], step.plan.definition["lookups"], set(), []
+    objects, lookups, found = step.plan.definition["objects"], step.plan.definition["lookups"], []
+    seen = {(step.tool, lookups[step.step - 1])} if unlike_it else set()
     if objects[step.step - 1] not in objects[step.step :]:
         return []
     for later in steps_to_run(step.plan):
@@ -69,8 +70,8 @@ def _later_steps(step: Operation) -> list[tuple[Operation, AuthorizedCall]]:
 
 
 async def require_later_steps_current(step: Operation) -> None:
-    """Raises NoLongerValid or ReaderDown."""
-    for later, authorized in await in_database(_later_steps, step):
+    """Raises NoLongerValid or ReaderDown. The step's own check stands for those that are like it."""
+    for later, authorized in await in_database(_later_steps, step, unlike_it=True):
         try:
             state = await versions.read_object(authorized, _arguments(later, authorized), later.traceparent)
         except Gone:

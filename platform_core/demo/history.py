@@ -45,11 +45,11 @@ def _acme() -> None:
     steps = [
         {
             "tool": "add_note",
-            "arguments": {"incident_id": "inc-acme-2", "text": "Payments still calls the new search API."},
+            "arguments": {"incident_id": "inc-acme-2", "text": "Rolling payments back as well."},
         },
         {"tool": "rollback", "arguments": {"service": "payments", "release": "5.1.0", "object_version": version}},
     ]
-    summary = "Take payments back too, since its release depends on the search release that was rolled back."
+    summary = "Note it on the incident, and take payments back to the release before the second acquirer."
     _call(ben, "submit_plan", summary=summary, steps=steps, operation_key=str(uuid4()))
 
 

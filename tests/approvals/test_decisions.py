@@ -58,7 +58,7 @@ def test_only_a_signed_in_browser_decides(acme, other):
 def test_a_quorum_counts_each_person_once(acme):
     acme.rules({"then": "approve", "quorum": 2})
     asked = acme.ask()
-    assert [acme.decide("cho", asked).status_code for _ in range(2)] == [302, 409]
+    assert [acme.decide("cho", asked).status_code for _ in range(2)] == [302, 302]
     run_worker()
     assert acme.status(asked) == "pending_approval"
     acme.decide("eve", asked)

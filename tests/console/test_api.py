@@ -108,6 +108,8 @@ def test_the_openapi_description_fits_what_the_api_answers(acme, base, capsys):
     described = Client(SERVER_NAME="127.0.0.1").get("/api/v1/openapi.json").json()
     assert capsys.readouterr().err == ""
     acme.decide("cho", asked := acme.ask(), "deny")
+    acme.put("member", {"email": acme.email("gil"), "roles": ["admin"]})
+    change = acme.send("ana", "patch", "settings/", {"review_changes": False}).json()["id"]
     api, checked = acme.api("ana"), 0
     query = {"history": "?kind=tool&key=rollback", "exposure": f"?member={acme.email('ben')}"}
     for path, operations in described["paths"].items():
@@ -115,8 +117,11 @@ def test_the_openapi_description_fits_what_the_api_answers(acme, base, capsys):
             operations.get("get", {}).get("responses", {}).get("200", {}).get("content", {}).get("application/json")
         )
         if schema and "{key}" not in path:
-            response = api.get(path.format(tenant=acme.slug, id=asked) + query.get(path.split("/")[5], ""))
+            response = api.get(
+                path.format(tenant=acme.slug, id=change if "changes" in path else asked)
+                + query.get(path.split("/")[5], "")
+            )
             assert response.status_code == 200, path
             jsonschema.validate(response.json(), schema["schema"] | {"components": described["components"]})
             checked += 1
-    assert (checked, "secret" in described["components"]["schemas"]["AuthSpec"]["properties"]) == (19, True)
+    assert (checked, "secret" in described["components"]["schemas"]["AuthSpec"]["properties"]) == (22, True)

@@ -27,12 +27,12 @@ def test_a_models_text_stays_text_and_hides_nothing(acme):
     asked = acme.ask(release="<script>x</script>\u202e14v\u200b", **{"<b>\u2066": 1})
     page = acme.browser("cho").get(acme.page(asked)).text
     assert not any(raw in page for raw in ("<script>x", "<b>", "\u202e", "\u200b", "\u2066"))
-    assert page.count("<mark>⟦U+202E⟧</mark>") == 2
+    assert page.count("<mark>⟦U+202E⟧</mark>") == 4
 
 
 def test_a_sensitive_value_cannot_be_used_to_hide_other_words(acme):
     page = words(acme, "cho", acme.ask(ticket_pin="v42", release="v42"))
-    assert page.count("v42") == 3
+    assert page.count("v42") == 4
 
 
 def test_a_runbook_cannot_run_script_or_load_images(acme):

@@ -29,7 +29,7 @@ def test_tools_are_published_and_withdrawn_in_bulk(acme, admin):
     acme.put("toolset", {"name": "all", "groups": ["everyone"]})
     dee, ben = acme.host("dee"), acme.host("ben")
     act(acme, admin, "publish", "get_service", "rollback", toolset="all")
-    assert dee.tools() == ["get_service", "operation_status", "read_result", "rollback"]
+    assert dee.tools() == ["get_service", "operation_status", "read_result", "rollback", "submit_plan"]
     act(acme, admin, "withdraw", "rollback", toolset="all")
     assert (dee.tools(), "rollback" in ben.tools()) == (["get_service", "read_result"], True)
     act(acme, admin, "withdraw", "get_service", "rollback")

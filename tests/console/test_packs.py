@@ -30,7 +30,7 @@ def test_the_page_shows_what_each_pack_adds(acme):
 
 def test_one_form_adds_a_pack_tests_it_and_gives_it_only_to_the_chosen_groups(acme, service):
     page = add(acme, service.url, token="the-token-123", groups=["sre"]).text
-    assert all(words in page for words in ("Added 15 items", "get_status worked", "given to sre", "Connect a host"))
+    assert all(words in page for words in ("Added 16 items", "get_status worked", "given to sre", "Connect a host"))
     assert [request.headers["Authorization"] for request in service.received] == ["Bearer the-token-123"]
     assert "the-token-123" not in page
     assert ["alertmanager_list_alerts" in acme.host(name).tools() for name in ("ben", "fay")] == [True, False]

@@ -11,6 +11,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve, reverse
 from websockets.exceptions import InvalidStatus
 
+from approvals.models import Approval
 from catalog.editing import uploads
 from catalog.editing.kinds import SECTIONS
 from catalog.editing.kinds.base import Author
@@ -25,12 +26,14 @@ ADMIN, REVIEWERS, ROLES, MEMBERS = {"ana"}, {"ana", "dee"}, {"ana", "cho", "dee"
 CURATED = "|".join(kind.model._meta.model_name for kind in KINDS.values())
 # The first pattern that fits a route's name says who may open it.
 ACCESS = {
-    rf"admin:\w+_({CURATED})_(changelist|add|change|delete|history)": ADMIN,
+    rf"admin:\w+_({CURATED})_(changelist|add|change|delete|history|impact)": ADMIN,
     r"admin:(catalog_(tool|runbook|prompt)_preview|catalog_tool_try|connectors_connection_(test|oauth))": ADMIN,
     r"import_(source|preview|markdown)|bundle|bundle_download|upload|exposure|view_as|switch_writes|held_tools": ADMIN,
     r"packs": ADMIN,
     r"connect": {"ben"},
-    r"inbox|inbox_socket": {"cho"},
+    r"inbox|inbox_socket": ROLES,
+    r"request_socket": MEMBERS,
+    r"change|api:changes-(list|detail)": REVIEWERS,
     r"connect_callback|connect_host": MEMBERS,
     r"admin:(access_client_(changelist|add)|approvals_notification_changelist)": ADMIN,
     r"admin:audit_event_(changelist|change|export|csv|key)|receipt|verify|checkpoint": REVIEWERS,
@@ -48,7 +51,7 @@ ACCESS = {
     r"action:access_authorization:revoke": MEMBERS,
 }
 PUBLIC = {"openapi", "upstream_client"}
-ONLY_POST = r".*_preview$(?<!import_preview)|api:audit-verify|api:connections-test"
+ONLY_POST = r".*_impact|.*_preview$(?<!import_preview)|api:audit-verify|api:connections-test"
 
 
 def routes(patterns, prefix=""):
@@ -70,7 +73,7 @@ ACTIONS = [
     for name in (*owner.actions, *(dict(admin.site.actions) if "delete" in owner.views else ()))
 ]
 # These change no curated row, so they leave an event but need no new revision.
-NOT_CURATING = r"send_invitation|revoke|remove|api:(audit-verify|connections-test)"
+NOT_CURATING = r"send_invitation|revoke|remove|api:(audit-verify|connections-test|changes-detail)"
 
 
 def who_may(name):
@@ -85,6 +88,7 @@ def url_for(world, name, asked):
         keys = {kind.section: kind.key_of(kind.rows().first()) for kind in SECTIONS}
         rows["import"] = ImportPreview.objects.get() if name == "import_preview" else rows["connection"]
         rows["upload"] = Upload.objects.get()
+        change = Approval.objects.get(subject_type="change").pk
     rows["event"] = world.events()[0]
     values = {
         "tenant": lambda: world.slug,
@@ -93,7 +97,8 @@ def url_for(world, name, asked):
         "app_label": lambda: "catalog",
         "object_id": lambda: rows[name.split("_")[-2:][0]].pk,
         "key": lambda: keys[name[4:].partition("-")[0]],
-        **dict.fromkeys(("pk", "operation_id"), lambda: asked),
+        **dict.fromkeys(("pk", "operation_id"), lambda: change if "changes" in name else asked),
+        "change_id": lambda: change,
     }
     parameters = [*ROUTES[name], *(["tenant"] if name.startswith("api:") else [])]
     query = {"api:exposure": f"?member={world.email('ben')}", "api:history-list": "?kind=tool&key=rollback"}
@@ -119,6 +124,10 @@ def asked(acme):
     acme.put("webhook", {"name": "chat", "format": "slack"})
     acme.put("service_account", {"name": "bot", "owner": acme.email("cho")})
     acme.put("identity_provider", {"name": "corp", "issuer": "https://login.example", "client_id": "a"})
+    acme.put("policy", {"name": "all", "rules": [{"then": "approve"}]})
+    acme.put("member", {"email": acme.email("gil"), "roles": ["admin"]})
+    acme.send("ana", "patch", "settings/", {"review_changes": False})
+    acme.remove("member", acme.email("gil"))
     own = acme.put("connection", {"name": "own", "url": acme.upstream.url, "auth": {"type": "user_key"}})
     with acme.scope():
         ImportPreview.objects.create(connection=own, steps=[])
@@ -210,6 +219,7 @@ def changing_requests(world):
         "tools": ({"name": "spare", "python": "toolbox.whoami"}, {"title": "b"}),
         "prompts": ({"name": "spare", "template": "a"}, {"template": "b"}),
         "toolsets": ({"name": "spare"}, {"search": True}),
+        "policies": ({"name": "spare", "rules": [{"then": "deny"}]}, {"description": "b"}),
     }
     for section, (document, change) in items.items():
         path = f"{section}/{next(iter(document.values()))}/"
@@ -220,6 +230,7 @@ def changing_requests(world):
             (f"api:{section}-detail", "put", path, document),
         ] * bool(change)
         yield f"api:{section}-detail", "delete", path, {}
+    yield "api:changes-detail", "delete", f"changes/{world.events('approval.requested')[0].operation}/", {}
     yield "api:settings", "patch", "settings/", {"writes_stopped": True}
     yield "api:bundle", "post", "bundle/", {"format": 1, "tenant": {"slug": world.slug, "name": "Renamed"}}
     yield "api:history-list", "post", "history/", {"kind": "tool", "key": "spare", "number": 1}
@@ -243,6 +254,7 @@ def test_each_api_method_that_changes_something_leaves_an_event_and_moves_the_re
 @pytest.mark.parametrize("route", [name for name, _ in routes(websockets)])
 def test_each_websocket_opens_for_its_roles_and_for_nobody_else(acme, other, route):
     path = "/" + str(next(p for p in websockets if p.name == route).pattern).replace("<slug:tenant>", acme.slug)
+    path = path.replace("<uuid:key>", acme.ask())
 
     def opens(client, **options):
         try:
@@ -252,7 +264,12 @@ def test_each_websocket_opens_for_its_roles_and_for_nobody_else(acme, other, rou
             return False
 
     assert {name for name in PEOPLE if opens(acme.browser(name))} == who_may(route)
-    assert not any(map(opens, (other.browser("ana"), other.browser("cho"), Client())))
+    assert not any(
+        map(
+            opens,
+            (other.browser("ana"), other.browser("cho"), Client(), *[acme.browser("fay")] * (route != "inbox_socket")),
+        )
+    )
     assert not any(opens(acme.browser("cho"), origin=page) for page in ("https://elsewhere.example", None))
 
 

@@ -14,7 +14,7 @@ from incidents import samples
 from incidents.models import Note
 from tests.support.host import TASKS, operation
 from tests.support.processes import Process, Server, launcher
-from tests.support.world import eventually, run_worker
+from tests.support.world import eventually, hidden_fields, run_worker
 
 pytestmark = pytest.mark.recovery
 
@@ -37,9 +37,9 @@ def writes_of(world, operation_id):
     return sum(write.headers["Idempotency-Key"] == operation_id for write in world.upstream.writes)
 
 
-def each_death_of_a_worker(world, ask):
+def each_death_of_a_worker(world, ask, every=1):
     """Yields an approved operation after each crash and recovery, until the worker gets through alive."""
-    for step in count(1):
+    for step in count(1, every):
         asked = ask(str(step))
         world.decide("cho", asked)
         with Process([*launcher(f"die-at={step}"), "worker"]) as worker:
@@ -109,22 +109,54 @@ def test_a_web_process_killed_at_any_step_of_an_allowed_write_never_duplicates_i
 def test_a_web_process_killed_while_recording_a_decision_keeps_all_of_it_or_none(acme):
     for step, expected in ((2, ("pending_approval", 0, 0)), (3, ("succeeded", 1, 1))):
         asked = acme.ask()
-        browser = acme.browser("cho")
-        page = browser.get(acme.page(asked))
-        form = {
-            "decision": "approve",
-            "digest": page.context["approval"].digest,
-            "csrfmiddlewaretoken": str(page.context["csrf_token"]),
-        }
-        cookies = {name: cookie.value for name, cookie in browser.cookies.items()}
-        with Server("--no-worker", rigging=[f"die-at={step}"]) as server, pytest.raises(httpx2.TransportError):
-            httpx2.Client(cookies=cookies, trust_env=False).post(server.ready().url + acme.page(asked), data=form)
-        recover(acme)
+        killed_while_posting(acme, "cho", acme.page(asked), step, decision="approve")
         assert (
             acme.status(asked),
             len(acme.events("approval.decided", operation=asked)),
             writes_of(acme, asked),
         ) == expected
+
+
+def test_a_worker_killed_at_any_step_of_a_plan_repeats_nothing_and_stops_at_a_doubt(acme):
+    def ask(key):
+        return operation(acme.plan(*({"name": key, "release": f"{key}-{step}"} for step in (1, 2))))["id"]
+
+    seen = set()
+    for _, plan in each_death_of_a_worker(acme, ask, every=2):
+        with acme.scope():
+            sent = [writes_of(acme, str(step.pk)) for step in Operation.objects.filter(plan=plan).order_by("step")]
+        seen.add((acme.status(plan), *acme.steps(plan)))
+        assert all(
+            count in {"succeeded": [1], "unknown": [0, 1], "skipped": [0]}[status]
+            for status, count in zip(acme.steps(plan), sent, strict=True)
+        )
+    assert seen == {("succeeded",) * 3, ("unknown", "unknown", "skipped"), ("unknown", "succeeded", "unknown")}
+
+
+def killed_while_posting(world, name, page, step, **form):
+    browser = world.browser(name, fresh=True)
+    fields, cookies = hidden_fields(browser.get(page)), {key: cookie.value for key, cookie in browser.cookies.items()}
+    with Server("--no-worker", rigging=[f"die-at={step}"]) as server, pytest.raises(httpx2.TransportError):
+        httpx2.Client(cookies=cookies, trust_env=False).post(server.ready().url + page, data=fields | form)
+    recover(world)
+
+
+def test_glass_that_is_broken_as_the_process_dies_never_runs_unannounced(acme, mailoutbox):
+    acme.rules({"then": "approve", "break_glass": "sre"})
+    for step, expected in ((2, 0), (3, 1)):
+        asked = acme.ask()
+        killed_while_posting(acme, "ben", acme.page(asked), step, decision="break_glass", comment="Down.")
+        auditor_told = sum(message.to == [acme.email("dee")] for message in mailoutbox)
+        assert [writes_of(acme, asked), len(acme.events("operation.glass_broken")), auditor_told] == [expected] * 3
+
+
+def test_a_review_that_is_cut_off_saves_the_decision_and_the_change_or_neither(acme):
+    acme.put("member", {"email": acme.email("gil"), "roles": ["admin"]})
+    change = acme.send("ana", "patch", "tools/rollback/", {"rules": [{"then": "allow"}]}).json()["id"]
+    for step, expected in ((1, 0), (2, 1)):
+        killed_while_posting(acme, "gil", f"/t/{acme.slug}/changes/{change}", step, decision="approve")
+        is_saved = acme.document("tool", "rollback")["rules"] == [{"then": "allow"}]
+        assert [is_saved, len(acme.events("approval.decided")), len(acme.events("change.ended"))] == [expected] * 3
 
 
 def test_a_task_outlives_the_process_that_was_running_it(acme, tmp_path):

@@ -3,20 +3,17 @@
 import asyncio
 import csv
 import json
-from contextlib import asynccontextmanager
 
 import pytest
 from mcp import Client
 from mcp.client.oauth import BrowserAuth
 from playwright.async_api import expect
 
-from access.people.links import signin_link
-from tests.support.browser import serious_findings
-from tests.support.processes import Server, signalbox
+from tests.support.browser import PHONE, go
+from tests.support.processes import signalbox
 from tests.support.world import World
 
 pytestmark = [pytest.mark.anyio, pytest.mark.once]
-expect.set_options(timeout=20_000)
 EMPTY = """
 format: 1
 tenant: {slug: SLUG, name: New, private_networks: [127.0.0.0/8]}
@@ -30,42 +27,6 @@ OPENAPI = {
         "/services/{name}/restart": {"post": {"operationId": "restart", "parameters": NAME}},
     },
 }
-PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True}
-
-
-@pytest.fixture(scope="module")
-def daphne():
-    with Server(own_origin=True) as server:
-        yield server.ready()
-    assert "Traceback" not in server.output
-
-
-@pytest.fixture
-def visit(daphne, browser):
-    """A person's browser. Each page that `check` is given must pass axe in both themes, and fit the window."""
-
-    @asynccontextmanager
-    async def visit(world, name, **options):
-        link = await asyncio.to_thread(lambda: signin_link(world.user(name), by="tests"))
-        page, findings = await browser.open(daphne.url + link[link.index("/accounts") :], **options), []
-
-        async def check():
-            for scheme in ("dark", "light"):
-                await page.emulate_media(color_scheme=scheme)
-                findings.extend(await serious_findings(page))
-            if not await page.evaluate("document.documentElement.scrollWidth <= innerWidth"):
-                findings.append(f"{page.url} is wider than the window")
-
-        yield page, check
-        assert not findings, "\n".join(findings)
-        assert [error for error in browser.errors if error.startswith(daphne.url)] == []
-
-    return visit
-
-
-async def go(page, link):
-    await page.get_by_role("link", name=link, exact=True).first.click()
-    await page.wait_for_load_state()
 
 
 async def test_an_admin_goes_from_an_empty_tenant_to_a_hosts_first_call(visit, daphne, deploys, tmp_path):

@@ -27,14 +27,12 @@ def at_once(*actions):
         return list(pool.map(lambda action: (barrier.wait(), action())[1], actions))
 
 
-def button(world, name, operation_id, instance, **form):
+def button(world, name, operation_id, instance, page=None, **form):
     """Open the page now, and return the click."""
-    browser = world.browser(name)
-    fields = hidden_fields(browser.get(world.page(operation_id)))
+    browser, page = world.browser(name, fresh=True), page or world.page(operation_id)
+    fields = hidden_fields(browser.get(page))
     cookies = "; ".join(f"{key}={cookie.value}" for key, cookie in browser.cookies.items())
-    return lambda: (
-        http.post(instance + world.page(operation_id), data=fields | form, headers={"Cookie": cookies}).status_code
-    )
+    return lambda: http.post(instance + page, data=fields | form, headers={"Cookie": cookies}).status_code
 
 
 def outcome(world, operation_id):
@@ -61,14 +59,14 @@ def test_concurrent_approvals_run_it_once(acme, instances):
     for _ in range(4):
         asked = acme.ask()
         clicks = [button(acme, name, asked, at, decision="approve") for name in ("cho", "eve") for at in instances]
-        assert sorted(at_once(*clicks)) == [302, 409, 409, 409]
+        assert sorted(at_once(*clicks)) == [302, 302, 409, 409]
         assert outcome(acme, asked) == ("succeeded", 1)
 
 
 def test_a_double_click_does_not_make_a_quorum_but_two_people_at_once_do(acme, instances):
     acme.rules({"then": "approve", "quorum": 2})
     doubled, shared = acme.ask(), acme.ask()
-    assert sorted(at_once(*(button(acme, "cho", doubled, at, decision="approve") for at in instances))) == [302, 409]
+    assert sorted(at_once(*(button(acme, "cho", doubled, at, decision="approve") for at in instances))) == [302, 302]
     people = zip(("cho", "eve"), instances, strict=True)
     assert at_once(*(button(acme, name, shared, at, decision="approve") for name, at in people)) == [302, 302]
     assert (outcome(acme, shared), acme.status(doubled)) == (("succeeded", 1), "pending_approval")
@@ -102,6 +100,61 @@ def test_expiry_against_approve_never_sends_after_the_expiry(acme, instances):
         approve()
         assert outcome(acme, asked) in [("succeeded", 1), ("expired", 0), ("stale", 0)]
         assert (acme.operation(asked).sent_at or expiry) <= expiry
+
+
+def test_two_workers_run_each_step_of_a_plan_once_and_in_order(acme, deploys, instances):
+    plan = operation(acme.plan(*({"name": "a", "release": str(number)} for number in range(8))))["id"]
+    at_once(
+        *(button(acme, name, plan, at, decision="approve") for name, at in zip(("cho", "eve"), instances, strict=True))
+    )
+    assert outcome(acme, plan) == ("succeeded", 0)
+    assert [write.json["release"] for write in deploys.writes] == list("01234567")
+
+
+def test_cancel_against_a_running_plan_leaves_true_statuses(acme, deploys, instances):
+    for delay in (0, 0.2, 0.35, 0.5):
+        plan, before = operation(acme.plan(*[{"name": "a"}] * 5))["id"], len(deploys.writes)
+        cancel = button(acme, "ben", plan, instances[0], action="cancel")
+        at_once(
+            lambda c=cancel, d=delay: threading.Event().wait(d) or c(),
+            button(acme, "cho", plan, instances[1], decision="approve"),
+        )
+        status, sent = outcome(acme, plan)[0], len(deploys.writes) - before
+        assert (status, acme.steps(plan).count("succeeded")) == (
+            {0: "cancelled", 5: "succeeded"}.get(sent, "failed"),
+            sent,
+        )
+
+
+@pytest.mark.parametrize("decision", ["approve", "deny"])
+def test_broken_glass_against_a_decision_has_one_winner(acme, instances, decision):
+    acme.rules({"then": "approve", "break_glass": "sre"})
+    for _ in range(3):
+        asked = acme.ask()
+        glass = button(acme, "ben", asked, instances[0], decision="break_glass", comment="Down.")
+        statuses = at_once(glass, button(acme, "cho", asked, instances[1], decision=decision))
+        is_denied = (decision, statuses[1]) == ("deny", 302)
+        assert (sorted(statuses), outcome(acme, asked)) == (
+            [302, 409],
+            ("denied", 0) if is_denied else ("succeeded", 1),
+        )
+
+
+def test_two_reviewers_and_an_edit_at_once_apply_a_change_at_most_once(acme, instances):
+    for name in ("gil", "hal"):
+        acme.put("member", {"email": acme.email(name), "roles": ["admin"]})
+    for number in range(4):
+        acme.rules({"then": "approve"})
+        change = acme.send("ana", "patch", "tools/rollback/", {"rules": [{"then": "allow"}]}).json()
+        page, reviewers = f"/t/{acme.slug}/changes/{change['id']}", zip(("gil", "hal"), instances, strict=True)
+        clicks = [button(acme, name, None, at, page, decision="approve") for name, at in reviewers]
+        edit = [lambda n=number: acme.send("ana", "patch", "tools/rollback/", {"title": str(n)}).status_code] * (
+            number % 2
+        )
+        at_once(*clicks, *edit)
+        [ended], tool = acme.events("change.ended", operation=change["id"]), acme.document("tool", "rollback")
+        assert (ended.outcome, tool["rules"][0]["then"]) in [("applied", "allow"), *[("stale", "approve")] * len(edit)]
+        assert not edit or tool["title"] == str(number)
 
 
 def test_any_instance_serves_any_round_in_both_eras(acme, deploys, instances):

@@ -38,6 +38,7 @@ def test_lists_are_sorted_private_and_the_same_each_time(acme):
         "read_runbook",
         "rollback",
         "search_runbooks",
+        "submit_plan",
     ]
     for method in (*LISTS, "server/discover"):
         result = host.rpc(method)

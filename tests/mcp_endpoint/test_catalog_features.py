@@ -11,7 +11,7 @@ LOG_LEVEL = "io.modelcontextprotocol/logLevel"
 
 
 def test_a_cursor_leads_through_a_list_for_its_own_caller_only(acme, monkeypatch):
-    monkeypatch.setattr(content, "PAGE_SIZE", 3)
+    monkeypatch.setattr(content, "PAGE_SIZE", 4)
     host = acme.host()
     first = host.rpc("tools/list")
     cursor = {"cursor": first["nextCursor"]}
@@ -23,6 +23,7 @@ def test_a_cursor_leads_through_a_list_for_its_own_caller_only(acme, monkeypatch
         "read_runbook",
         "rollback",
         "search_runbooks",
+        "submit_plan",
     ]
     assert "nextCursor" not in second
     for asker, method in ((acme.host("eve"), "tools/list"), (host, "prompts/list")):
@@ -41,6 +42,7 @@ def test_search_and_call_stand_in_for_the_list_under_the_real_tools_rules(acme):
         "read_runbook",
         "search_runbooks",
         "search_tools",
+        "submit_plan",
     ]
     found = host.call("search_tools", query="Roll back")["structuredContent"]["tools"]
     assert [tool["name"] for tool in found] == ["rollback"]

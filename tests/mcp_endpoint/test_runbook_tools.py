@@ -73,7 +73,7 @@ def test_the_tools_exist_only_for_a_caller_who_has_a_runbook(acme):
     acme.edit("toolset", "oncall", runbooks=[])
     assert acme.host(toolset="reading").tools() == ["read_result", "read_runbook", "search_runbooks"]
     without = acme.host(toolset="oncall")
-    assert without.tools() == ["get_service", "operation_status", "read_result", "rollback"]
+    assert without.tools() == ["get_service", "operation_status", "read_result", "rollback", "submit_plan"]
     with pytest.raises(RpcFailure, match="Unknown tool"):
         without.call("search_runbooks")
 

@@ -9,6 +9,7 @@ import pytest
 from playwright.async_api import async_playwright
 
 _NODE = Path(__file__).parents[1] / "node/node_modules"
+PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True}
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -60,3 +61,8 @@ async def chromium():
             yield Browser(running)
         finally:
             await running.close()
+
+
+async def go(page, link):
+    await page.get_by_role("link", name=link, exact=True).first.click()
+    await page.wait_for_load_state()

@@ -26,6 +26,7 @@ def die_at(fatal_step):
     from audit import log
     from foundation.net import outbound
     from gateway.operations import store
+    from tenants import revisions
 
     steps = count(1)
     commit, request = BaseDatabaseWrapper.commit, outbound.request
@@ -61,7 +62,7 @@ def die_at(fatal_step):
         step(f"after a {method}")
         return response
 
-    store.commit = noting(store.commit)
+    store.commit, revisions.advance = noting(store.commit), noting(revisions.advance)
     BaseDatabaseWrapper.commit, outbound.request = deadly_commit, deadly_request
 
 

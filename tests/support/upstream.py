@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections import defaultdict
 from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -115,3 +116,25 @@ class Deploys(Upstream):
                 return 412, {"error": "changed"}
             self.version += 1
             return 200, {"done": request.json if request.body else None, "version": self.version}
+
+
+class Services(Deploys):
+    """Each service has a version of its own."""
+
+    def __init__(self):
+        super().__init__()
+        self.versions = defaultdict(lambda: 7)
+
+    def read(self, request):
+        name = request.path.split("/")[2]
+        return (
+            (404, {}) if name == "missing" else (200, {"name": name, "release": "v42", "version": self.versions[name]})
+        )
+
+    def write(self, request):
+        name = request.path.split("/")[2]
+        with self._lock:
+            if request.headers.get("If-Match", f'"{self.versions[name]}"') != f'"{self.versions[name]}"':
+                return 412, {"error": "changed"}
+            self.versions[name] += 1
+            return 200, {"version": self.versions[name]}

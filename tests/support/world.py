@@ -12,8 +12,9 @@ from django.test import Client
 from django.utils import timezone
 
 from access.endpoints import Endpoint
+from access.people.links import signin_link
 from access.tokens import issue_personal_token
-from approvals.models import Notification
+from approvals.models import Approval, Notification
 from audit.models import Event
 from catalog.editing import bundles
 from catalog.editing.editor import editing
@@ -93,8 +94,6 @@ def eventually(condition, seconds=30):
 
 def run_worker():
     """Do every job that is due now, in this process. A new notification does not wait for more of its kind."""
-    with all_tenants():
-        Notification.objects.filter(attempts=0, due_at__isnull=False).update(due_at=timezone.now())
 
     async def rounds():
         worker = Worker()
@@ -105,6 +104,10 @@ def run_worker():
             await asyncio.wait(worker.jobs)
 
     wait_for(asyncio.wait_for(rounds(), 30))
+    with all_tenants():
+        waiting = Notification.objects.filter(attempts=0, due_at__isnull=False).update(due_at=timezone.now())
+    if waiting:
+        wait_for(asyncio.wait_for(rounds(), 30))
 
 
 def hidden_fields(response):
@@ -173,9 +176,12 @@ class World:
         endpoint = Endpoint(self.slug, toolset)
         return Host(f"{origin or settings.SIGNALBOX_URL}{endpoint.path}", self.token(name, endpoint), **options)
 
-    def browser(self, name, **options):
+    def browser(self, name, fresh=False, **options):
         client = Client(SERVER_NAME="127.0.0.1", **options)
-        client.force_login(self.user(name))
+        if fresh:
+            client.get(signin_link(self.user(name), by="tests"))
+        else:
+            client.force_login(self.user(name))
         return client
 
     def api(self, name):
@@ -186,6 +192,29 @@ class World:
         """Ask for a rollback, and return its operation's id."""
         usual = {"name": "checkout", "release": "v41", "operation_key": secrets.token_hex(8)}
         return operation((host or self.host()).call("rollback", **usual | arguments))["id"]
+
+    def plan(self, *steps, host=None, **more):
+        """Each step is a tool and its arguments, or only the arguments of a rollback. Returns the result."""
+        listed = [
+            step if "tool" in step else {"tool": "rollback", "arguments": {"release": "v41"} | step} for step in steps
+        ]
+        usual = {"summary": "Roll back.", "steps": listed, "operation_key": secrets.token_hex(8)}
+        return (host or self.host()).call("submit_plan", **usual | more)
+
+    def break_glass(self, name, operation_id, comment="The site is down."):
+        return self.browser(name, fresh=True).post(
+            self.page(operation_id), {"decision": "break_glass", "comment": comment}
+        )
+
+    def send(self, name, method, path, body=None):
+        """A call of the REST API."""
+        url = f"/api/v1/t/{self.slug}/{path}"
+        return getattr(self.api(name), method)(url, body or {}, content_type="application/json")
+
+    def review(self, name, change_id, decision="approve"):
+        browser, page = self.browser(name), f"/t/{self.slug}/changes/{change_id}"
+        with self.scope():
+            return browser.post(page, {"decision": decision, "digest": Approval.objects.get(pk=change_id).digest})
 
     def page(self, operation_id):
         return f"/t/{self.slug}/operations/{operation_id}"
@@ -204,6 +233,10 @@ class World:
     def operation(self, operation_id):
         with self.scope():
             return Operation.objects.select_related("approval").get(pk=operation_id)
+
+    def steps(self, plan_id):
+        with self.scope():
+            return list(Operation.objects.filter(plan=plan_id).order_by("step").values_list("status", flat=True))
 
     def status(self, operation_id):
         return self.operation(operation_id).status

@@ -47,7 +47,7 @@ class Pack:
         return bundle
 
     def update(self, tenant: str, *, name: str = "") -> JSON:
-        """A bundle that replaces its tools, policy, runbook and prompt, and leaves its connection and who gets it alone."""
+        """A bundle that replaces all but its connection and its toolset, which says who gets it."""
         bundle = self.bundle(tenant, {}, name=name)
         return {key: value for key, value in bundle.items() if key not in ("overwrite", "connections", "toolsets")}
 

@@ -118,3 +118,44 @@ def test_a_permanent_refusal_is_not_retried_and_a_temporary_one_is(acme, receive
     retry_now(acme)
     assert (sorted(tried), len(receiver.received)) == (["cho", "eve", "eve"], 1)
     assert "refused the address with 550" in acme.browser("ana").get("/admin/approvals/notification/").text
+
+
+def test_a_webhook_hears_only_of_its_groups_and_events(acme, receiver):
+    acme.put("group", {"name": "billing"})
+    limits = {
+        "all": {},
+        "sre": {"groups": ["sre"]},
+        "billing": {"groups": ["billing"]},
+        "glass": {"events": ["break_glass"]},
+    }
+    for name, limit in limits.items():
+        acme.put("webhook", {"name": name, "url": f"{receiver.url}/{name}", "secret": SECRET, **limit})
+    acme.ask()
+    run_worker()
+    assert sorted(request.path for request in receiver.received) == ["/all", "/sre"]
+
+
+def test_a_burst_is_one_message_for_people_and_chat_hears_how_it_ended(acme, receiver, mailoutbox):
+    acme.edit("tool", "rollback", version=None)
+    acme.put("webhook", {"name": "chat", "format": "slack", "url": f"{receiver.url}/chat"})
+    acme.put("webhook", {"name": "program", "url": f"{receiver.url}/program", "secret": SECRET})
+    host = acme.host()
+    asked = [acme.ask(host, name=f"service-{number}") for number in range(12)]
+    with acme.scope():
+        Notification.objects.filter(due_at__isnull=False).update(due_at=timezone.now())
+    run_worker()
+    assert [message.subject.endswith("has made 12 requests to run rollback") for message in mailoutbox] == [True, True]
+    assert "and 2 more" in mailoutbox[0].body
+    assert sorted(request.path for request in receiver.received) == ["/chat", *["/program"] * 12]
+
+    receiver.received.clear()
+    for number, key in enumerate(asked[:3]):
+        acme.decide("cho", key, "approve" if number else "deny")
+    run_worker()
+    [chat] = [request.body.decode() for request in receiver.received if request.path == "/chat"]
+    assert "3 requests" in chat
+    assert "2 succeeded, 1 denied" in chat
+    endings = [request.json for request in receiver.received if request.path == "/program"]
+    assert sorted((one["type"], one["data"]["status"]) for one in endings) == [
+        ("approval.ended", status) for status in ("denied", "succeeded", "succeeded")
+    ]

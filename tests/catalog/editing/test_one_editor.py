@@ -20,6 +20,7 @@ def test_a_curated_row_cannot_be_changed_by_itself(acme, kind):
     acme.put("webhook", {"name": "chat", "format": "slack"})
     acme.put("service_account", {"name": "bot", "owner": acme.email("cho")})
     acme.put("identity_provider", {"name": "corp", "issuer": "https://login.example", "client_id": "a"})
+    acme.put("policy", {"name": "all", "rules": [{"then": "approve"}]})
     with acme.scope():
         row, rows = KINDS[kind].rows().first(), KINDS[kind].model.objects
         for change in (row.save, lambda: rows.filter(pk=row.pk).update(version=99), lambda: rows.bulk_create([row])):

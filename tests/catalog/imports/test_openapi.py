@@ -228,6 +228,7 @@ def test_names_are_short_unique_and_stable_and_imports_are_drafts(acme, load):
         "read_runbook",
         "rollback",
         "search_runbooks",
+        "submit_plan",
     ]
     paths["/c"]["get"]["operationId"] = "renamed"
     assert load(paths) == ""

@@ -81,7 +81,8 @@ def test_all_packs_fit_in_one_tenant_and_suit_every_host(acme):
     tools, host = catalog_of(acme).tools, acme.host()
     for pack in map(loader.load, PACKS):
         names = {tool["name"] for tool in pack.contents["tools"]}
-        assert names <= set(host.tools())
+        dry_runs = {tool["name"] for tool in pack.contents["tools"] if "dryRun=All" in tool["http"]["path"]}
+        assert names - set(host.tools()) == dry_runs
         # Each tool that a text mentions exists.
         [prompt], [runbook] = pack.contents["prompts"], pack.contents["runbooks"]
         assert set(re.findall(rf"{pack.name}_\w+", str(pack.contents))) == names | {prompt["name"]}
@@ -93,7 +94,7 @@ def test_all_packs_fit_in_one_tenant_and_suit_every_host(acme):
         for tool in map(tools.get, names):
             assert list(compatibility.concerns(tool)) == []
             assert len(tool.name.replace(pack.name, "x" * 16)) <= 40
-            assert tool.is_write == (tool.row.http["method"] != "GET")
+            assert tool.is_write == (tool.row.http["method"] != "GET" and tool.name not in dry_runs)
             assert not tool.is_write or (tool.row.target and tool.row.effect and tool.row.rules)
 
 
@@ -136,7 +137,7 @@ def test_the_rules_deny_what_is_plainly_dangerous(acme):
         with acme.scope():
             found = dry_run(tools[tool], usual | changes, ben).verdict
         assert not found.error
-        return found.rule.then
+        return found.then
 
     where, app = {"namespace": "shop", "name": "checkout"}, {"name": "app", "image": "app:v1"}
     assert [verdict("kubernetes_scale_deployment", where, replicas=n) for n in (0, 1)] == ["deny", "approve"]

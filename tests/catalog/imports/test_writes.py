@@ -148,10 +148,10 @@ def test_what_an_earlier_release_imported_changes_only_when_accepted(acme, load)
 
 
 def test_publishing_more_than_a_host_takes_says_so_and_offers_search(acme, load, monkeypatch):
-    monkeypatch.setattr("catalog.editing.publishing.MOST_TOOLS", 6)
+    monkeypatch.setattr("catalog.editing.publishing.MOST_TOOLS", 7)
     paths = {f"/p{n}": {"get": {}} for n in range(3)}
     for options in (["--dry-run"], []):
-        assert "up to 9 tools, but some hosts take only 6. Run this with --search" in load(paths, *PUBLISH, *options)
+        assert "up to 10 tools, but some hosts take only 7. Run this with --search" in load(paths, *PUBLISH, *options)
     with acme.scope():
         picked = acme.edit("tool", "get_p0").pk
     action = {"action": "publish", "toolset": "oncall", "_selected_action": [picked]}
@@ -167,4 +167,4 @@ def test_a_list_that_is_too_long_counts_every_toolset_of_the_group(acme, load, m
     monkeypatch.setattr("catalog.editing.publishing.MOST_LISTED_BYTES", 200)
     acme.put("toolset", {"name": "more", "groups": acme.document("toolset", "oncall")["groups"]})
     report = load({"/x": {"get": {}}}, "--publish-to", "more")
-    assert ("up to 7 tools" in report, "more than most models can read" in report) == (True, True)
+    assert ("up to 8 tools" in report, "more than most models can read" in report) == (True, True)

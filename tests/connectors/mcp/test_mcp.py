@@ -163,7 +163,7 @@ def test_a_slow_or_dead_upstream_affects_only_its_own_tools_and_recovers(acme, u
     assert not host.call("get_service", name="a")["isError"]
     upstream.serve(upstream.served.port)
     # The first answer also tells of a session that was lost.
-    assert '"sum": 2' in text(host.call("add", a=1, b=1))
+    assert '"sum":2' in text(host.call("add", a=1, b=1))
     assert not host.call("add", a=1, b=1)["isError"]
     upstream.served.refuse = lambda headers: 401
     assert "an admin must renew it" in text(host.call("add", a=1, b=1))

@@ -35,11 +35,11 @@ def deactivate(world, name):
 
 CHANGES = {
     "the object": lambda world: setattr(world.upstream, "version", 8),
-    "the tool": lambda world: world.edit("tool", "rollback", description="Other words."),
+    "the tool": lambda world: world.edit("tool", "rollback", effect="Other words."),
     "its rules": lambda world: world.rules({"then": "allow"}),
     "its connection": lambda world: world.edit("connection", "deploys", timeout="9s"),
     "its credential": lambda world: world.edit("connection", "deploys", auth={"type": "bearer", "secret": "another"}),
-    "the version reader": lambda world: world.edit("tool", "get_service", description="Other words."),
+    "the version reader": lambda world: world.edit("tool", "get_service", target="other"),
     "the tool withdrawn": lambda world: world.edit("toolset", "oncall", tools=[]),
     "the tool made anew": lambda world: (
         d := world.document("tool", "rollback"),

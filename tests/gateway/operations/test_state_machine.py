@@ -10,7 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from approvals import decisions
+from approvals import decisions, emergencies
 from approvals.models import Approval
 from foundation.concurrency.threads import wait_for
 from foundation.problems import Refused
@@ -36,18 +36,18 @@ class Lifecycle(RuleBasedStateMachine):
         self.deploys = Deploys()
         self.deploys.on_write = self.answer
         self.world = World(self.deploys)
-        self.world.rules({"then": "approve", "approvers": "sre", "quorum": quorum})
+        self.world.rules({"then": "approve", "approvers": "sre", "quorum": quorum, "break_glass": "sre"})
         self.host = self.world.host()
         self.id = self.world.ask(self.host, operation_key="k")
         self.quorum, self.reply, self.seen = quorum, reply, "pending_approval"
         # The model: who said yes, who has the right, and whether anything has voided the request.
         self.agreed, self.entitled, self.void = set(), {"cho", "eve"}, False
-        self.paused, self.unjustified = None, False
+        self.paused, self.unjustified, self.is_broken = None, False, False
         for name in sorted(agreed):
             self.approve(name)
 
     def answer(self, request):
-        self.unjustified |= self.void or len(self.agreed & self.entitled) < self.quorum
+        self.unjustified |= self.void or not (self.is_broken or len(self.agreed & self.entitled) >= self.quorum)
         return self.reply, {}
 
     def act(self, action, name, **details):
@@ -63,8 +63,15 @@ class Lifecycle(RuleBasedStateMachine):
     @rule(name=st.sampled_from(["cho", "eve", "ben", "fay"]))
     def approve(self, name):
         if self.decide(name, True):
-            assert name in self.entitled - self.agreed
+            assert name in self.entitled | self.agreed
             self.agreed.add(name)
+
+    @rule(name=st.sampled_from(["ben", "cho"]))
+    def break_glass(self, name):
+        details = {"reason": "Down.", "digest": None, "signed_in_at": timezone.now()}
+        if self.act(partial(emergencies.break_glass, OPERATION), name, **details):
+            assert name == "ben"
+            self.is_broken = True
 
     @rule(name=APPROVERS)
     def toggle_approver(self, name):
@@ -81,7 +88,7 @@ class Lifecycle(RuleBasedStateMachine):
             with self.world.scope():
                 self.void |= bool(Approval.objects.update(expires_at=timezone.now() - timedelta(seconds=1)))
         elif how == "edit":
-            self.void |= bool(self.world.edit("tool", "rollback", description="Edited."))
+            self.void |= bool(self.world.edit("tool", "rollback", effect="Edited."))
         else:
             self.deploys.version, self.void = self.deploys.version + 1, True
 

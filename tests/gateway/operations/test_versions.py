@@ -151,7 +151,7 @@ def test_an_argument_that_the_version_would_overwrite_is_not_offered(acme):
 
 
 @pytest.mark.parametrize(
-    ("version", "advice"), [({"arguments": {"nme": "x"}}, "needs name"), ({"send_as": "/release/x"}, "inside it")]
+    ("version", "advice"), [({"arguments": {"nme": "x"}}, "no such argument"), ({"send_as": "/release/x"}, "inside it")]
 )
 def test_a_version_that_could_never_work_is_refused(acme, version, advice):
     with pytest.raises(Invalid, match=advice):
