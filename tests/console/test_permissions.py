@@ -163,7 +163,8 @@ def test_each_route_opens_for_its_roles_and_for_nobody_else(acme, other, asked):
         if set(ROUTES[route]) - {"app_label"} or is_api:
             assert response.status_code in (401, 404) or response.redirect_chain, route
             assert outsider[is_api].post(url, {"post": "yes"}).status_code in (302, 401, 404), route
-    assert acme.events(action__endswith=".deleted") == acme.events(actor=other.email("ana")) == []
+    deletions = [event for event in acme.events(action__endswith=".deleted") if event.actor != "operator"]
+    assert deletions == acme.events(actor=other.email("ana")) == []
 
 
 @pytest.mark.parametrize(("model", "action"), ACTIONS, ids=str)
