@@ -84,7 +84,6 @@ def photograph(links: dict[str, str]) -> None:
         approver = browser.new_page(viewport={"width": 820, "height": 860})
         approver.goto(links["approver"])
         approver.click("text=Roll catalog back")
-        approver.click("text=Its state at that version")
         approver.screenshot(path=IMAGES / "approval.png", full_page=True)
 
 

@@ -39,6 +39,10 @@ async def test_the_demo_has_real_history_and_the_example_script_plays_the_story(
     story.says("succeeded")
     assert story.output.count("the incident has 1.") == 2
 
+    await approver.goto(approver.url.split("/t/")[0] + "/admin/inbox/")
+    await approver.click("text=Plan of 2 steps")
+    assert await approver.locator(".diff span").all_inner_texts() == ['-"5.2.0"', '+"5.1.0"']
+
     auditor = await browser.open(links["auditor"])
     history = await auditor.inner_text("main")
     assert all(words in history for words in ("Roll search back to 2.7.3", "denied", "Add a note to inc-acme-2"))

@@ -2,8 +2,10 @@
 
 import secrets
 from datetime import timedelta
+from html import unescape
 
 from django.utils import timezone
+from django.utils.html import strip_tags
 
 from catalog.imports.packs import loader
 from tests.support.host import operation, text
@@ -18,12 +20,29 @@ class PackUser:
         add_pack(world, pack, connection)
         self._world, self._host, self._pack, self._usual = world, world.host(), pack, usual
         self._tools = {tool["name"]: tool for tool in loader.load(pack).contents["tools"]}
-        self.unused = set(self._tools)
+        self.unused = set(loader.load(pack).contents["toolsets"][0]["tools"])
 
-    def _call(self, tool, arguments):
+    def _step(self, tool, arguments):
         name = f"{self._pack}_{tool}"
         takes = self._tools[name].get("input_schema", {}).get("properties", {})
-        return self._host.call(name, **{key: value for key, value in self._usual.items() if key in takes} | arguments)
+        return {
+            "tool": name,
+            "arguments": {key: value for key, value in self._usual.items() if key in takes} | arguments,
+        }
+
+    def _call(self, tool, arguments):
+        step = self._step(tool, arguments)
+        return self._host.call(step["tool"], **step["arguments"])
+
+    def approved_plan(self, *steps):
+        """Each step is a tool and its arguments. Returns the text of the page that the approver saw."""
+        asked = self._world.plan(*(self._step(*step) for step in steps), host=self._host)
+        assert operation(asked)["status"] == "pending_approval", text(asked)
+        page = self._world.browser("cho").get(self._world.page(operation(asked)["id"])).text
+        self._world.decide("cho", operation(asked)["id"])
+        run_worker()
+        self._succeeded("plan", self._host.status(operation(asked)["id"]))
+        return unescape(strip_tags(page))
 
     def _succeeded(self, tool, result):
         assert not result["isError"], text(result)

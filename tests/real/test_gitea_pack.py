@@ -79,3 +79,18 @@ def test_a_colleagues_commit_makes_each_write_stale(acme, gitea, ben, start, at_
     version = ben.version("get_pull_request", **pull)
     assert ben.status_after(commit, "merge_pull_request", tap, style="merge", **pull, **version) == "stale"
     assert ben.read("read_file") == "timeout: 5\n"
+
+
+def test_a_plan_edits_a_file_twice_on_a_branch_that_it_creates_and_approvers_see_diffs(ben):
+    def update(text):
+        return "update_file", {"branch": BRANCH, "content": encoded(text), "message": "Edit"} | ben.version("get_file")
+
+    ben.approved_plan(("create_branch", {"branch": BRANCH}), update("timeout: 7\n"), update("timeout: 8\n"))
+    assert ben.read("read_file", ref=BRANCH) == "timeout: 8\n"
+    page = ben.approved_plan(("update_file", edit(ben)))
+    assert all(words in page for words in ("decoded from Base64", "-timeout: 8+timeout: 9"))
+    pull = open_pull_request(ben)
+    page = ben.approved_plan(
+        ("merge_pull_request", {"style": "merge"} | pull | ben.version("get_pull_request", **pull))
+    )
+    assert "-timeout: 5+timeout: 9" in page

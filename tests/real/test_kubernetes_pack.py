@@ -140,3 +140,18 @@ def test_the_cluster_needs_both_its_authority_and_the_client_certificate(acme, c
     add_pack(acme, "kubernetes", {key: value for key, value in cluster_access.items() if key != left_out})
     result = acme.host().call("kubernetes_list_namespaces")
     assert (result["isError"], words in text(result)) == (True, True), text(result)
+
+
+def test_a_plan_changes_one_deployment_three_times_and_its_preview_changes_nothing(shop, ben):
+    seen, before = ben.version("get_deployment"), shop.get("deployments/checkout")["metadata"]["generation"]
+    page = ben.approved_plan(
+        ("scale_deployment", {"replicas": 5} | seen),
+        ("rollback_deployment", {"template": shop.good_template} | seen),
+        ("scale_deployment", {"replicas": 3} | seen),
+    )
+    assert all(
+        words in page for words in ("-2+5", "Preview, from kubernetes_try_rollback", '"restartPolicy": "Always"')
+    )
+    assert "The preview failed" not in page
+    now = shop.get("deployments/checkout")
+    assert (now["spec"]["replicas"], now["metadata"]["generation"]) == (3, before + 3)
