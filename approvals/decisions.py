@@ -67,18 +67,17 @@ def _decide(
             raise Refused("This tenant asks you to confirm who you are before you approve.")
         if digest != approval.digest:
             raise Refused("The page you saw does not match this request. Read it again, then decide.")
-        data: JSON = {"comment": requests.clean_note(comment), "via": "web"}
+        comment = requests.clean_note(comment)
+        data: JSON = {"comment": comment, "via": "web"}
         strikes = approve and not set(strike) <= set(approval.struck)
         if strikes:
             data["struck"] = _strike_out(approval, strike)
-        _add(approval, actor, kind, comment := data["comment"])
-        requests.record(approval, Action.APPROVAL_DECIDED, actor.email, data, kind)
+        _add(approval, actor, kind, comment)
+        requests.record_decision(subject, approval, Action.APPROVAL_DECIDED, actor, data, kind)
         if strikes and approval.is_open:
             announcements.steps_struck(approval)
         if not approve:
             subject.denied(approval, by=actor, comment=comment)
-        elif approval.status == Approval.Status.APPROVED:
-            requests.grant(subject, approval)
 
 
 def _strike_out(approval: Approval, numbers: Collection[int]) -> list[int]:
@@ -108,10 +107,8 @@ def confirm(subject: Subject, key: UUID, *, actor: Actor, reason: str, via: str)
         approval.awaits_requester = False
         _add(approval, actor, Decision.Kind.CONFIRMED, "")
         data = {"reason": approval.reason, "via": via}
-        requests.record(approval, Action.OPERATION_CONFIRMED, actor.email, data, Decision.Kind.CONFIRMED)
+        requests.record_decision(subject, approval, Action.OPERATION_CONFIRMED, actor, data, Decision.Kind.CONFIRMED)
         requests.put_to_approvers(approval)
-        if approval.status == Approval.Status.APPROVED:
-            requests.grant(subject, approval)
 
 
 def _add(approval: Approval, actor: Actor, kind: str, comment: str) -> None:

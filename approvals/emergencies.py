@@ -46,9 +46,10 @@ def break_glass(
             BrokenGlass.objects.create(approval=approval, reason=reason, digest=approval.digest)
             approval.status, approval.awaits_requester = Approval.Status.APPROVED, False
             approval.save()
-            requests.record(approval, Action.GLASS_BROKEN, actor.email, {"reason": reason, "via": "web"}, "broke_glass")
+            requests.record_decision(
+                subject, approval, Action.GLASS_BROKEN, actor, {"reason": reason, "via": "web"}, "broke_glass"
+            )
             announcements.glass_broken(approval)
-            requests.grant(subject, approval)
     except Refused:
         if not done.exists():
             raise

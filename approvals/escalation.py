@@ -1,5 +1,6 @@
 """A request that goes unanswered is put to a second group as well."""
 
+from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
@@ -12,6 +13,8 @@ from approvals.notifications import announcements
 from audit import log
 from audit.actions import Action
 from foundation.concurrency.threads import in_database
+
+_LOOK_AGAIN = timedelta(minutes=1)
 
 
 def due() -> QuerySet[Addressee]:
@@ -28,10 +31,14 @@ def _escalate(addressee_id: UUID) -> None:
     if addressee is None:
         return
     approval = Approval.objects.get(pk=addressee.approval_id)
-    if not approval.is_open or quorum.tallies(approval)[addressee.need].is_met:
+    if not approval.is_open:
         addressee.delete()
         return
-    addressee.due_at = None
+    # A need that is met now can be open again, if steps are struck out or an approver leaves.
+    is_met = quorum.tallies(approval)[addressee.need].is_met
+    addressee.due_at = timezone.now() + _LOOK_AGAIN if is_met else None
     addressee.save()
+    if is_met:
+        return
     requests.record(approval, Action.APPROVAL_ESCALATED, log.SYSTEM, {"to": addressee.group})
     announcements.escalated(approval, addressee.group)

@@ -1,6 +1,6 @@
 """Who may decide, and whether enough of them have. Rights are read afresh every time."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -100,11 +100,8 @@ def why_not_approver(approval: Approval, actor: Actor) -> str | None:
     if addressed_to(actor).filter(pk=approval.pk).exists():
         return None
     groups = groups_of(approval)
-    return f"Only an {approval.role}{'' if EVERYONE in groups else f' in the group {_either(groups)}'} can decide."
-
-
-def _either(groups: list[str]) -> str:
-    return " or ".join(groups)
+    in_groups = "" if EVERYONE in groups else f" in the group {' or '.join(groups)}"
+    return f"Only an {approval.role}{in_groups} can decide."
 
 
 def why_not_now(approval: Approval, actor: Actor) -> str | None:
@@ -127,10 +124,10 @@ def needs_fresh_signin(approval: Approval, signed_in_at: datetime | None) -> boo
     return approval.tenant.require_fresh_signin and not is_fresh(signed_in_at)
 
 
-def _candidates(approval: Approval) -> list[Actor]:
+def _candidates(approval: Approval, among: Iterable[Actor] | None = None) -> list[Actor]:
     """The people who have the role, less the requester."""
-    people = actors(owner=None, **{f"is_{approval.role}": True})
-    return [actor for actor in people if not why_not_someone_else(approval, actor)]
+    people = actors(**{f"is_{approval.role}": True}) if among is None else among
+    return [one for one in people if approval.role in _deciding_roles(one) and not why_not_someone_else(approval, one)]
 
 
 def approvers_for(approval: Approval, groups: Collection[str] | None = None) -> list[Actor]:
@@ -141,16 +138,16 @@ def approvers_for(approval: Approval, groups: Collection[str] | None = None) -> 
 
 def may_break_glass(approval: Approval, actor: Actor | None) -> bool:
     """Every rule that asks for approvers must let this person go without them."""
-    if actor is None or actor.user_id != approval.requester_id or actor.owner_id or not approval.needs:
+    if actor is None or actor.user_id != approval.requester_id or actor.owner_id:
         return False
-    return all(need.break_glass in actor.groups for need in approval.needs)
+    return bool(groups := approval.verdict.glass_groups) and actor.groups.issuperset(groups)
 
 
-def shortage(approval: Approval, requester: Actor) -> str | None:
-    """Why the request could never get through, if that is so."""
+def shortage(approval: Approval, requester: Actor, among: Iterable[Actor] | None = None) -> str | None:
+    """Why the request could never get through, if that is so. `among` replaces the tenant's present members."""
     if not approval.needs or may_break_glass(approval, requester):
         return None
-    people = _candidates(approval)
+    people = _candidates(approval, among)
     for need in approval.needs:
         groups = {need.group, *([need.escalate.to] if need.escalate else [])}
         if (available := sum(not actor.groups.isdisjoint(groups) for actor in people)) < need.quorum:

@@ -1,6 +1,7 @@
 """Opening and ending an approval request. The caller holds a transaction, and the lock on the request's subject."""
 
 import secrets
+from contextlib import nullcontext
 from datetime import datetime
 from uuid import UUID
 
@@ -66,9 +67,15 @@ def put_to_approvers(approval: Approval) -> None:
     announcements.requested(approval)
 
 
-def grant(subject: Subject, approval: Approval) -> None:
-    announcements.ended(approval.pk)
-    subject.granted(approval)
+def record_decision(
+    subject: Subject, approval: Approval, action: Action, actor: Actor, data: JSON, outcome: str
+) -> None:
+    """If it has granted the request, the subject acts on that."""
+    is_granted = approval.status == Approval.Status.APPROVED
+    with subject.granting(approval) if is_granted else nullcontext():
+        record(approval, action, actor.email, data, outcome)
+        if is_granted:
+            announcements.ended(approval.pk)
 
 
 def spend(approval: Approval) -> bool:

@@ -52,8 +52,8 @@ class Subject(ABC):
         """A transaction with the open approval locked. It raises Refused if there is none, and audits any refusal."""
 
     @abstractmethod
-    def granted(self, approval: "Approval") -> None:
-        """Enough people have agreed. This runs in the transaction of the last decision."""
+    def granting(self, approval: "Approval") -> AbstractContextManager[None]:
+        """Enough people have agreed. The last decision's event is recorded inside this, in the same transaction."""
 
     @abstractmethod
     def denied(self, approval: "Approval", *, by: Actor, comment: str) -> None:

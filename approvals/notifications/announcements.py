@@ -50,7 +50,7 @@ def steps_struck(approval: Approval) -> None:
 
 def ended(key: UUID) -> None:
     """For the webhooks that were to hear of the request. The outbox holds it until the outcome is known."""
-    told = Notification.objects.filter(approval=key, webhook__isnull=False)
+    told = Notification.objects.filter(approval=key, webhook__isnull=False).exclude(type=Notification.Type.GLASS_BROKEN)
     informed = told.filter(type=Notification.Type.ENDED).values("webhook")
     if webhooks := list(Webhook.objects.filter(pk__in=told.values("webhook")).exclude(pk__in=informed)):
         _enqueue_in_bursts(Notification.Type.ENDED, Approval.objects.get(pk=key), [], webhooks)

@@ -14,6 +14,8 @@ class Change:
     before: JSON | None
     after: JSON | None
     new_secret: bool = False
+    # The secret is a part of the request other than the credential, such as a header's value.
+    alters_request: bool = False
 
     @property
     def action(self) -> str:
@@ -29,6 +31,9 @@ def net(changes: Iterable[Change]) -> list[Change]:
     for change in changes:
         first = merged.get((change.kind, change.key), change)
         merged[change.kind, change.key] = replace(
-            first, after=change.after, new_secret=first.new_secret or change.new_secret
+            first,
+            after=change.after,
+            new_secret=first.new_secret or change.new_secret,
+            alters_request=first.alters_request or change.alters_request,
         )
     return list(merged.values())

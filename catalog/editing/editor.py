@@ -81,11 +81,13 @@ class Editor:
         self._note_groups(kind, spec)
         before, hidden = (kind.document(row), kind.hidden(row)) if row else (None, kind.hidden(kind.model()))
         row = row or kind.model()
+        in_request = kind.hidden_in_request(row)
         with place(), transaction.atomic(), curation.storing(self._edit):
             kind.store(row, spec, self.by)
             after, new_secret = kind.document(row), hidden != kind.hidden(row)
             if row.version == 0 or new_secret or not is_unchanged(before, after):
-                row.version = self._record(kind, row, key, before if row.version else None, after, new_secret)
+                secrets = {"new_secret": new_secret, "alters_request": in_request != kind.hidden_in_request(row)}
+                row.version = self._record(kind, row, key, before if row.version else None, after, **secrets)
                 kind.model._default_manager.filter(pk=row.pk).update(version=row.version)
                 self.steps.append(("put", kind.name, copy.deepcopy(document)))
         return row
@@ -156,18 +158,18 @@ class Editor:
         key: str,
         before: JSON | None,
         after: JSON | None,
-        new_secret: bool = False,
+        **secrets: bool,
     ) -> int:
         # Numbers go on after a deletion, so a name and a number never mean two different things.
         number = 1 + Version.objects.filter(kind=kind.name, key=key).aggregate(n=Max("number", default=0))["n"]
         shown = [document and kind.for_log(document) for document in (before, after)]
-        change = Change(kind.name, key, number, shown[0], shown[1], new_secret)
+        change = Change(kind.name, key, number, shown[0], shown[1], **secrets)
         Version.objects.create(
             kind=kind.name, key=key, number=number, document=after, author=self.by.name, via=self.by.via
         )
         data = {"via": self.by.via, "version": number, "before": change.before, "after": change.after}
         data |= {"reviewed_by": self.by.reviewer} if self.by.reviewer else {}
-        data |= {"secret_changed": True} if new_secret else {}
+        data |= {"secret_changed": True} if change.new_secret else {}
         self.entries.append(log.Entry(kind.audit_actions[change.action], actor=self.by.name, subject=key, data=data))
         self.changes.append(change)
         self.changes_catalog |= kind.is_compiled

@@ -260,3 +260,17 @@ def _describe(error: ValidationError) -> str:
         case keyword:
             fault = f"must satisfy {keyword}: {expected}"
     return f"{place}: {fault}" if place else fault
+
+
+def without_wording(schema: Any) -> Any:
+    """Without the titles and descriptions of the schema, its properties and their items."""
+    if not isinstance(schema, dict):
+        return schema
+    kept = {
+        key: without_wording(part) if key == "items" else part
+        for key, part in schema.items()
+        if key not in ("title", "description")
+    }
+    if isinstance(properties := kept.get("properties"), dict):
+        kept["properties"] = {name: without_wording(part) for name, part in properties.items()}
+    return kept

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from catalog.policy.conditions import Condition, ConditionError
 from catalog.policy.policies import Governance
+from catalog.policy.rules import Rule
 from catalog.policy.verdicts import Match, Verdict
 from foundation.text.jsontext import JSON
 
 _MOST_CASES = 2000
+_NOTHING = Match(Rule(then="allow"))
 
 
 class Cases(NamedTuple):
@@ -58,6 +60,18 @@ def _holds(source: str, known: JSON) -> bool | None:
 @lru_cache(maxsize=4096)
 def looser(new: Cases, old: Cases) -> str:
     """How a call could get through with fewer people, in words. Empty if none could."""
+    # Rules that both sides have can only add the same to each. So if the rest is no looser, whether the default
+    # applies or those rules have replaced it, neither is the whole.
+    added, removed = (
+        tuple(rules for rules in one.lists if rules not in other.lists) for one, other in ((new, old), (old, new))
+    )
+    defaults = (new.default, old.default), (_NOTHING, _NOTHING)
+    if not any(_search(Cases(added, now), Cases(removed, was)) for now, was in defaults):
+        return ""
+    return _search(new, old)
+
+
+def _search(new: Cases, old: Cases) -> str:
     open_cases: list[dict[Hashable, bool]] = [] if new == old else [{}]
     for _ in range(_MOST_CASES):
         if not open_cases:
@@ -72,6 +86,16 @@ def looser(new: Cases, old: Cases) -> str:
     return "has too many conditions to show that it stays as strict"
 
 
+@lru_cache(maxsize=4096)
+def certain_verdict(cases: Cases) -> Verdict | None:
+    """The verdict, if what is unknown makes no difference to what it asks for."""
+    names = {name for rules in cases.lists for name, _ in rules}
+    one = _verdict(cases, dict.fromkeys(names, False))
+    assert isinstance(one, Verdict)
+    fixed = Cases(tuple(((None, match),) for match in one.deciding), cases.default)
+    return None if looser(cases, fixed) or looser(fixed, cases) else one
+
+
 def _verdict(cases: Cases, truth: dict[Hashable, bool]) -> Verdict | Hashable:
     """The verdict, or the name of a condition that it depends on and that has no value yet."""
     matches = []
@@ -82,13 +106,21 @@ def _verdict(cases: Cases, truth: dict[Hashable, bool]) -> Verdict | Hashable:
             if name is None or truth[name]:
                 matches.append(match)
                 break
+        if matches and matches[-1].rule.then == "deny":
+            break
     return Verdict.of(matches or [cases.default])
 
 
 def _takes(verdict: Verdict) -> str:
     words = verdict.in_words
-    if later := sorted({f"{need.escalate.to} after {need.escalate.after}" for need in verdict.needs if need.escalate}):
+    if later := sorted(
+        {
+            f"{need.escalate.to} after {need.escalate.after}"
+            for need in verdict.needs
+            if need.escalate and need.escalate.to != need.group
+        }
+    ):
         words += f" or in {', '.join(later)}"
-    if verdict.needs and all(need.break_glass for need in verdict.needs):
-        words += f" or glass broken by {' and '.join(sorted({str(need.break_glass) for need in verdict.needs}))}"
+    if verdict.glass_groups:
+        words += f" or glass broken by {' and '.join(verdict.glass_groups)}"
     return words

@@ -51,7 +51,7 @@ _LITERAL_PATTERN = re.compile(rf"\.matches\s*\(\s*(r?(?:{_STRING.pattern}))\s*\)
 _ARGUMENT = re.compile(r"(?<![\w.])args\.(\w+)\b(?!\s*\()")
 _READ = re.compile(rf"\b({'|'.join(_VARIABLES)})\b({STEPS})")
 _ZONE = re.compile(rf"\.get[A-Z]\w+\(\s*({_STRING.pattern})\s*\)")
-_FIELDS = re.compile(r"\b(args|actor|client|tool|object)(?:\.\w+)+")
+_FIELDS = re.compile(r"(?<=[\w\])])(?<!\bin)\.\w+")
 _MEMBERSHIP = re.compile(r"""(?:^|(?<=[(&|!]))\s*["']([\w.-]+)["']\s+in\s+actor\.(?:groups|roles)\s*(?=$|[)&|])""")
 _HEADER = re.compile(r"""(?<![\w.])headers(?:\.|\[\s*["'])([\w-]+)""")
 _PRESENCE = re.compile(r"\bhas\(\s*args(?:\.\w+)+\s*\)")
@@ -91,7 +91,7 @@ def variables_in(source: str) -> set[str]:
     """A word in a string or after a dot is no variable. Where raw or triple quotes make that unsure, it counts."""
     is_plain = not re.search(r"""\\|'{3}|"{3}""", source)
     code = _STRING.sub('""', source) if is_plain else source
-    return {name for name, _ in _READ.findall(_FIELDS.sub(r"\1", code))}
+    return {name for name, _ in _READ.findall(_FIELDS.sub("", code))}
 
 
 def tests_only_named_values(source: str, *, but: Collection[str]) -> bool:

@@ -92,11 +92,22 @@ class Verdict:
                 needs = [*(kept for kept in needs if not _stands_for(rule, kept)), rule]
         return needs
 
+    @property
+    def glass_groups(self) -> list[str]:
+        """The groups that a requester must be in to break the glass. Empty unless every need allows that."""
+        groups = {need.break_glass or "" for need in self.needs}
+        return sorted(groups) if all(groups) else []
+
     def implies(self, other: "Verdict") -> bool:
         """Whether it is at least as strict: it takes all the people that the other takes."""
         if self.then == other.then == "approve":
             return all(any(mine.implies(theirs) for mine in self.needs) for theirs in other.needs)
         return self.deciding[0].rule.strictness >= other.deciding[0].rule.strictness
+
+    def asks_as(self, earlier: "Verdict") -> bool:
+        """Whether a request that was made under the earlier verdict is right for this one, whichever rules gave it."""
+        has_no_more_terms = self.lifetime >= earlier.lifetime and (earlier.requires_reason or not self.requires_reason)
+        return self.implies(earlier) and earlier.implies(self) and (has_no_more_terms or not self.waits)
 
     @property
     def refusal(self) -> str:

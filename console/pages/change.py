@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods
 
+from approvals import quorum
 from approvals.models import Approval
 from catalog.editing.differences import changed_lines
 from catalog.editing.editor import NeedsReview
@@ -38,6 +39,7 @@ def page(request: ConsoleRequest, tenant: str, change_id: UUID) -> HttpResponse:
     context = deciding.context(request, approval) | {
         "refusal": refusal,
         "live": live,
+        "next_to_decide": quorum.open_to(request.actor).exclude(pk=change_id).first(),
         "status": reviews.status_of(approval),
         "detail": reviews.detail_of(approval),
         "rows": [(change, changed_lines(change.before, change.after)) for change in reviews.shown_changes(approval)],

@@ -46,7 +46,6 @@ def context(request: ConsoleRequest, approval: Approval) -> dict[str, Any]:
         "can_decide": is_waiting and not obstacle,
         "obstacle": obstacle if is_waiting else None,
         "stale_signin": quorum.needs_fresh_signin(approval, signed_in_at(request)),
-        "next_to_decide": quorum.open_to(request.actor).exclude(pk=approval.pk).first(),
     }
 
 

@@ -16,6 +16,7 @@ from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest
 from foundation.problems import Refused
 from foundation.text.jsontext import canonical
+from gateway.changes import reviews
 from gateway.operations.subject import OPERATION
 from tenants.actors import Actor
 from tenants.models import Role
@@ -41,7 +42,12 @@ def items(actor: Actor) -> str:
     for approval in waiting[:_SHOWN]:
         groups.setdefault(_likeness(approval), []).append(approval)
     counts = {"shown": sum(map(len, groups.values())), "count": waiting.count(), "glass_count": glass.count()}
-    context = {"groups": list(groups.values()), "glass": glass[:_SHOWN], **counts}
+    context = {
+        "groups": list(groups.values()),
+        "glass": glass[:_SHOWN],
+        "own_changes": reviews.waiting_from(actor)[:_SHOWN],
+        **counts,
+    }
     return render_to_string("console/inbox_items.html", context)
 
 

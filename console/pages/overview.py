@@ -19,6 +19,7 @@ from console.charts import SPANS, charts
 from console.pages.base import page_for, show
 from console.pages.held import with_health
 from console.tenancy import ConsoleRequest, author_of
+from gateway.changes import reviews
 from gateway.jobs import statistics
 from gateway.models import Status
 from gateway.operations import permissions
@@ -46,6 +47,7 @@ def page(request: ConsoleRequest) -> HttpResponse:
         "recent": operations.exclude(status__in=[Status.PENDING, Status.UNKNOWN]).filter(plan=None)[:5],
         "to_decide": quorum.open_to(actor).count(),
         "to_review": emergencies.to_review(actor).count(),
+        "own_changes": reviews.waiting_from(actor).count(),
         "has_host": Authorization.objects.filter(member_id=actor.member_id, generation__gt=0).exists(),
     }
     if actor.has_role(Role.ADMIN, Role.AUDITOR):

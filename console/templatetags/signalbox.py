@@ -22,7 +22,7 @@ _SPELLED = re.compile(r"⟦U\+[0-9A-F]{4,6}⟧")
 @register.filter
 def untrusted(value: Any) -> SafeString:
     """Escaped, with hidden characters spelled out and marked."""
-    return mark_safe(_SPELLED.sub(r"<mark>\g<0></mark>", escape(display.visible(str(value), keep="\n"))))
+    return mark_safe(_SPELLED.sub(r"<mark>\g<0></mark>", escape(display.visible(str(value), keep="\n\t"))))
 
 
 @register.filter

@@ -134,13 +134,12 @@ def _about_step(number: int) -> Iterator[None]:
     try:
         yield
     except Stop as stop:
-        outcome, said = stop.outcome, stop.outcome.answer
-        words = (
-            text_of(said["content"])
-            if isinstance(said, dict)
-            else said.otherwise
-            if isinstance(said, Questions)
-            else said
-        )
+        outcome, words = stop.outcome, _in_words(stop.outcome.answer)
         result = error_result(f"The plan is refused, and no step was done. Step {number}: {words}")
         raise Stop(CallOutcome(outcome.name, result, outcome.data | {"step": number})) from None
+
+
+def _in_words(answer: object) -> str:
+    if isinstance(answer, dict):
+        return text_of(answer["content"])
+    return answer.otherwise if isinstance(answer, Questions) else str(answer)

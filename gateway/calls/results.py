@@ -192,13 +192,14 @@ def what_it_waits_for(operation: Operation) -> str:
     until = f"by {approval.expires_at:%Y-%m-%d %H:%M} UTC"
     if approval.awaits_requester:
         step = "give a reason" if approval.quorum and approval.needs_reason else "confirm it"
-        return f"It has not run. If the user wants it, they must {step} {until} at {operation.url}"
+        then = f"\nIt then needs {approval.verdict.in_words}." if approval.quorum else ""
+        return f"It has not run. If the user wants it, they must {step} {until} at {operation.url}{then}"
     who = approval.verdict.in_words
     verb = "approve" if len(approval.needs) > 1 or approval.quorum > 1 else "approves"
     waiting = f"It has not run. It runs by itself if {who} {verb} {until} at {operation.url}"
-    groups = sorted({need.break_glass or "" for need in approval.needs})
+    groups = approval.verdict.glass_groups
     glass = f"\nIn an emergency, a user in the group {' and '.join(groups)} can break the glass on that page."
-    return waiting + glass * all(groups)
+    return waiting + glass * bool(groups)
 
 
 def _success(content: list[JSON], data: Any, result_id: str) -> JSON:

@@ -6,17 +6,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cached_property, partial
 from uuid import UUID
 
 from django.utils import timezone
 
+from approvals import quorum
 from audit.actions import Action
 from audit.models import Event
-from catalog.compiled.snapshots import Catalog
+from catalog.compiled.snapshots import ADMIN_PREVIEW, Catalog
 from catalog.compiled.tools import CompiledTool
 from catalog.editing.editor import Editor, editing
 from catalog.editing.kinds.base import Author
 from catalog.models import SUBMIT_PLAN
+from catalog.policy.comparison import Cases, certain_verdict, looser
+from catalog.policy.conditions import Condition
 from catalog.policy.verdicts import Verdict
 from foundation.scope import current_tenant, tenant_scope
 from foundation.text.jsontext import JSON
@@ -24,7 +28,8 @@ from gateway.models import Operation, Status
 from gateway.operations import store
 from gateway.operations.authorization import NoLongerValid, require_allowed
 from tenants.actors import Actor, actors
-from tenants.models import Tenant
+from tenants.clients import CONSOLE
+from tenants.models import Role, Tenant
 
 _PERIOD = timedelta(days=7)
 _MOST_CALLS = 2000
@@ -56,7 +61,7 @@ class Impact:
             names = ", ".join(list(tools)[:5]) + f" and {len(tools) - 5} more" * (len(tools) > 5)
             lines.append(f"{sum(tools.values()):,} of {whole} would now {what}: {names}.")
         if self.not_replayed:
-            why = "a rule reads the object or a masked argument, or the caller has left"
+            why = "their verdict would depend on the object or on a masked argument"
             lines.append(f"{self.not_replayed:,} of {whole} could not be replayed, because {why}.")
         return lines or [
             f"None of {whole} would get another verdict." if self.calls else "There were no calls last week to replay."
@@ -84,6 +89,31 @@ def impact_of(edit: Callable[[Editor], object], by: Author) -> Impact:
 class _State:
     catalog: Catalog
     people: dict[str, Actor]
+
+    def replay(self, event: Event, name: str, arguments: JSON) -> Cases | None:
+        """None if the caller does not have the tool."""
+        actor, toolset = self.people.get(event.actor), ADMIN_PREVIEW if event.client == CONSOLE else ""
+        tool = self.catalog.exposure(actor, toolset).tools.get(name) if actor else None
+        if actor is None or tool is None:
+            return None
+        return tool.rules.cases(
+            tool.own_arguments(arguments), actor, event.client, event.at, partial(_is_unknown, tool)
+        )
+
+    def outcome(self, event: Event, cases: Cases) -> str | None:
+        verdict = certain_verdict(cases)
+        return self.in_words(event, verdict) if verdict else None
+
+    def in_words(self, event: Event, verdict: Verdict) -> str:
+        actor = self.people[event.actor]
+        if verdict.needs and quorum.shortage(quorum.required_by(verdict, actor), actor, self._approvers):
+            return "be denied for lack of approvers"
+        glass = " or broken glass" * bool(verdict.glass_groups)
+        return {"deny": "be denied", "allow": "run at once"}.get(verdict.then, f"need {verdict.in_words}{glass}")
+
+    @cached_property
+    def _approvers(self) -> list[Actor]:
+        return [actor for actor in self.people.values() if actor.has_role(Role.APPROVER)]
 
 
 class Observer:
@@ -137,24 +167,20 @@ class Observer:
         return impact
 
     def _replay(self, event: Event, name: str, arguments: JSON) -> None:
-        old, new = (state.catalog.tools.get(name) for state in (self._before, self._after))
-        was, now = (state.people.get(event.actor) for state in (self._before, self._after))
-        if old is None or new is None:
+        before, after = (state.replay(event, name, arguments) for state in (self._before, self._after))
+        if before is None:
             return
-        is_same_caller = (was and (was.roles, was.groups)) == (now and (now.roles, now.groups))
-        if (old.governance, old.facts) == (new.governance, new.facts) and (
-            is_same_caller or "actor" not in new.rules.reads
-        ):
+        if after is None:
+            self._impact.differences["find their tool out of reach", name] += 1
             return
-        if was is None or now is None or not all(map(_can_be_replayed, (old, new))):
-            self._impact.not_replayed += 1
-            return
-        before, after = (
-            tool.rules.decide(tool.own_arguments(arguments), actor, event.client, at=event.at)
-            for tool, actor in ((old, was), (new, now))
-        )
-        if not (before.implies(after) and after.implies(before)):
-            self._impact.differences[_in_words(after), name] += 1
+        was, now = self._before.outcome(event, before), self._after.outcome(event, after)
+        # Where the old rules leave it open, the log has what they said at the time, though not for each step of a plan.
+        if was is None and event.subject == name and event.data["rule"]:
+            was = self._before.in_words(event, Verdict.from_json(event.data["rule"]))
+        if not (was and now):
+            self._impact.not_replayed += bool(looser(before, after) or looser(after, before))
+        elif now != was:
+            self._impact.differences[now, name] += 1
 
 
 def _calls_in(event: Event) -> Iterator[tuple[str, JSON]]:
@@ -168,16 +194,11 @@ def _calls_in(event: Event) -> Iterator[tuple[str, JSON]]:
         yield event.subject, data["arguments"]
 
 
-def _can_be_replayed(tool: CompiledTool) -> bool:
+def _is_unknown(tool: CompiledTool, condition: Condition) -> bool:
     """The log holds neither an object's state nor a masked value."""
     masked = {place[0] for place in tool.secret_places}
-    paths = [path for condition in tool.rules.conditions for path in condition.paths if path[0] == "args"]
-    return not tool.rules_read_object and not any(masked.intersection(path[1:2] or masked) for path in paths)
-
-
-def _in_words(verdict: Verdict) -> str:
-    glass = " or broken glass" * (bool(verdict.needs) and all(need.break_glass for need in verdict.needs))
-    return {"deny": "be denied", "allow": "run at once"}.get(verdict.then, f"need {verdict.in_words}{glass}")
+    reads_masked = any(masked.intersection(path[1:2] or masked) for path in condition.paths if path[0] == "args")
+    return reads_masked or (tool.rules_read_object and "object" in condition.reads)
 
 
 def _is_valid(operation: Operation, state: _State) -> bool:

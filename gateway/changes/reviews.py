@@ -65,12 +65,20 @@ class ChangeSubject(Subject):
         if refusal:
             raise refusal
 
-    def granted(self, approval: Approval) -> None:
+    @contextmanager
+    def granting(self, approval: Approval) -> Iterator[None]:
+        """The edit is made before the decision is recorded, because the tenant's calls wait from then on."""
         reviewer = approval.decisions.filter(kind=Decision.Kind.APPROVED).latest("pk").user.email
+        is_made = False
         try:
             with editing(author_of(approval, reviewer)) as editor:
                 make_again(approval, editor)
+                is_made = True
+                yield
         except Refused as refusal:
+            if is_made:
+                raise
+            yield
             _end(approval, Approval.Status.STALE, str(refusal))
         else:
             requests.spend(approval)
@@ -89,6 +97,11 @@ def changes() -> QuerySet[Approval]:
 
 def visible_to(actor: Actor) -> QuerySet[Approval]:
     return changes() if actor.has_role(Role.ADMIN, Role.AUDITOR) else changes().none()
+
+
+def waiting_from(actor: Actor) -> QuerySet[Approval]:
+    waiting = changes().filter(status=Approval.Status.PENDING, expires_at__gt=timezone.now())
+    return waiting.filter(requester_id=actor.user_id).order_by("created_at")
 
 
 def status_of(approval: Approval) -> str:
@@ -112,22 +125,24 @@ def propose(held: NeedsReview, actor: Actor) -> Approval:
     """Outside the edit's transaction. The same edit, asked for again while it waits, is the same request."""
     _lock_tenant()
     waiting = changes().filter(status=Approval.Status.PENDING, expires_at__gt=timezone.now())
-    made = [asdict(change) for change in held.changes]
+    asked = {
+        "changes": [asdict(change) for change in held.changes],
+        "loosenings": [loosening.sentence for loosening in held.loosenings],
+        "definitions": {loosening.tool: loosening.definition for loosening in held.loosenings if loosening.tool},
+    }
     for earlier in ChangeSet.objects.filter(pk__in=waiting.filter(requester_id=actor.user_id).values("pk")):
-        if (
-            canonical(earlier.recipe) == canonical(list(held.recipe))
-            and (same := waiting.get(pk=earlier.pk)).request["changes"] == made
-        ):
+        same = waiting.get(pk=earlier.pk) if canonical(earlier.recipe) == canonical(list(held.recipe)) else None
+        if same and all(same.request[name] == value for name, value in asked.items()):
             return same
     if waiting.count() >= _MOST_WAITING:
         raise Refused(f"{_MOST_WAITING} changes already wait for review, so nothing was saved. Withdraw some.")
     key, expires_at, names = uuid4(), timezone.now() + _ONE_OTHER.lifetime, [str(change) for change in held.changes]
+    items = ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
     request = {
         "actor": actor.email,
         "via": held.by.via,
-        "effect": shorten(f"Change: {', '.join(names[:3])}" + f" and {len(names) - 3:,} more" * (len(names) > 3), 300),
-        "changes": made,
-        "loosenings": [loosening.sentence for loosening in held.loosenings],
+        "effect": shorten(f"Change: {items}. {held.loosenings[0].sentence}", 400),
+        **asked,
         "merges": sorted(recipes.kinds_that_merge(held.recipe)),
         "expires_at": timestamp(expires_at),
     }
@@ -149,6 +164,9 @@ def make_again(approval: Approval, editor: Editor) -> None:
         raise Outdated("It would now change something else than what was asked for.")
     if more := [one.sentence for one in editor.loosenings() if one.sentence not in approval.request["loosenings"]]:
         raise Outdated(f"After other edits it would loosen more than was asked for: {more[0]}")
+    for loosening in editor.loosenings():
+        if loosening.tool and loosening.definition != approval.request["definitions"].get(loosening.tool):
+            raise Outdated(f"{loosening.tool}, which it loosens, or its connection has been edited since.")
 
 
 def shown_changes(approval: Approval) -> list[Change]:

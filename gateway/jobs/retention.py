@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from approvals.models import Approval, BrokenGlass, Decision
@@ -43,6 +44,7 @@ def _blank_some(before: datetime) -> bool:
     # Whoever reconciles an unknown outcome, or reviews broken glass, still needs its arguments.
     unreviewed = BrokenGlass.objects.filter(reviewed_at=None).values("approval")
     settled = Operation.objects.exclude(status__in=UNSETTLED).exclude(approval__in=unreviewed)
+    settled = settled.exclude(Q(plan__status__in=UNSETTLED) | Q(plan__approval__in=unreviewed))
     old = list(settled.filter(purged=False, updated_at__lt=before).values_list("pk", flat=True)[:_AT_A_TIME])
     Operation.objects.filter(pk__in=old).update(
         purged=True, masked_arguments={}, result=None, effect="Purged", detail="", progress=""

@@ -40,6 +40,12 @@ async def authorize(operation: Operation) -> AuthorizedCall:
             raise LeaseLost
         authorized = recheck(operation)
         is_new_write = operation.is_write and not operation.sent_at
+        if (
+            is_new_write
+            and operation.plan_id
+            and (halted := Operation.objects.values_list("detail", flat=True).get(pk=operation.plan_id))
+        ):
+            raise NoLongerValid(Status.CANCELLED, halted)
         if is_new_write and (
             twin := repeats.same_unknown_call(operation.actor_id, authorized.tool, operation.arguments)
         ):

@@ -127,18 +127,14 @@ def _allowed_tool(operation: Operation, actor: Actor, catalog: Catalog) -> Compi
 
 
 def require_same_verdict(operation: Operation, tool: CompiledTool, actor: Actor, state: Any) -> None:
-    """The rules that decided must still decide. The passing of time may bring in others, if they ask for no more."""
+    """The rules must still ask for what they did. With the passing of time they may also ask for less."""
     decide = partial(
         tool.rules.decide, tool.own_arguments(operation.arguments), actor, operation.client_id, state=state
     )
     verdict, recorded = decide(), Verdict.from_json(operation.rule)
-    if verdict.deciding == recorded.deciding and verdict.requires_reason <= recorded.requires_reason:
+    if verdict.asks_as(recorded):
         return
-    if (
-        "now" in tool.rules.reads
-        and recorded.implies(verdict)
-        and decide(at=operation.created_at).deciding == recorded.deciding
-    ):
+    if "now" in tool.rules.reads and recorded.implies(verdict) and decide(at=operation.created_at).asks_as(recorded):
         return
     why = verdict.refusal if verdict.then == "deny" else f"It would now need {verdict.in_words}."
     raise NoLongerValid(Status.STALE, f"Another rule now applies to this call. {why}")

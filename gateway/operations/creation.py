@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 from uuid import uuid4
 
@@ -22,7 +23,7 @@ from gateway.models import Operation, Status
 from gateway.operations import transitions
 from gateway.operations.authorization import AuthorizedCall, arguments_mac, bound
 from gateway.operations.previews import read_preview
-from gateway.operations.proposals import proposal
+from gateway.operations.proposals import Planned, proposal
 from gateway.operations.repeats import key_in
 from gateway.operations.subject import OPERATION
 from gateway.operations.versions import Gone, ObjectState, changed, read_object
@@ -56,10 +57,14 @@ class Draft:
         context |= {"fixed": tool.masked(tool.fixed_for(self.authorized.actor))} if tool.row.fixed else {}
         context |= {"is_missing": True} if tool.versioning and not self.state else {}
         said: JSON = {"text": self.state.text} if self.state else {}
-        said |= await asyncio.to_thread(proposal, self.authorized, arguments, self.state)
         if preview := await read_preview(self.authorized, arguments, operation.traceparent):
             said["preview"] = preview
         return context, said
+
+    def proposal(self, planned: Planned) -> JSON:
+        """More of what services said. A diff can take a while, so call it in a thread."""
+        arguments = self.authorized.tool.own_arguments(self.operation.arguments)
+        return proposal(self.authorized, arguments, self.state, planned, self.operation.step)
 
     @property
     def _version_from(self) -> str:
@@ -76,8 +81,11 @@ async def prepare(
         return operation, None
     if draft.verdict.waits:
         context, said = await draft.context()
+        said |= await asyncio.to_thread(draft.proposal, {})
         reason = arguments.get(OPERATION_REASON, "") if OPERATION_REASON in tool.added_schema["properties"] else ""
-        await in_database(ask_for_approval, operation, authorized.actor, draft.verdict, context, said, reason)
+        await in_database(
+            ask_for_approval, operation, authorized.actor, draft.verdict, context, said, reason, draft.verdict.lifetime
+        )
     elif tool.row.long_running:
         transitions.begin_queued(operation)
     else:
@@ -168,9 +176,15 @@ async def _bind_version(operation: Operation, authorized: AuthorizedCall, may_no
 
 
 def ask_for_approval(
-    operation: Operation, requester: Actor, verdict: Verdict, context: JSON, said: JSON, reason: str
+    operation: Operation,
+    requester: Actor,
+    verdict: Verdict,
+    context: JSON,
+    said: JSON,
+    reason: str,
+    lifetime: timedelta,
 ) -> None:
-    expires_at = timezone.now() + verdict.lifetime
+    expires_at = timezone.now() + lifetime
     try:
         approval = requests.draft(
             OPERATION,

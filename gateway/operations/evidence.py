@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from audit import log
@@ -35,6 +35,13 @@ class Evidence(NamedTuple):
     has_changed: bool = False
     # The part of the object that `has_changed` is about, if that is not all of it.
     part: str | None = None
+
+
+class EarlierCall(NamedTuple):
+    at: datetime
+    subject: str
+    target: str
+    outcome: str
 
 
 def end_if_void(operation: Operation) -> bool:
@@ -97,8 +104,12 @@ def evidence_for(operation: Operation, viewer: Actor) -> Evidence:
     return evidence._replace(state=state.text, has_changed=has_changed, part=tool.row.version_check.get("select"))
 
 
-def calls_before(operation: Operation) -> list[Event]:
+def calls_before(operation: Operation) -> list[EarlierCall]:
     """What the same host called in the hour before, newest first. Approvers see no arguments of these."""
     calls = Event.objects.filter(action=Action.TOOL_CALLED, actor=operation.actor.email, client=operation.client_id)
     recent = calls.filter(at__range=(operation.created_at - timedelta(hours=1), operation.created_at))
-    return list(recent.exclude(operation=str(operation.pk)).defer("data").order_by("-at")[:_MOST_CALLS])
+    events = list(recent.exclude(operation=str(operation.pk)).defer("data").order_by("-at")[:_MOST_CALLS])
+    # A write's event has the status that it began with.
+    writes = Operation.objects.filter(pk__in=[event.operation for event in events if event.operation])
+    statuses = {str(key): status for key, status in writes.values_list("pk", "status")}
+    return [EarlierCall(e.at, e.subject, e.target, statuses.get(e.operation, e.outcome)) for e in events]

@@ -1,5 +1,7 @@
 """Turning a list of writes into a plan in its first state. Nothing is saved here; `store.insert` does that."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from gateway.models import Operation, Status
 from gateway.operations import creation, transitions
 from gateway.operations.authorization import AuthorizedCall, bound
 from gateway.operations.creation import Draft
+from gateway.operations.proposals import Planned
 from tenants.actors import Principal
 
 
@@ -58,7 +61,13 @@ async def evaluate(plan: Operation, steps: Sequence[Step]) -> list[Draft]:
             step.operation.rule = step.verdict.as_json() if step.verdict else {}
             return Draft(*step)
         follows = plan.definition["objects"][number - 1] < number
-        may_not_exist = follows or (number > 1 and OBJECT_VERSION in step.operation.arguments)
+        # A write that has no version may create objects other than its target, as a new branch does its files.
+        connection, earlier = (
+            step.authorized.tool.row.connection_id,
+            (one.authorized.tool for one in steps[: number - 1]),
+        )
+        may_be_created = any(tool.versioning is None and tool.row.connection_id == connection for tool in earlier)
+        may_not_exist = follows or (may_be_created and OBJECT_VERSION in step.operation.arguments)
         return await creation.evaluate(*step, may_not_exist=may_not_exist)
 
     return await map_concurrently(evaluate_step, steps)
@@ -88,6 +97,10 @@ async def begin(plan: Operation, drafts: Sequence[Draft]) -> None:
 async def _ask_for_approval(plan: Operation, drafts: Sequence[Draft], verdict: Verdict, *, confirms: bool) -> None:
     contexts = await map_concurrently(Draft.context, drafts)
     shown = [bound(draft.operation) | context for draft, (context, _) in zip(drafts, contexts, strict=True)]
+    planned: dict[int, Planned] = defaultdict(dict)
+    for draft, (_, said), first in zip(drafts, contexts, plan.definition["objects"], strict=True):
+        said.update(await asyncio.to_thread(draft.proposal, planned[first]))
     context, said = {"steps": shown, "confirms": confirms}, {"steps": [said for _, said in contexts]}
     reason, requester = plan.arguments.get(OPERATION_REASON, ""), drafts[0].authorized.actor
-    await in_database(creation.ask_for_approval, plan, requester, verdict, context, said, reason)
+    lifetime = min(draft.verdict.lifetime for draft in drafts if draft.verdict and draft.verdict.waits)
+    await in_database(creation.ask_for_approval, plan, requester, verdict, context, said, reason, lifetime)

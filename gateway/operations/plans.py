@@ -68,7 +68,12 @@ def outcome_of(steps: list[Operation]) -> tuple[str, str]:
         return Status.SUCCEEDED, ""
     stopper = next((step for step in steps if step.status == Status.UNKNOWN), stopper)
     effective = [step for step in steps if step.status in (Status.SUCCEEDED, Status.ACCEPTED)]
-    detail = f"It stopped at step {stopper.step}, which is {stopper.status}. {sentence(stopper.detail)}".strip()
+    where = (
+        f"before step {stopper.step}"
+        if stopper.status == Status.SKIPPED
+        else f"at step {stopper.step}, which is {stopper.status}"
+    )
+    detail = f"It stopped {where}. {sentence(stopper.detail)}".strip()
     count = f"{len(effective)} of its {len(steps)} steps"
     if stopper.status == Status.UNKNOWN:
         return Status.UNKNOWN, f"{detail} {count} certainly took effect."
@@ -81,6 +86,7 @@ def outcome_of(steps: list[Operation]) -> tuple[str, str]:
 
 def cancel(plan: Operation, why: str, *, by: str) -> None:
     """For a locked plan that is running. A step that may have been sent goes on to its end, and then the plan ends."""
+    store.commit(plan, transitions.halt_plan(why))
     running = list(plan.steps.filter(status=Status.RUNNING).values_list("pk", flat=True))
     for step in store.steps_of(plan):
         if step.status == Status.PLANNED:
@@ -97,6 +103,8 @@ def cancel(plan: Operation, why: str, *, by: str) -> None:
 def follow_reconciled_step(plan_id: UUID, *, by: str) -> None:
     """The plan gets its final status. It does not go on: its approval was for a time that has passed."""
     with store.locked(plan_id) as plan:
+        if plan.status == Status.RUNNING:
+            cancel(plan, "An earlier step's outcome was unknown.", by=by)
         status, detail = outcome_of(steps_to_run(plan))
         if plan.status == Status.UNKNOWN and status != Status.UNKNOWN:
             final = status if status == Status.SUCCEEDED else Status.FAILED

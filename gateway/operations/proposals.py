@@ -5,9 +5,11 @@ import re
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
-from jsonpointer import JsonPointerException, resolve_pointer
+from jsonpatch import JsonPatchException, apply_patch
+from jsonpointer import JsonPointerException
 
 from catalog.compiled.versioning import IF_MATCH
 from connectors.base import Described, Invocation
@@ -21,11 +23,22 @@ from gateway.operations.versions import ObjectState
 
 _LONGEST_REQUEST = 20_000
 _MOST_LINES = 2000
+_MOST_COPIES = 3
 _ABSENT: Any = object()
 
+# A place, the object's value there, and the value that is sent.
+_Pair = tuple[str, Any, Any]
+# For one object: the value that an earlier step of a plan sends to each place, with that step's number.
+Planned = dict[str, tuple[Any, int | None]]
 
-def proposal(authorized: AuthorizedCall, arguments: JSON, state: ObjectState | None) -> JSON:
-    """Under `request`, a text. Under `differences`, each place with its lines. Both are masked."""
+
+def proposal(
+    authorized: AuthorizedCall, arguments: JSON, state: ObjectState | None, planned: Planned, step: int | None
+) -> JSON:
+    """Under `request`, a text. Under `differences`, each place with its lines. Both are masked.
+
+    It adds this call's values to `planned`.
+    """
     tool, version = authorized.tool, state.shown_version if state else None
     own = tool.masked(tool.with_fixed(arguments, authorized.actor))
     try:
@@ -40,45 +53,63 @@ def proposal(authorized: AuthorizedCall, arguments: JSON, state: ObjectState | N
     if len(text) > _LONGEST_REQUEST:
         cut = len(text) - _LONGEST_REQUEST
         text = f"{text[:_LONGEST_REQUEST]}\n[{cut:,} more characters. The arguments are shown whole.]"
-    return {"request": text, "differences": differences(state.document if state else None, described, own)}
+    current, is_versioned = state.document if state else None, version is not None and tool.send_version_as
+    pairs = [pair for pair in compare(current, described, own) if not (is_versioned and _is_only(version, pair))]
+    return {"request": text, "differences": differences(pairs, planned, step)}
 
 
-def differences(current: Any, described: Described, arguments: JSON) -> list[JSON]:
+def compare(current: Any, described: Described, arguments: JSON) -> list[_Pair]:
     """A read may give the object in the body's shape, or flat under the arguments' names."""
     if "json-patch" in described.media_type and isinstance(described.body, list):
-        pairs = list(_patched(current, described.body))
-    else:
-        pairs = list(_shared(current, described.body, by_name="strategic-merge" in described.media_type))
+        return [] if current is None else [_patched(current, described.body)]
+    sent = list(_shared(current, described.body, by_name="strategic-merge" in described.media_type))
     if "merge-patch" in described.media_type:
-        pairs = [
-            (place, old, _ABSENT if new is None else new) for place, old, new in pairs if (old, new) != (_ABSENT, None)
-        ]
-    places = {place.rpartition("/")[2] for place, _, _ in pairs}
-    pairs += [
+        sent = [(place, old, _ABSENT if new is None else new) for place, old, new in sent]
+    names = {place.rpartition("/")[2] for place, old, _ in sent if old is not _ABSENT}
+    flat = [
         pair
         for pair in _shared(current, arguments)
-        if pair[0].split("/")[1] not in places and not _within(pair[0], pairs)
+        if pair[0].split("/")[1] in current and pair[0].split("/")[1] not in names
     ]
+    pairs = [*(pair for pair in flat if not _within(pair[0], sent)), *sent]
     compared = [new for _, _, new in pairs]
-    pairs += [(f"/{name}", _ABSENT, new) for name, new in arguments.items() if new not in compared and _decoded(new)]
-    found, room = [], _MOST_LINES
-    for place, old, new in pairs:
-        if old is _ABSENT or new is _ABSENT or not jsontext.same(old, new) or MASK in jsontext.canonical(new):
-            found.append(difference := _difference(place, old, new, room))
-            room -= len(difference["lines"])
+    return pairs + [
+        (f"/{name}", _ABSENT, new) for name, new in arguments.items() if new not in compared and _decoded(new)
+    ]
+
+
+def differences(pairs: list[_Pair], planned: Planned, step: int | None) -> list[JSON]:
+    found: list[JSON] = []
+    room = _MOST_LINES
+    for place, stored, new in sorted(pairs, key=lambda pair: pair[1] is _ABSENT):
+        earlier: tuple[Any, int | None] = (stored, None) if stored is _ABSENT else planned.get(place, (stored, None))
+        old, after_step = earlier
+        planned[place] = new, step
+        is_same = (
+            old is new if _ABSENT in (old, new) else jsontext.same(old, new) and MASK not in jsontext.canonical(new)
+        )
+        if not is_same:
+            found.append(_difference(place, old, new, room) | {"after_step": after_step})
+            room -= len(found[-1]["lines"])
     return found
 
 
-def _within(place: str, pairs: list[tuple[str, Any, Any]]) -> bool:
+def _is_only(version: Any, pair: _Pair) -> bool:
+    """Whether it adds nothing but the object's version."""
+    _, old, new = pair
+    while isinstance(new, dict) and len(new) == 1:
+        [new] = new.values()
+    return old is _ABSENT and new == version
+
+
+def _within(place: str, pairs: list[_Pair]) -> bool:
     return any(f"{place}/".startswith(f"{other}/") or other.startswith(f"{place}/") for other, _, _ in pairs)
 
 
-def _shared(current: Any, sent: Any, place: str = "", *, by_name: bool = False) -> Iterator[tuple[str, Any, Any]]:
-    """At the top, a key that the object lacks is a parameter of the call, such as a commit message."""
+def _shared(current: Any, sent: Any, place: str = "", *, by_name: bool = False) -> Iterator[_Pair]:
     if isinstance(current, dict) and isinstance(sent, dict) and sent:
         for key, value in sent.items():
-            if key in current or place:
-                yield from _shared(current.get(key, _ABSENT), value, f"{place}/{key}", by_name=by_name)
+            yield from _shared(current.get(key, _ABSENT), value, f"{place}/{key}", by_name=by_name)
     elif place and by_name and _are_named(current) and _are_named(sent):
         # Kubernetes merges such lists by name, and leaves the other items as they are.
         old, new = ({item["name"]: item for item in items} for items in (current, sent))
@@ -91,11 +122,12 @@ def _are_named(items: Any) -> bool:
     return isinstance(items, list) and all(isinstance(i, dict) and isinstance(i.get("name"), str) for i in items)
 
 
-def _patched(current: Any, operations: list[Any]) -> Iterator[tuple[str, Any, Any]]:
-    for operation in (one for one in operations if isinstance(one, dict) and one.get("op") in ("replace", "remove")):
-        with suppress(JsonPointerException, TypeError):
-            old = resolve_pointer(current, str(operation.get("path")))
-            yield str(operation["path"]), old, operation.get("value") if operation["op"] == "replace" else _ABSENT
+def _patched(current: Any, operations: list[Any]) -> _Pair:
+    """Each `copy` can double the object's size, so only a few are followed."""
+    if sum(isinstance(one, dict) and one.get("op") == "copy" for one in operations) <= _MOST_COPIES:
+        with suppress(JsonPatchException, JsonPointerException, TypeError, AttributeError):
+            return "The object", current, apply_patch(current, deepcopy(operations))
+    return "A patch that cannot be applied to the object as it was read", _ABSENT, operations
 
 
 def _difference(place: str, old: Any, new: Any, room: int) -> JSON:
@@ -103,7 +135,12 @@ def _difference(place: str, old: Any, new: Any, room: int) -> JSON:
     before, after = (
         _lines(_decoded(value, at_least=4) if is_base64 and value is not _ABSENT else value) for value in (old, new)
     )
-    lines = diff_lines(before, after) or [("same", " Masked, so it cannot be compared.")]
+    # A line break at the end counts only if one side has it and the other does not.
+    if all(side[-1:] in ([], [""]) for side in (before, after)):
+        before, after = before[:-1], after[:-1]
+    # With a space after its sign, so that a number does not look signed.
+    lines = [(kind, line if kind == "gap" else f"{line[0]} {line[1:]}") for kind, line in diff_lines(before, after)]
+    lines = lines or [("same", "No difference that can be shown. A masked value may still change.")]
     if len(lines) > max(room, 0):
         lines = [
             *lines[: max(room, 0)],

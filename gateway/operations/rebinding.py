@@ -28,18 +28,22 @@ _SOON = timedelta(seconds=10)
 def identify_objects(steps: Sequence[tuple[CompiledTool, JSON]]) -> JSON:
     """For each step, the number of the first step on the same object, and of the first with the same version read.
 
-    Two steps are on one object if they take its version from the same read, or have the same connection and target.
-    Raises Refused if a template cannot be filled in.
+    Two steps are on one object if they take its version from the same read. So are two with the same connection and
+    target, unless they give one read tool different arguments. Raises Refused if a template cannot be filled in.
     """
-    first: dict[str, int] = {}
-    objects, lookups = [], []
-    for number, (tool, arguments) in enumerate(steps, 1):
-        reader, target = tool.row.version_reader, tool.target(arguments)
-        lookup = canonical(["read", reader.name, tool.version_arguments(arguments)] if reader else number)
-        names = [lookup, canonical(["target", tool.row.connection_id, target] if target else number)]
-        objects.append(min(first.get(f"object {name}", number) for name in names))
-        first |= {f"object {name}": objects[-1] for name in names}
-        lookups.append(first.setdefault(lookup, number))
+    readers = [tool.row.version_reader_id for tool, _ in steps]
+    reads = [
+        canonical([reader, tool.version_arguments(given)] if reader else index)
+        for index, (reader, (tool, given)) in enumerate(zip(readers, steps, strict=True))
+    ]
+    targets = [(tool.row.connection_id, tool.target(given)) for tool, given in steps]
+    lookups = [reads.index(read) + 1 for read in reads]
+    objects: list[int] = []
+    for index, (reader, lookup, target) in enumerate(zip(readers, lookups, targets, strict=True)):
+        read_otherwise = {objects[earlier] for earlier in range(index) if reader and readers[earlier] == reader}
+        alike = (objects[earlier] for earlier in range(index) if target[1] and targets[earlier] == target)
+        by_target = next((first for first in alike if first not in read_otherwise), index + 1)
+        objects.append(objects[lookup - 1] if lookup <= index else by_target)
     return {"objects": objects, "lookups": lookups}
 
 
@@ -99,14 +103,16 @@ async def versions_after(step: Operation) -> list[tuple[Operation, str | int]]:
             if isinstance(refusal, ReaderDown) and timezone.now() - step.updated_at < _SOON:
                 raise
             continue
-        earlier, tool = authorized.catalog.tools.get(step.tool), authorized.tool
-        is_comparable = told and lookups[(step.step or 0) - 1] == lookups[(later.step or 0) - 1]
-        if is_comparable and now.own is not None and now.matches(told):
-            rebound.append((later, now.bound))
-        elif is_comparable and earlier and earlier.versioning == tool.versioning and now.own == now.bound:
+        earlier = authorized.catalog.tools.get(step.tool)
+        was_told = bool(told) and lookups[(step.step or 0) - 1] == lookups[(later.step or 0) - 1]
+        is_as_told = was_told and now.own is not None and now.matches(told)
+        is_bound_to_own = (
+            earlier is not None and earlier.versioning == authorized.tool.versioning and now.own == now.bound
+        )
+        if was_told and is_bound_to_own and not is_as_told:
             # Someone else has changed it again already.
             rebound.append((later, told))
-        elif timezone.now() - step.updated_at < _SOON:
+        elif is_as_told or timezone.now() - step.updated_at < _SOON:
             rebound.append((later, now.bound))
     return [(later, version) for later, version in rebound if version != later.expected_version]
 

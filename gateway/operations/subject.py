@@ -37,7 +37,9 @@ class OperationSubject(Subject):
                 raise Refused(f"This request is no longer open: it is {operation.status}. {operation.detail}".strip())
             yield operation.approval
 
-    def granted(self, approval: Approval) -> None:
+    @contextmanager
+    def granting(self, approval: Approval) -> Iterator[None]:
+        yield
         store.commit(approval.operation, transitions.grant())
 
     def denied(self, approval: Approval, *, by: Actor, comment: str) -> None:

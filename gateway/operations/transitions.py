@@ -108,6 +108,11 @@ def watch_plan(seconds: float) -> Transition:
     return Transition({"status": Status.RUNNING, "due_at": timezone.now() + timedelta(seconds=seconds)})
 
 
+def halt_plan(why: str) -> Transition:
+    """While a plan is running, a detail means that none of its steps may be sent any more."""
+    return Transition({"detail": visible(why)})
+
+
 def start_step() -> Transition:
     return Transition({"status": Status.RUNNING, "due_at": timezone.now()})
 
@@ -214,7 +219,7 @@ def finish(operation: Operation, status: str, detail: str, *, reply: Reply | Non
     else:
         changes["arguments"] = None
     was_waiting = operation.status == Status.PENDING
-    skipping = skip_step("The plan ended before its turn.").changes if operation.is_plan else None
+    skipping = skip_step("The plan had ended by this step's turn.").changes if operation.is_plan else None
     ends_as = status if was_waiting else None
     return Transition(changes, Action.OPERATION_FINISHED, data, approval_ends_as=ends_as, planned_steps=skipping)
 

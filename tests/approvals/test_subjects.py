@@ -32,7 +32,9 @@ class Door(subjects.Subject):
         with transaction.atomic():
             yield Approval.objects.select_for_update().get(pk=key)
 
-    def granted(self, approval):
+    @contextmanager
+    def granting(self, approval):
+        yield
         self.state = "open" if requests.spend(approval) else self.state
 
     def denied(self, approval, *, by, comment):

@@ -7,7 +7,8 @@ from html import unescape
 import pytest
 
 from connectors.base import Described
-from gateway.operations.proposals import differences
+from gateway.operations.proposals import compare, differences
+from tests.support.host import operation
 from tests.support.world import run_worker
 
 
@@ -18,14 +19,14 @@ def base64(text):
 @pytest.mark.parametrize(
     ("current", "body", "media_type", "expected"),
     [
-        ({"a": 1, "b": 2}, {"a": 5, "b": 2, "message": "Why"}, "", {"a": ["-1", "+5"]}),
+        ({"a": 1, "b": 2}, {"a": 5, "b": 2, "message": "Why"}, "", {"a": ["-1", "+5"], "message": ['+"Why"']}),
         ({"spec": {"n": 1}}, {"spec": {"n": 1, "new": "x"}}, "", {"spec/new": ['+"x"']}),
         ({"data": {"k": "v"}}, {"data": {"k": None}}, "application/merge-patch+json", {"data/k": ['-"v"']}),
         (
             {"a": [1, 2]},
             [{"op": "replace", "path": "/a/1", "value": 3}],
             "application/json-patch+json",
-            {"a/1": ["-2", "+3"]},
+            {"The object": ['   "a": [', "     1,", "-    2", "+    3", "   ]", " }"]},
         ),
         (
             {"c": [{"name": "web", "image": "1"}, {"name": "log", "image": "1"}]},
@@ -37,15 +38,27 @@ def base64(text):
             {"content": base64("a: 1\nb: 2\n")},
             {"content": base64("a: 1\nb: 3\n")},
             "",
-            {"content": [" a: 1", "-b: 2", "+b: 3", " "]},
+            {"content": [" a: 1", "-b: 2", "+b: 3"]},
+        ),
+        (
+            {"n": 1},
+            [{"op": "add", "path": "/x", "value": 2}],
+            "application/json-patch+json",
+            {"The object": [" {", '-  "n": 1', '+  "n": 1,', '+  "x": 2', " }"]},
+        ),
+        (
+            {"l": [1]},
+            [5],
+            "application/json-patch+json",
+            {"A patch that cannot be applied to the object as it was read": ["+[", "+  5", "+]"]},
         ),
         ({"branch": "main"}, {"branch": "test"}, "", {"branch": ['-"main"', '+"test"']}),
     ],
 )
 def test_a_difference_is_between_the_object_and_what_is_sent(current, body, media_type, expected):
-    found = differences(current, Described("", body, media_type), {})
-    assert {one["place"]: [line for _, line in one["lines"]] for one in found} == expected
-    assert [one["is_base64"] for one in found] == ["content" in expected]
+    found = differences(compare(current, Described("", body, media_type), {}), {}, None)
+    assert {one["place"]: [line[0] + line[2:] for _, line in one["lines"]] for one in found} == expected
+    assert any(one["is_base64"] for one in found) == ("content" in expected)
 
 
 def test_the_page_shows_the_change_the_request_the_preview_and_what_came_before(acme, deploys):
@@ -60,7 +73,7 @@ def test_the_page_shows_the_change_the_request_the_preview_and_what_came_before(
     asked = acme.ask(host, ticket_pin="pin-4821")
     page, own = (acme.browser(name).get(acme.page(asked)).text for name in ("cho", "ben"))
     for words in (
-        'class="added">+&quot;v41',
+        'class="added">+ &quot;v41',
         f"POST {deploys.url}/services/checkout/rollback\nIf-Match: &quot;7",
         "+&lt;b&gt;new",
         "get_service",
@@ -91,3 +104,19 @@ def test_similar_requests_are_decided_together_each_on_what_was_shown(acme, othe
     )
     run_worker()
     assert [acme.status(key) for key in asked] == ["succeeded"] * 2 + ["pending_approval"] * 2
+
+
+def test_a_step_is_compared_with_what_an_earlier_step_sends(acme):
+    plan = operation(acme.plan({"name": "a", "release": "v1"}, {"name": "a", "release": "v42"}))["id"]
+    [_, second] = acme.operation(plan).approval.object_state["steps"]
+    assert [(one["after_step"], one["lines"]) for one in second["differences"]] == [
+        (1, [["removed", '- "v1"'], ["added", '+ "v42"']])
+    ]
+
+
+def test_an_earlier_write_is_listed_with_its_outcome(acme):
+    host = acme.host()
+    acme.ask(host, name="sandbox")
+    assert [call.outcome for call in acme.browser("cho").get(acme.page(acme.ask(host))).context["earlier_calls"]] == [
+        "succeeded"
+    ]

@@ -71,7 +71,7 @@ async def test_the_owners_alone_are_told_and_two_of_them_decide_on_live_pages(in
     async with visit(initech, "payments0", **PHONE) as (first, check), visit(initech, "payments1") as (second, _):
         for page in (first, second):
             await page.goto(asked["approval_url"])
-        await expect(first.locator(".diff .added")).to_contain_text(['+"v43"', "+timeout: 30"])
+        await expect(first.locator(".diff .added")).to_contain_text(['+ "v43"', "+ timeout: 30"])
         await expect(first.get_by_text("decoded from Base64")).to_be_visible()
         await expect(first.locator("#earlier-calls")).to_contain_text("payments_status")
         await check()

@@ -41,7 +41,7 @@ async def test_the_demo_has_real_history_and_the_example_script_plays_the_story(
 
     await approver.goto(approver.url.split("/t/")[0] + "/admin/inbox/")
     await approver.click("text=Plan of 2 steps")
-    assert await approver.locator(".diff span").all_inner_texts() == ['-"5.2.0"', '+"5.1.0"']
+    assert await approver.locator(".diff span").all_inner_texts() == ['- "5.2.0"', '+ "5.1.0"']
 
     auditor = await browser.open(links["auditor"])
     history = await auditor.inner_text("main")

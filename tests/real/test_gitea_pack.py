@@ -88,7 +88,7 @@ def test_a_plan_edits_a_file_twice_on_a_branch_that_it_creates_and_approvers_see
     ben.approved_plan(("create_branch", {"branch": BRANCH}), update("timeout: 7\n"), update("timeout: 8\n"))
     assert ben.read("read_file", ref=BRANCH) == "timeout: 8\n"
     page = ben.approved_plan(("update_file", edit(ben)))
-    assert all(words in page for words in ("decoded from Base64", "-timeout: 8+timeout: 9"))
+    assert all(words in page for words in ("decoded from Base64", "- timeout: 8+ timeout: 9"))
     pull = open_pull_request(ben)
     page = ben.approved_plan(
         ("merge_pull_request", {"style": "merge"} | pull | ben.version("get_pull_request", **pull))

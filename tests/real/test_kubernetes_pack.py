@@ -150,7 +150,8 @@ def test_a_plan_changes_one_deployment_three_times_and_its_preview_changes_nothi
         ("scale_deployment", {"replicas": 3} | seen),
     )
     assert all(
-        words in page for words in ("-2+5", "Preview, from kubernetes_try_rollback", '"restartPolicy": "Always"')
+        words in page
+        for words in ("- 2+ 5", "- 5+ 3", "Preview, from kubernetes_try_rollback", '"restartPolicy": "Always"')
     )
     assert "The preview failed" not in page
     now = shop.get("deployments/checkout")

@@ -98,6 +98,10 @@ class Kind(Generic[M, S]):
         """What the document leaves out, but whose change still makes a new version."""
         return None
 
+    def hidden_in_request(self, row: M) -> Any:
+        """The part of `hidden` that could send a call elsewhere."""
+        return None
+
     def store(self, row: M, spec: S, by: Author) -> None:
         """Check the document against the rest of the tenant, and save it."""
         self.assign(row, spec)

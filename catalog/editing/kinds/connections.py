@@ -11,7 +11,7 @@ from catalog.editing.kinds.base import Author, Kind, require_group, require_unma
 from catalog.editing.kinds.networking import Certificates, ClientCertificateSpec, HeaderName, Headers, store_networking
 from catalog.editing.kinds.secrets import SecretSpec, store_secret, without_variable
 from catalog.formats.specs import Line, Name, Paragraph, Relay, Spec, WebUrl, duration, place
-from connectors.models import Connection
+from connectors.models import CLIENT_KEY, Connection
 from foundation.net.origin import is_loopback
 from foundation.problems import Invalid
 from foundation.text.jsontext import JSON
@@ -115,6 +115,9 @@ class ConnectionKind(Kind[Connection, ConnectionSpec]):
 
     def hidden(self, row: Connection) -> Any:
         return row.secret, row.url_secrets, row.other_secrets
+
+    def hidden_in_request(self, row: Connection) -> Any:
+        return row.url_secrets, {name: value for name, value in (row.other_secrets or {}).items() if name != CLIENT_KEY}
 
     def required_groups(self, spec: ConnectionSpec) -> list[str]:
         return [spec.owner]

@@ -13,7 +13,7 @@ from catalog.editing.kinds.imported import DERIVED, fitted
 from catalog.editing.kinds.rules import check_rules, groups_in
 from catalog.editing.kinds.versions import POINTER, VersionSpec, check_companion, check_version
 from catalog.formats.asking import Asks, check_asks
-from catalog.formats.schemas import check_header_marks, check_schema
+from catalog.formats.schemas import check_header_marks, check_schema, without_wording
 from catalog.formats.specs import Line, Name, Paragraph, Relay, Spec, Uri, place
 from catalog.models import BUILT_IN_TOOLS, OBJECT_VERSION, OPERATION_KEY, OPERATION_REASON, ImportedItem, Runbook, Tool
 from catalog.policy.conditions import check_success, check_text, variables_in
@@ -83,6 +83,8 @@ class ToolKind(Kind[Tool, ToolSpec]):
     def hidden(self, row: Tool) -> Any:
         return row.url_secrets
 
+    hidden_in_request = hidden
+
     def required_groups(self, spec: ToolSpec) -> list[str]:
         return groups_in(spec.rules)
 
@@ -91,7 +93,8 @@ class ToolKind(Kind[Tool, ToolSpec]):
 
     def _definition(self, row: Tool) -> str:
         """All but its wording."""
-        return json.dumps([{k: v for k, v in self.document(row).items() if k not in _WORDING}, row.url_secrets])
+        document = self.document(row) | {"input_schema": without_wording(row.input_schema)}
+        return json.dumps([{key: value for key, value in document.items() if key not in _WORDING}, row.url_secrets])
 
     def store(self, row: Tool, spec: ToolSpec, by: Author) -> None:
         if spec.name in BUILT_IN_TOOLS:

@@ -2,11 +2,14 @@
 
 from typing import Any, NamedTuple
 
+from django.db.models.functions import Coalesce
+
 from catalog.editing.changes import Change, net
-from catalog.editing.kinds import MEMBERS, SERVICE_ACCOUNTS
+from catalog.editing.kinds import MEMBERS, SERVICE_ACCOUNTS, TENANT
 from catalog.editing.review import people, setups
 from catalog.editing.review.setups import Setup
 from catalog.editing.review.tools import ToolReview
+from catalog.models import Tool
 from foundation.scope import current_tenant
 from foundation.text.jsontext import JSON
 from tenants.models import SERVICE_DOMAIN, Member, Tenant
@@ -16,6 +19,8 @@ class Loosening(NamedTuple):
     sentence: str
     # The tool that it is about, if it is about one.
     tool: str = ""
+    # The versions of all that decides what that tool sends. A review holds only for these.
+    definition: str = ""
 
 
 def is_reviewing() -> bool:
@@ -31,18 +36,27 @@ def loosenings(all_changes: list[Change], *, author: str, was_reviewing: bool) -
     if kinds & (setups.KINDS | people.KINDS):
         stored = Setup.stored()
         before, after = (stored.with_states(changes, state) for state in ("before", "after"))
-        tools = ToolReview(before, after, changes).findings() if kinds & setups.KINDS else ()
-        found += [Loosening(sentence, tool) for tool, sentence in tools]
+        tools = list(ToolReview(before, after, changes).findings()) if kinds & setups.KINDS else []
+        definitions = _definitions() if tools else {}
+        found += [Loosening(sentence, tool, definitions.get(tool, "")) for tool, sentence in tools]
         found += map(Loosening, people.PeopleReview(after, changes, _document_before(author, changes)).findings())
-    turned_off = any(
-        change.kind == "tenant" and "review_changes" in (change.after or {}).keys() - (change.before or {}).keys()
-        for change in changes
-    )
-    if turned_off:
+    if any(
+        _has_review(change.before) and not _has_review(change.after) for change in changes if change.kind == TENANT.name
+    ):
         found.append(Loosening("Changes would no longer be reviewed."))
     elif was_reviewing and MEMBERS.name in kinds and not is_reviewing():
         found.append(Loosening("Only one admin would be left, so changes would no longer be reviewed."))
     return found
+
+
+def _has_review(settings: JSON | None) -> bool:
+    return settings is None or TENANT.spec.model_validate(settings).review_changes
+
+
+def _definitions() -> dict[str, str]:
+    own, readers = (Coalesce(f"{tool}unchanged_since", f"{tool}version") for tool in ("", "version_reader__"))
+    rows = Tool.objects.values_list("name", own, "connection__version", readers)
+    return {name: str(versions) for name, *versions in rows}
 
 
 def _document_before(email: str, changes: list[Change]) -> JSON | None:

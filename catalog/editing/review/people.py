@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
+from itertools import product
 
 from catalog.editing.changes import Change
 from catalog.editing.kinds import IDENTITY_PROVIDERS, MEMBERS, SERVICE_ACCOUNTS
@@ -9,6 +10,7 @@ from catalog.editing.kinds.identity import service_address
 from catalog.editing.review.setups import Setup
 from catalog.policy.comparison import cases_of, condition, looser
 from catalog.policy.conditions import tests_only_named_values
+from catalog.policy.evaluation import actor_variable
 from catalog.policy.policies import Governance
 from catalog.policy.rules import Rule
 from foundation.text.jsontext import JSON
@@ -19,8 +21,7 @@ KINDS = {kind.name for kind in (MEMBERS, SERVICE_ACCOUNTS, IDENTITY_PROVIDERS)}
 
 def _as_actor(document: JSON) -> JSON:
     email = document.get("email") or service_address(document["name"])
-    groups = sorted({EVERYONE, *document.get("groups", ())})
-    return {"email": email, "roles": sorted(document.get("roles", ())), "groups": groups}
+    return actor_variable(email, document.get("roles", ()), {EVERYONE, *document.get("groups", ())})
 
 
 class PeopleReview:
@@ -79,8 +80,10 @@ class PeopleReview:
         """One write for each set of rules that reads the actor."""
         if not any("actor" in rule.when for rule in self._rules):
             return []
-        writes = [tool for tool in self._setup.tools.values() if tool["kind"] == "write"]
-        distinct = {self._setup.governance(tool): tool["name"] for tool in writes}
+        setup = self._setup
+        places = product(("", *setup.connections), ("", *sorted(setup.matched_toolsets)))
+        distinct = {setup.for_later_write(*place): "a write that is added later" for place in places}
+        distinct |= {setup.governance(tool): tool["name"] for tool in setup.writes_ever}
         return [
             (tool, governance)
             for governance, tool in distinct.items()
@@ -89,7 +92,7 @@ class PeopleReview:
 
     @cached_property
     def _rules(self) -> list[Rule]:
-        own = [Rule.model_validate(rule) for tool in self._setup.tools.values() for rule in tool.get("rules", ())]
+        own = [Rule.model_validate(rule) for tool in self._setup.writes_ever for rule in tool.get("rules", ())]
         return [*own, *(rule for policy in self._setup.policies for rule in policy.rules)]
 
     @cached_property

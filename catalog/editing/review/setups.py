@@ -1,13 +1,16 @@
 """The documents that decide how a tenant's writes are governed, before or after an edit."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
+
+from django.db.models import Exists, OuterRef, QuerySet
 
 from catalog.editing.changes import Change
 from catalog.editing.kinds import CONNECTIONS, POLICIES, TOOLS, TOOLSETS
-from catalog.models import Tool, Toolset
+from catalog.models import Tool, Toolset, Version
 from catalog.policy.policies import Governance, SharedPolicy, ToolFacts, governance_of
 from foundation.text.jsontext import JSON
 
@@ -18,6 +21,8 @@ KINDS = {kind.name for kind in (TOOLS, CONNECTIONS, TOOLSETS, POLICIES)}
 class Setup:
     # By kind and key. A tool that the edit did not touch has only the keys that `stored` reads.
     documents: dict[str, dict[str, JSON]]
+    # The first version that the edit gave to each item. From that one on, versions are not yet history.
+    first_versions: dict[tuple[str, str], int] = field(default_factory=dict)
 
     @classmethod
     def stored(cls) -> "Setup":
@@ -40,13 +45,13 @@ class Setup:
         policies = {row.name: POLICIES.document(row) for row in POLICIES.rows()}
         return cls({TOOLS.name: tools, TOOLSETS.name: toolsets, CONNECTIONS.name: connections, POLICIES.name: policies})
 
-    def with_states(self, changes: Iterable[Change], state: str) -> "Setup":
+    def with_states(self, changes: list[Change], state: str) -> "Setup":
         """With each changed item as it was `before` or is `after`."""
         documents = {kind: dict(items) for kind, items in self.documents.items()}
         for change in (change for change in changes if change.kind in KINDS):
             documents[change.kind].pop(change.key, None)
             documents[change.kind] |= {change.key: document} if (document := getattr(change, state)) else {}
-        return Setup(documents)
+        return Setup(documents, {(change.kind, change.key): change.version for change in changes})
 
     @property
     def tools(self) -> dict[str, JSON]:
@@ -74,11 +79,41 @@ class Setup:
 
     def facts(self, tool: JSON) -> ToolFacts:
         method, owner = (tool.get("http") or {}).get("method", ""), self.connection_of(tool).get("owner", "")
-        toolsets = frozenset(self._holders.get(tool["name"], ()))
+        toolsets = frozenset(tool.get("retired", self._holders.get(tool["name"], ())))
         return ToolFacts(tool["name"], tool["kind"], tool.get("connection") or "", method, owner, toolsets)
 
     def governance(self, tool: JSON) -> Governance:
         return governance_of(self.facts(tool), tool.get("rules", []), self.policies)
+
+    @cached_property
+    def matched_toolsets(self) -> set[str]:
+        return {name for policy in self.policies for name in policy.selector.toolsets or ()}
+
+    def for_later_write(self, connection: str, toolset: str = "") -> Governance:
+        """For a write with no rules of its own. No connection stands for Python, or for one that is added later."""
+        facts = self.facts({"name": "", "kind": "write", "connection": connection})
+        return governance_of(facts._replace(toolsets=frozenset(filter(None, [toolset]))), [], self.policies)
+
+    @cached_property
+    def writes_ever(self) -> list[JSON]:
+        """Also those that were since deleted or pointed elsewhere, or deleting one would clear the way for a copy.
+
+        Each of those has under `retired` the toolsets that policies match and that have held it.
+        """
+        held: dict[str, set[str]] = {}
+        for toolset in self._history(Version.objects.filter(kind=TOOLSETS.name, key__in=self.matched_toolsets)):
+            for name in toolset.get("tools", ()):
+                held.setdefault(name, set()).add(toolset["name"])
+        is_current = Exists(Tool.objects.filter(name=OuterRef("key"), version=OuterRef("number")))
+        earlier = self._history(Version.objects.filter(~is_current, kind=TOOLS.name))
+        retired = (tool | {"retired": held.get(tool["name"], ())} for tool in earlier)
+        latest = {(self.destination(tool), tool["name"]): tool for tool in chain(retired, self.tools.values())}
+        return [tool for tool in latest.values() if tool["kind"] == "write"]
+
+    def _history(self, versions: QuerySet[Version]) -> Iterator[JSON]:
+        for version in versions.filter(document__isnull=False).order_by("number").iterator():
+            if version.number < self.first_versions.get((version.kind, version.key), version.number + 1):
+                yield version.document
 
     def destination(self, tool: JSON) -> tuple[str, ...]:
         """Where its calls go. Two tools with the same destination may be two ways to the same effect."""

@@ -8,13 +8,13 @@ from functools import cached_property
 from catalog.editing.changes import Change
 from catalog.editing.kinds import CONNECTIONS, POLICIES, TOOLS
 from catalog.editing.review.setups import Setup
-from catalog.models import Version
+from catalog.formats.schemas import without_wording
 from catalog.policy.comparison import Cases, cases_of, condition, looser
 from catalog.policy.policies import Governance, ToolFacts, governance_of
 from foundation.text.jsontext import JSON
 
 # The keys that decide what a call sends and where, and so what a condition on its arguments means.
-_OF_A_TOOL = ("connection", "mcp", "mcp_arguments", "python", "input_schema", "fixed", "version")
+_OF_A_TOOL = ("connection", "mcp", "mcp_arguments", "python", "fixed", "version")
 _OF_A_CONNECTION = ("type", "url", "command", "headers", "auth")
 _ONLY_FOR_REPLIES = ("select", "success", "accept")
 _METHOD_OVERRIDE = re.compile(r"method[-_]?override|x-http-method|(?<![a-z0-9])_method\b", re.IGNORECASE)
@@ -22,7 +22,9 @@ _METHOD_OVERRIDE = re.compile(r"method[-_]?override|x-http-method|(?<![a-z0-9])_
 
 def _request(tool: JSON) -> str:
     http = {key: value for key, value in (tool.get("http") or {}).items() if key not in _ONLY_FOR_REPLIES}
-    return json.dumps([http, *(tool.get(key) for key in _OF_A_TOOL)], sort_keys=True)
+    return json.dumps(
+        [http, without_wording(tool.get("input_schema")), *(tool.get(key) for key in _OF_A_TOOL)], sort_keys=True
+    )
 
 
 def _cases(setup: Setup, tool: JSON, side: str = "", governance: Governance | None = None) -> Cases:
@@ -37,16 +39,11 @@ def _cases(setup: Setup, tool: JSON, side: str = "", governance: Governance | No
     return cases_of(governance or setup.governance(tool), {"tool": facts}, name)
 
 
-def _for_later_write(setup: Setup, connection: str, toolset: str = "") -> Governance:
-    facts = setup.facts({"name": "", "kind": "write", "connection": connection})
-    return governance_of(facts._replace(toolsets=frozenset(filter(None, [toolset]))), [], setup.policies)
-
-
 class ToolReview:
     def __init__(self, before: Setup, after: Setup, changes: list[Change]) -> None:
         self._before, self._after = before, after
         self._changed = {(change.kind, change.key) for change in changes}
-        self._first_versions = {change.key: change.version for change in changes if change.kind == TOOLS.name}
+        self._altered = {(change.kind, change.key) for change in changes if change.alters_request}
         self._policies_changed = any(change.kind == POLICIES.name for change in changes)
 
     def findings(self) -> Iterator[tuple[str, str]]:
@@ -61,6 +58,8 @@ class ToolReview:
         if old is None or old["kind"] != tool["kind"]:
             return True
         if (TOOLS.name, tool["name"]) in self._changed and _request(old) != _request(tool):
+            return True
+        if not self._altered.isdisjoint([(TOOLS.name, tool["name"]), (CONNECTIONS.name, tool.get("connection"))]):
             return True
         was, now = self._before.connection_of(old), self._after.connection_of(tool)
         return was is not now and any(was.get(key) != now.get(key) for key in _OF_A_CONNECTION)
@@ -107,35 +106,29 @@ class ToolReview:
         """It could be made to send anything, so it must be as strict as any new write, and as each that it is like."""
         cases, connection = _cases(self._after, tool), tool.get("connection") or ""
         floors = [
-            _cases(self._after, tool, governance=_for_later_write(self._before, connection)),
+            _cases(self._after, tool, governance=self._before.for_later_write(connection)),
             cases_of(governance_of(ToolFacts(), [], []), {}),
         ]
         if how := next(filter(None, (looser(cases, floor) for floor in floors)), ""):
             return f"{'sends a changed request' if old else 'is new'}, and {how}"
-        mine = _cases(self._after, tool, "new")
         twins = self._writes_by_destination.get(self._after.destination(tool), [])
         for twin in [*([old] if old and old["kind"] == "write" else []), *twins]:
-            if how := looser(mine, _cases(self._before, twin, "old")):
-                like = (
-                    "sends a changed request"
-                    if twin["name"] == tool["name"] and old
-                    else f"makes the same request as {twin['name']}"
+            # A tool that comes back just as it was deleted gives its arguments the same meaning.
+            is_restored = old is None and "retired" in twin and _request(twin) == _request(tool)
+            if how := looser(
+                _cases(self._after, tool, "old" if is_restored else "new"), _cases(self._before, twin, "old")
+            ):
+                is_own = old and twin["name"] == tool["name"]
+                return (
+                    f"{'sends a changed request' if is_own else 'makes the same request as ' + twin['name']}, and {how}"
                 )
-                return f"{like}, and {how}"
         return ""
 
     @cached_property
     def _writes_by_destination(self) -> dict[tuple[str, ...], list[JSON]]:
-        """Also those that had rules of their own and have since been deleted or pointed elsewhere."""
-        history = Version.objects.filter(kind=TOOLS.name, document__contains='"rules":').order_by("number")
-        earlier = [v.document for v in history if v.number < self._first_versions.get(v.key, v.number + 1)]
-        latest = {
-            (self._before.destination(tool), tool["name"]): tool for tool in (*earlier, *self._before.tools.values())
-        }
         found: dict[tuple[str, ...], list[JSON]] = {}
-        for (destination, _), tool in latest.items():
-            if tool["kind"] == "write":
-                found.setdefault(destination, []).append(tool)
+        for tool in self._before.writes_ever:
+            found.setdefault(self._before.destination(tool), []).append(tool)
         return found
 
     def _of_later_tools(self) -> Iterator[str]:
@@ -143,11 +136,11 @@ class ToolReview:
         before, after = self._before, self._after
         if not (self._policies_changed or any(kind == CONNECTIONS.name for kind, _ in self._changed)):
             return
-        toolsets = sorted({name for p in (*before.policies, *after.policies) for name in p.selector.toolsets or ()})
+        toolsets = sorted(before.matched_toolsets | after.matched_toolsets)
         # The empty name stands for a Python tool, and for a connection that is added later.
         for connection in ("", *(name for name in after.connections if name in before.connections)):
             for toolset in ("", *toolsets):
-                was, now = (cases_of(_for_later_write(setup, connection, toolset), {}) for setup in (before, after))
+                was, now = (cases_of(setup.for_later_write(connection, toolset), {}) for setup in (before, after))
                 if how := looser(now, was):
                     where = f" to {connection}" * bool(connection) + f" in the toolset {toolset}" * bool(toolset)
                     yield f"A write that is added later{where} {how}."

@@ -11,7 +11,8 @@ async function refresh() {
   if (!response?.ok) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (isLeaving || page.querySelector("#status").dataset.live === status().dataset.live) return;
-  const messages = [...main.querySelectorAll(":scope > .notice[role]")].map((message) => message.outerHTML);
+  // A message about what the person has just done stays long enough to be read, but later it may no longer be true.
+  const messages = performance.now() < 5000 ? [...main.querySelectorAll(":scope > .notice[role]")].map((message) => message.outerHTML) : [];
   replaceContent(main, messages.join("") + page.querySelector("main").innerHTML);
 }
 

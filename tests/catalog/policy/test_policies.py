@@ -129,6 +129,10 @@ def test_only_an_edit_that_matters_voids_a_request(acme):
         acme.edit("tool", tool, title=f"{timezone.now()}", description="Reworded.")
     acme.edit("policy", "production", description="Reworded.")
     policy(acme, ALLOW, name="overruled")
+    policy(acme, {"when": 'args.name == "other"', "then": "deny"}, {"then": "approve"}, kind="write")
+    schema = acme.document("tool", "rollback")["input_schema"]
+    schema["properties"]["name"]["description"] = "Reworded."
+    acme.edit("tool", "rollback", input_schema=schema)
     run_worker()
     assert acme.status(asked) == "pending_approval"
     policy(acme, {"then": "approve", "quorum": 2}, kind="write")

@@ -39,6 +39,12 @@ LOOSENINGS = {
         {"http": {"method": "POST", "path": "/services/checkout/rollback"}},
     ),
     "its connection goes elsewhere": ("patch", "connections/deploys/", {"url": "http://127.0.0.1:1/services/x"}),
+    "a secret header": ("patch", "connections/deploys/", {"headers": {"X-Namespace": {"secret": "production"}}}),
+    "a hidden part of an allowed request": (
+        "patch",
+        "tools/flag/",
+        {"http": {"method": "POST", "path": "/flags?key=production"}},
+    ),
     "a write becomes a read": (
         "patch",
         "tools/rollback/",
@@ -123,6 +129,8 @@ def status(world, change_id):
 
 @pytest.fixture
 def furnished(two_admins):
+    two_admins.edit("connection", "deploys", headers={"X-Namespace": {"secret": "sandbox"}})
+    two_admins.put("tool", NEW | ALLOW | {"name": "flag", "http": {"method": "POST", "path": "/flags?key=sandbox"}})
     two_admins.put("toolset", {"name": "spare", "groups": ["spare"]})
     two_admins.put("connection", {"name": "owned", "url": "https://owned.example", "owner": "sre"})
     two_admins.put(
@@ -165,6 +173,59 @@ def test_deleting_a_strict_tool_does_not_clear_the_way_for_a_copy(two_admins):
     document = two_admins.document("tool", "rollback")
     assert edit(two_admins, "delete", "tools/rollback/").status_code == 204
     assert edit(two_admins, "post", "tools/", document | {"rules": []}).status_code == 202
+
+
+@pytest.mark.parametrize("gate", ["toolset", "object", "approvers", "actor"])
+def test_nothing_is_gained_while_a_tool_is_deleted(two_admins, gate):
+    world, two = two_admins, {"then": "approve", "quorum": 2}
+    world.rules(*[SRE] * (gate == "approvers"))
+    world.put("toolset", {"name": "prod", "tools": ["rollback"], "groups": ["ci"]})
+    policy = {
+        "toolset": {"match": {"toolsets": ["prod"]}, "rules": [two]},
+        "object": {"rules": [two | {"when": "has(object.name)"}]},
+        "actor": {"rules": [{"when": '"ci" in actor.groups', "then": "approve"}, two]},
+    }
+    if gate in policy:
+        world.put("policy", {"name": "p"} | policy[gate])
+    attempt = {
+        "toolset": ("post", "tools/", world.document("tool", "rollback")),
+        "object": ("post", "tools/", world.document("tool", "rollback") | {"version": None}),
+        "approvers": ("patch", "members/fay@SLUG.example/", {"groups": ["sre"]}),
+        "actor": ("patch", "members/ana@SLUG.example/", {"groups": ["ci"]}),
+    }
+    assert [edit(world, "delete", "tools/rollback/").status_code, edit(world, *attempt[gate]).status_code] == [204, 202]
+
+
+def test_a_tool_cannot_be_swapped_under_a_waiting_change(two_admins):
+    two_admins.put("tool", NEW)
+    change = edit(two_admins, "post", "policies/", {"name": "p", "match": {"tools": ["new"]}} | ALLOW).json()["id"]
+    assert change in two_admins.browser("ana").get("/admin/inbox/").text
+    assert edit(two_admins, "patch", "tools/new/", {"http": POST | {"path": "/wipe"}}).status_code == 200
+    two_admins.review("gil", change)
+    assert status(two_admins, change) == "stale"
+
+
+def test_tightening_does_not_wait_however_many_conditions_there_are(two_admins):
+    for number in range(15):
+        two_admins.put("policy", {"name": f"p{number}", "rules": [SRE | {"when": f'args.name == "{number}"'}]})
+    assert edit(two_admins, "post", "policies/", {"name": "more", "rules": [SRE | {"quorum": 2}]}).status_code == 201
+
+
+@pytest.mark.parametrize(
+    ("section", "item", "words"),
+    [
+        ("policies", {"name": "new", "match": {"kind": "write"}, "rules": [{"then": "deny"}]}, "would now be denied"),
+        ("policies", {"name": "new", "rules": [{"when": "tool.kind == 'read'", "then": "deny"}]}, "None of"),
+        ("policies", {"name": "new", "rules": [SRE | {"quorum": 5}]}, "be denied for lack of approvers"),
+        ("members", {"email": "ben@SLUG.example"}, "find their tool out of reach"),
+    ],
+)
+def test_the_replay_says_all_that_is_certain_although_a_rule_reads_the_object(acme, section, item, words):
+    acme.put("policy", {"name": "p", "rules": [SRE | {"when": "has(object.frozen)", "quorum": 2}]})
+    acme.ask()
+    bundle = {"format": 1, "tenant": {"slug": acme.slug}, section: [item]}
+    [line] = edit(acme, "post", "bundle/?dry_run=true", bundle).json()["impact"]["replay"]
+    assert words in line
 
 
 def test_a_second_admin_sees_the_diff_and_the_replay_and_it_applies_once(two_admins, mailoutbox):

@@ -9,6 +9,7 @@ from approvals.models import Approval
 from audit import keys
 from audit.receipts import issue_receipt, signed_places
 from foundation.text.jsontext import digest
+from gateway.jobs import retention
 from gateway.models import Operation
 from gateway.operations import actions
 from tests.support.host import FORMS, LEGACY, TASKS, RpcFailure, operation, text
@@ -82,6 +83,7 @@ def test_a_plan_of_allowed_writes_runs_at_once(acme, worker):
         ({"name": 5}, "Step 2: Invalid arguments"),
         (B | {"operation_key": "k"}, "no operation_key of its own"),
         (B | {"object_version": "6"}, "Step 2: The object has changed"),
+        ({"name": "missing", "object_version": "7"}, "stale. Step 2"),
         ({"name": "missing"}, "Step 2: The object could not be read"),
     ],
 )
@@ -284,3 +286,43 @@ def test_only_those_who_see_a_plan_see_its_steps(acme):
     assert [acme.browser(name).get(acme.page(step)).status_code for name in ("ben", "cho", "fay")] == [200, 200, 404]
     assert "Cancel its plan" in acme.browser("ben").post(acme.page(step), {"action": "cancel"}).text
     assert acme.browser("cho").post(acme.page(step), {"decision": "approve"}).status_code == 409
+
+
+def test_two_objects_with_one_target_are_not_taken_for_one(acme, deploys):
+    def write_while_a_colleague_changes_the_other(request):
+        deploys.versions["b"] += 1
+        return deploys.write(request)
+
+    acme.edit("tool", "rollback", target="cluster/production")
+    deploys.on_write = write_while_a_colleague_changes_the_other
+    plan = approved(acme, A, B)
+    run_worker()
+    assert acme.steps(plan) == ["succeeded", "stale"]
+
+
+def test_a_plan_has_the_shortest_lifetime_of_its_steps(acme):
+    acme.rules({"when": 'args.name == "a"', "then": "confirm", "expires": "1m"}, {"then": "approve", "expires": "7d"})
+    assert acme.operation(submit(acme, A, B)).approval.expires_at < timezone.now() + timedelta(minutes=2)
+
+
+def test_a_step_that_was_turned_away_is_not_tried_again_after_a_cancel(acme, deploys):
+    def cancel_and_refuse(request):
+        acme.host(capabilities=TASKS).rpc("tasks/cancel", {"taskId": plan})
+        connection.close()
+        return 429, {}, {"Retry-After": "0"}
+
+    deploys.on_write = cancel_and_refuse
+    plan = approved(acme, A, B)
+    run_worker()
+    assert (sent(acme), acme.status(plan), acme.steps(plan)) == (["a"], "cancelled", ["cancelled", "skipped"])
+
+
+def test_steps_are_kept_until_their_broken_glass_is_reviewed(acme):
+    acme.rules({"then": "approve", "break_glass": "sre"})
+    acme.break_glass("ben", plan := submit(acme, A, B))
+    run_worker()
+    for expected in (0, 3):
+        with acme.scope():
+            retention.purge(timezone.now(), by="tests")
+            assert Operation.objects.filter(purged=True).count() == expected
+        acme.browser("dee").post(acme.page(plan), {"action": "review"})
