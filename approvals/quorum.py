@@ -182,7 +182,7 @@ def is_met(approval: Approval) -> bool:
     if not approval.needs:
         confirmed = approval.decisions.filter(digest=approval.digest, kind=Decision.Kind.CONFIRMED)
         return confirmed.filter(user_id=approval.requester_id).exists()
-    if BrokenGlass.objects.filter(approval=approval, digest=approval.digest).exists():
+    if approval.verdict.glass_groups and BrokenGlass.objects.filter(approval=approval, digest=approval.digest).exists():
         return may_break_glass(approval, actor_for(approval.requester_id))
     return all(tally.is_met for tally in tallies(approval))
 

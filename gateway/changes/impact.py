@@ -90,10 +90,24 @@ class _State:
     catalog: Catalog
     people: dict[str, Actor]
 
+    def _tool(self, event: Event, name: str) -> CompiledTool | None:
+        actor, toolset = self.people.get(event.actor), ADMIN_PREVIEW if event.client == CONSOLE else ""
+        return self.catalog.exposure(actor, toolset).tools.get(name) if actor else None
+
+    def governing(self, event: Event, name: str) -> object:
+        """All that an edit can change about this call's verdict."""
+        tool = self._tool(event, name)
+        people = [self.people.get(event.actor), *(self._approvers if tool and tool.is_write else ())]
+        return tool and (
+            tool.governance,
+            tool.facts,
+            tool.row.version,
+            [one and (one.roles, one.groups) for one in people],
+        )
+
     def replay(self, event: Event, name: str, arguments: JSON) -> Cases | None:
         """None if the caller does not have the tool."""
-        actor, toolset = self.people.get(event.actor), ADMIN_PREVIEW if event.client == CONSOLE else ""
-        tool = self.catalog.exposure(actor, toolset).tools.get(name) if actor else None
+        actor, tool = self.people.get(event.actor), self._tool(event, name)
         if actor is None or tool is None:
             return None
         return tool.rules.cases(
@@ -122,6 +136,7 @@ class Observer:
     @contextmanager
     def watching(self, editor: Editor) -> Iterator[None]:
         self._tenant = current_tenant()
+        self._is_affected: dict[tuple[str, str, str], bool] = {}
         self._find_calls()
         self._before = self._state()
         yield
@@ -167,6 +182,11 @@ class Observer:
         return impact
 
     def _replay(self, event: Event, name: str, arguments: JSON) -> None:
+        if (name, event.actor, event.client) not in self._is_affected:
+            old, new = (state.governing(event, name) for state in (self._before, self._after))
+            self._is_affected[name, event.actor, event.client] = old != new
+        if not self._is_affected[name, event.actor, event.client]:
+            return
         before, after = (state.replay(event, name, arguments) for state in (self._before, self._after))
         if before is None:
             return

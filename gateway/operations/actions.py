@@ -89,7 +89,7 @@ def acting(operation_id: UUID, actor: Actor, attempt: str, *, within: UUID | Non
     `within` is its plan, if that may change too. A plan is always locked before its steps.
     """
     refusal = None
-    with store.locked(within) if within else nullcontext(), store.locked(operation_id) as operation:
+    with store.lock(within) if within else nullcontext(), store.locked(operation_id) as operation:
         if operation.status == Status.PENDING:
             claims.review(operation)
         try:

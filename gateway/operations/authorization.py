@@ -85,8 +85,12 @@ def recheck(operation: Operation) -> AuthorizedCall:
     return AuthorizedCall(actor, catalog, tools[0])
 
 
-def steps_to_run(plan: Operation) -> list[Operation]:
-    return [step for step in store.steps_of(plan) if step.step not in (plan.approval.struck if plan.approval else ())]
+def steps_to_run(plan: Operation, *, whole: bool = True) -> list[Operation]:
+    return [
+        step
+        for step in store.steps_of(plan, whole=whole)
+        if step.step not in (plan.approval.struck if plan.approval else ())
+    ]
 
 
 def require_allowed(operation: Operation, actor: Actor, catalog: Catalog) -> list[CompiledTool]:

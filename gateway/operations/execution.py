@@ -33,7 +33,10 @@ async def process_due(operation_id: UUID) -> None:
 
 
 async def _process(operation_id: UUID) -> UUID | None:
-    due = await in_database(Operation.objects.select_related("tenant", "approval").get, pk=operation_id)
+    due = await in_database(
+        Operation.objects.select_related("tenant", "approval").defer("approval__request", "approval__object_state").get,
+        pk=operation_id,
+    )
     if due.is_plan:
         return await plans.advance(operation_id)
     may_run = due.approval is None or due.approval.status != Approval.Status.PENDING

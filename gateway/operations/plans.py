@@ -35,11 +35,11 @@ def _next_turn(plan_id: UUID) -> tuple[Operation | None, Operation] | None:
     with store.locked(plan_id) as plan:
         if not (plan.status == Status.RUNNING or (plan.status == Status.PENDING and claims.spend_approval(plan))):
             return None
-        for step in store.steps_of(plan) if plan.status == Status.PENDING and plan.approval else ():
+        for step in store.steps_of(plan, whole=False) if plan.status == Status.PENDING and plan.approval else ():
             if plan.approval and step.step in plan.approval.struck:
                 store.commit(step, transitions.skip_step("An approver struck it out."))
         store.commit(plan, transitions.watch_plan(_WATCH_SECONDS))
-        steps = steps_to_run(plan)
+        steps = steps_to_run(plan, whole=False)
         done = list(takewhile(lambda step: step.status == Status.SUCCEEDED, steps))
         status = steps[len(done)].status if steps[len(done) :] else None
         if status == Status.PLANNED:
@@ -51,7 +51,7 @@ def _next_turn(plan_id: UUID) -> tuple[Operation | None, Operation] | None:
 
 def _start(step: Operation, last: Operation | None, rebound: list[tuple[Operation, str | int]]) -> UUID | None:
     assert step.plan_id is not None
-    with store.locked(step.plan_id):
+    with store.lock(step.plan_id):
         # Another process may have started it meanwhile, or the plan may have been cancelled.
         if not Operation.objects.filter(pk=step.pk, status=Status.PLANNED).exists():
             return None
@@ -88,14 +88,14 @@ def cancel(plan: Operation, why: str, *, by: str) -> None:
     """For a locked plan that is running. A step that may have been sent goes on to its end, and then the plan ends."""
     store.commit(plan, transitions.halt_plan(why))
     running = list(plan.steps.filter(status=Status.RUNNING).values_list("pk", flat=True))
-    for step in store.steps_of(plan):
+    for step in store.steps_of(plan, whole=False):
         if step.status == Status.PLANNED:
             store.commit(step, transitions.skip_step(why))
     for key in running:
         with store.locked(key) as step:
             if step.is_open and not step.sent_at:
                 store.finish(step, Status.CANCELLED, why, by=by)
-    steps = steps_to_run(plan)
+    steps = steps_to_run(plan, whole=False)
     if not any(step.is_open for step in steps):
         store.finish(plan, *outcome_of(steps), by=by)
 
@@ -105,7 +105,7 @@ def follow_reconciled_step(plan_id: UUID, *, by: str) -> None:
     with store.locked(plan_id) as plan:
         if plan.status == Status.RUNNING:
             cancel(plan, "An earlier step's outcome was unknown.", by=by)
-        status, detail = outcome_of(steps_to_run(plan))
+        status, detail = outcome_of(steps_to_run(plan, whole=False))
         if plan.status == Status.UNKNOWN and status != Status.UNKNOWN:
             final = status if status == Status.SUCCEEDED else Status.FAILED
             store.commit(plan, transitions.settle_plan(final, detail, by=by))

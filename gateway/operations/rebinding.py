@@ -17,7 +17,7 @@ from foundation.concurrency.threads import in_database
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON, canonical
 from gateway.models import Operation, Status
-from gateway.operations import versions
+from gateway.operations import store, versions
 from gateway.operations.authorization import AuthorizedCall, NoLongerValid, about_step, recheck, steps_to_run
 from gateway.operations.versions import Gone, ReaderDown
 
@@ -62,14 +62,15 @@ def _later_steps(step: Operation, *, unlike_it: bool = False) -> list[tuple[Oper
     seen = {(step.tool, lookups[step.step - 1])} if unlike_it else set()
     if objects[step.step - 1] not in objects[step.step :]:
         return []
-    for later in steps_to_run(step.plan):
+    for later in steps_to_run(step.plan, whole=False):
         index = (later.step or 0) - 1
-        is_on_it = objects[index] == objects[step.step - 1] and later.object_version is not None
+        is_on_it = objects[index] == objects[step.step - 1]
         if later.status == Status.PLANNED and is_on_it and (kind := (later.tool, lookups[index])) not in seen:
             seen.add(kind)
+            whole = store.operations().get(pk=later.pk)
             # A step that is void ends as that when its turn comes.
             with suppress(NoLongerValid):
-                found.append((later, recheck(later)))
+                found += [] if whole.object_version is None else [(whole, recheck(whole))]
     return found
 
 

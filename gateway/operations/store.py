@@ -30,6 +30,7 @@ from gateway.operations.transitions import Transition
 from tenants.models import Tenant
 
 _TENANTS_REVISION = "(SELECT revision FROM tenants_tenant WHERE slug = stored.tenant_id)"
+_PROGRESS_OF_A_STEP = ("tenant", "actor", "plan", "step", "tool", "status", "detail", "lease", "updated_at")
 
 # The operation with this id, or its approval, has changed.
 PROGRESS = Topic[UUID](
@@ -51,20 +52,27 @@ def operations() -> QuerySet[Operation]:
     return Operation.objects.select_related("approval", "actor", "plan__approval")
 
 
-def steps_of(plan: Operation) -> list[Operation]:
-    """In order, and without their results, which can be large."""
-    steps = list(Operation.objects.filter(plan=plan.pk).defer("result").order_by("step"))
+def steps_of(plan: Operation, *, whole: bool = True) -> list[Operation]:
+    """In order, and without their results, which can be large. Unless `whole`, with only what tells their progress."""
+    rows = Operation.objects.filter(plan=plan.pk).order_by("step")
+    steps = list(rows.defer("result") if whole else rows.only(*_PROGRESS_OF_A_STEP))
     for step in steps:
         step.plan, step.actor = plan, plan.actor
     return steps
 
 
 @contextmanager
-def locked(operation_id: UUID) -> Iterator[Operation]:
+def lock(operation_id: UUID) -> Iterator[None]:
     """A transaction in which nobody else changes this operation or its approval."""
     with transaction.atomic():
-        # Two queries: PostgreSQL would not re-read the joined approval after waiting for the lock.
         Operation.objects.select_for_update().values("pk").get(pk=operation_id)
+        yield
+
+
+@contextmanager
+def locked(operation_id: UUID) -> Iterator[Operation]:
+    # Two queries: PostgreSQL would not re-read the joined approval after waiting for the lock.
+    with lock(operation_id):
         yield operations().get(pk=operation_id)
 
 
