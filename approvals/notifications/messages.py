@@ -58,14 +58,14 @@ def message_for(notification: Notification, approvals: list[Approval]) -> Messag
     lines += [f"and {len(items) - _MOST_LISTED} more"] * (len(items) > _MOST_LISTED)
     lines += [f"Their reason: {items[0]['reason']}"] if kind == Notification.Type.GLASS_BROKEN else []
     context = {"title": title, "url": url, "lines": lines, "is_waiting": kind in _WAITING, "is_burst": is_burst}
+    what = f"{len(items)} requests" if is_burst else f"a request to {first.summary.wish}"
     expires = min(approval.expires_at for approval in approvals)
     return begun(
         title,
         render_to_string("email/approval.txt", context | {"tenant": notification.tenant_id, "expires": expires}),
         details="\n".join([title, *lines]),
         url=url,
-        link_label=f"{'See' if kind == Notification.Type.ENDED else 'Review'} {'them' if is_burst else 'it'} in "
-        f"{notification.tenant_id}",
+        link_label=f"{'See' if kind == Notification.Type.ENDED else 'Review'} {what} in {notification.tenant_id}",
         type=kind.replace("approval", subjects.named(first.subject_type).event),
         data=items[0],
     )

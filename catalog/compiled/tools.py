@@ -1,6 +1,5 @@
 """A tool, ready to be listed and called. Its costly parts are built on first use."""
 
-import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -10,7 +9,7 @@ from catalog.compiled.versioning import IF_MATCH, Versioning, steps_in
 from catalog.formats.asking import asked_names
 from catalog.formats.quoting import arguments_without_text, unquoted
 from catalog.formats.schemas import Validator, may_mark_headers
-from catalog.formats.templating import Template
+from catalog.formats.templating import Template, filled_in
 from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_REASON, Policy, Tool, Toolset
 from catalog.policy.evaluation import Rules
 from catalog.policy.policies import Governance, SharedPolicy, ToolFacts, governance_of
@@ -50,7 +49,6 @@ _OPEN_KEYWORDS = (
     *("allOf", "anyOf", "oneOf", "if"),
 )
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
-_ONLY_A_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
 def python_function(row: Tool) -> PythonTool:
@@ -86,19 +84,6 @@ def facts_of(row: Tool, *, is_write: bool, toolsets: Iterable[str]) -> ToolFacts
     connection, owner = (row.connection.name, row.connection.owner) if row.connection else ("", "")
     kind, method = "write" if is_write else "read", (row.http or {}).get("method", "")
     return ToolFacts(row.name, kind, connection, method, owner, frozenset(toolsets))
-
-
-def filled_in(templates: JSON, arguments: JSON) -> JSON:
-    """The arguments for a read that goes with a write. A bare `{{ name }}` keeps its JSON type."""
-    filled = {}
-    for name, value in templates.items():
-        if not isinstance(value, str):
-            filled[name] = value
-        elif not (bare := _ONLY_A_NAME.fullmatch(value)):
-            filled[name] = Template(value).render(arguments)
-        elif bare[1] in arguments:
-            filled[name] = arguments[bare[1]]
-    return filled
 
 
 class CompiledTool:

@@ -5,6 +5,7 @@ filter chains that grow), and loops and output draw on a budget.
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -13,9 +14,11 @@ from jinja2 import ChainableUndefined, TemplateError, TemplateSyntaxError, Undef
 from jinja2.sandbox import SandboxedEnvironment
 
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON
 
 MAX_OUTPUT = 200_000
 MAX_NODES = 1_000
+_ONLY_A_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 # What one render may spend, in template nodes visited and characters handled.
 _MAX_STEPS = 50_000
 _MAX_CHARACTERS = 5_000_000
@@ -145,3 +148,16 @@ def _check(node: nodes.Node) -> None:
         problem = "a loop cannot be recursive"
     if problem:
         raise TemplateSyntaxError(problem, node.lineno)
+
+
+def filled_in(templates: JSON, arguments: JSON) -> JSON:
+    """The arguments for a read that goes with a write. A bare `{{ name }}` keeps its JSON type."""
+    filled = {}
+    for name, value in templates.items():
+        if not isinstance(value, str):
+            filled[name] = value
+        elif not (bare := _ONLY_A_NAME.fullmatch(value)):
+            filled[name] = Template(value).render(arguments)
+        elif bare[1] in arguments:
+            filled[name] = arguments[bare[1]]
+    return filled

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from catalog.compiled.tools import filled_in
+from catalog.formats.templating import filled_in
 from connectors.base import Invocation, Outcome
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
