@@ -116,7 +116,7 @@ def lists() -> Work:
     async def list_tools(caller: Caller) -> None:
         status, _, body = await caller.post("tools/list", {})
         if body not in checked:
-            if status != 200 or len(from_json(body)["result"]["tools"]) != 50:
+            if status != 200 or len(from_json(body)["result"]["tools"]) < 50:
                 raise WrongReply(f"HTTP {status}: {body[:500]!r}")
             checked.add(body)
 

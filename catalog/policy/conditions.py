@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import re2
@@ -170,13 +171,19 @@ def _type_of(schema: Any) -> Any:
     return _TYPES.get(str(schema.get("type")), cel.Type.DYN) if isinstance(schema, dict) else cel.Type.DYN
 
 
+@lru_cache(maxsize=4096)
+def _expression(source: str) -> Any:
+    """None if it does not compile. A policy's condition is compiled once for all its tools."""
+    try:
+        return _runtime.compile(source)
+    except RuntimeError:
+        return None
+
+
 class Condition:
     def __init__(self, source: str, schema: JSON | None = None) -> None:
         """`schema` is that of `args`."""
-        try:
-            self._expression = _runtime.compile(with_exact_arithmetic(source, schema or {}))
-        except RuntimeError:
-            self._expression = None
+        self._expression = _expression(with_exact_arithmetic(source, schema or {}))
         self._loops = len(_LOOP.findall(source))
         self._length = len(source)
         self.reads = variables_in(source)

@@ -27,6 +27,7 @@ from gateway.operations.subject import OPERATION
 from tenants.actors import Principal, actors
 from tests.support.world import KINDS
 
+pytestmark = pytest.mark.once
 GROUPS = ["sre", "oncall", "trusted", "interns"]
 CONDITIONS = [
     'args.name == "sandbox"',
