@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 
 from django.db import OperationalError, transaction
+from django.utils import timezone
 
 from catalog.compiled.versioning import IF_MATCH
 from connectors.base import Invocation, Outcome, Reply
@@ -145,11 +146,12 @@ class Attempt:
         operation = self.operation
         is_external = operation.is_write and not self.authorized.tool.is_atomic
         revision = self.authorized.actor.revision
+        intent = transitions.intend(operation, revision=revision, is_external_write=is_external, version=self._version)
+        # Authorizing takes a moment, in which the approval can run out. Authorizing again then says so.
+        if (approval := operation.covering_approval) and approval.expires_at <= timezone.now():
+            return False
         try:
-            await store.commit_async(
-                operation,
-                transitions.intend(operation, revision=revision, is_external_write=is_external, version=self._version),
-            )
+            await store.commit_async(operation, intent)
         except LeaseLost:
             # The lease was lost, or the tenant was edited. Authorizing again tells which.
             return False
