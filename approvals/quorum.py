@@ -82,12 +82,17 @@ def addressed_to(actor: Actor) -> QuerySet[Approval]:
     return Approval.objects.filter(is_addressed_to(actor))
 
 
+def still_open() -> Q:
+    """Matches the approvals that wait for a decision and have not expired."""
+    return Q(status=Approval.Status.PENDING, expires_at__gt=timezone.now())
+
+
 def _is_their_turn(actor: Actor) -> dict[str, Q]:
     """What must also be true at the moment of deciding, each with what to say if it is not."""
     decided = Decision.objects.filter(approval=OuterRef("pk"), user_id=actor.user_id, is_superseded=False)
     return {
         "You have already decided.": Q(~Exists(decided)),
-        "This request is no longer open.": Q(status=Approval.Status.PENDING, expires_at__gt=timezone.now()),
+        "This request is no longer open.": still_open(),
         "The requester has yet to confirm it, or to give the reason that the rule asks for.": Q(awaits_requester=False),
     }
 

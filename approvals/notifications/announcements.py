@@ -60,7 +60,7 @@ def glass_broken(approval: Approval) -> None:
     groups = {*quorum.groups_of(approval), *(need.escalate.to for need in approval.needs if need.escalate)}
     people = [*quorum.approvers_for(approval), *actors(is_auditor=True, owner=None)]
     people = [actor for actor in people if actor.user_id != approval.requester_id]
-    webhooks = [webhook for webhook in Webhook.objects.all() if webhook.takes(Webhook.Event.BREAK_GLASS, groups)]
+    webhooks = _taking(Webhook.Event.BREAK_GLASS, groups)
     _enqueue(Notification.Type.GLASS_BROKEN, people or actors(is_admin=True, owner=None), webhooks, approval=approval)
 
 
@@ -77,7 +77,7 @@ def loosened(by: str, loosenings: list[str]) -> None:
         "url": url,
         "data": {"tenant": tenant, "actor": by, "loosenings": lines, "url": url},
     }
-    webhooks = [webhook for webhook in Webhook.objects.all() if webhook.takes(Webhook.Event.CHANGE)]
+    webhooks = _taking(Webhook.Event.CHANGE)
     _enqueue(Notification.Type.LOOSENED, actors(is_auditor=True, owner=None), webhooks, notice=notice)
 
 
@@ -87,8 +87,11 @@ def tell_admins(subject: str, body: str) -> None:
 
 def _webhooks(approval: Approval, groups: Collection[str]) -> list[Webhook]:
     event = subjects.named(approval.subject_type).event
-    for_groups = groups if event == Webhook.Event.APPROVAL else None
-    return [webhook for webhook in Webhook.objects.all() if webhook.takes(event, for_groups)]
+    return _taking(event, groups if event == Webhook.Event.APPROVAL else None)
+
+
+def _taking(event: str, groups: Collection[str] | None = None) -> list[Webhook]:
+    return [webhook for webhook in Webhook.objects.all() if webhook.takes(event, groups)]
 
 
 def _rows(kind: str, people: Iterable[Actor], webhooks: Iterable[Webhook], **about: object) -> list[Notification]:

@@ -100,8 +100,7 @@ def _needed(lead: Notification, rows: list[Notification]) -> list[Notification]:
     approvals = Approval.objects.filter(pk__in=[row.approval_id for row in rows if row.approval_id])
     match lead.type:
         case Notification.Type.REQUESTED | Notification.Type.ESCALATED:
-            is_open = Q(status=Approval.Status.PENDING, expires_at__gt=timezone.now())
-            approvals &= quorum.open_to(person) if person else approvals.filter(is_open)
+            approvals &= quorum.open_to(person) if person else approvals.filter(quorum.still_open())
         case Notification.Type.GLASS_BROKEN if person and not person.has_role(Role.AUDITOR, Role.ADMIN):
             approvals &= quorum.addressed_to(person)
         case Notification.Type.NOTICE | Notification.Type.LOOSENED:

@@ -14,7 +14,7 @@ from rest_framework.response import Response
 from catalog.compiled.explanations import explain
 from catalog.compiled.snapshots import catalog_for
 from catalog.editing import bundles, history
-from catalog.editing.kinds import CONNECTIONS, SECTIONS, TENANT
+from catalog.editing.kinds import CONNECTIONS, KINDS
 from catalog.models import Version
 from console.api import description
 from console.api.base import TenantViewSet
@@ -24,8 +24,6 @@ from gateway.changes.impact import Observer
 from gateway.upstream.probes import probe
 from tenants.actors import find_actor
 from tenants.models import Role
-
-_KINDS = {kind.name: kind for kind in (TENANT, *SECTIONS)}
 
 
 class _AdminViewSet(TenantViewSet):
@@ -74,7 +72,7 @@ class BundleViewSet(_AdminViewSet):
 
 
 class Item(serializers.Serializer[Any]):
-    kind = serializers.ChoiceField(list(_KINDS))
+    kind = serializers.ChoiceField(list(KINDS))
     key = serializers.CharField()
 
 
@@ -90,7 +88,7 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
         fields = ("kind", "key", "number", "document", "author", "via", "at")
 
     def get_document(self, version: Version) -> dict[str, Any] | None:
-        return _KINDS[version.kind].for_admins(version.document) if version.document else None
+        return KINDS[version.kind].for_admins(version.document) if version.document else None
 
 
 class HistoryViewSet(mixins.ListModelMixin, _AdminViewSet):
@@ -102,7 +100,7 @@ class HistoryViewSet(mixins.ListModelMixin, _AdminViewSet):
     def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         """An item's versions, newest first. A deletion has no document."""
         item = self.query(Item)
-        self.queryset = history.versions_of(_KINDS[item["kind"]], item["key"])
+        self.queryset = history.versions_of(KINDS[item["kind"]], item["key"])
         return super().list(request)
 
     @extend_schema(
@@ -114,7 +112,7 @@ class HistoryViewSet(mixins.ListModelMixin, _AdminViewSet):
         """Restore an earlier version, even of a deleted item."""
         wanted = RestoreSerializer(data=request.data)
         wanted.is_valid(raise_exception=True)
-        kind, key, number = _KINDS[wanted.data["kind"]], wanted.data["key"], wanted.data["number"]
+        kind, key, number = KINDS[wanted.data["kind"]], wanted.data["key"], wanted.data["number"]
         history.restore(kind, key, number, by=self.author, expected_version=self.expected_version)
         return Response(VersionSerializer(history.versions_of(kind, key).first()).data)
 

@@ -14,7 +14,7 @@ from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_sche
 from pydantic.json_schema import models_json_schema
 
 from audit import chain
-from catalog.editing.kinds import SECTIONS, TENANT
+from catalog.editing.kinds import KINDS, TENANT
 from catalog.editing.kinds.base import Kind
 from console.filters import Filter
 from foundation.text.jsontext import JSON
@@ -83,7 +83,7 @@ def of_items(kind: Kind[Any, Any], *actions: str) -> dict[str, Any]:
 
 
 def complete(result: JSON, **_: Any) -> JSON:
-    specs: Any = [(kind.spec, "validation") for kind in (TENANT, *SECTIONS)]
+    specs: Any = [(kind.spec, "validation") for kind in KINDS.values()]
     result["components"].setdefault("schemas", {}).update(
         models_json_schema(specs, ref_template=_COMPONENT)[1]["$defs"]
     )

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from catalog.editing.editor import Editor, Recipe
-from catalog.editing.kinds import GROUPS, SECTIONS, TENANT, TOOLSETS
+from catalog.editing.kinds import GROUPS, KINDS, TOOLSETS
 from catalog.imports import importing, pins
-
-_KINDS = {kind.name: kind for kind in (TENANT, *SECTIONS)}
 
 
 def _edit_again(editor: Editor, steps: list[list[Any]]) -> None:
     for verb, kind, item in steps:
-        (editor.put if verb == "put" else editor.remove)(_KINDS[kind], item)
+        (editor.put if verb == "put" else editor.remove)(KINDS[kind], item)
 
 
 _RECIPES: dict[str, Callable[[Editor, Any], object]] = {

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from approvals import requests
+from approvals import quorum, requests
 from approvals.models import Approval, Decision
 from approvals.subjects import Subject, Summary
 from audit import log
@@ -100,8 +100,7 @@ def visible_to(actor: Actor) -> QuerySet[Approval]:
 
 
 def waiting_from(actor: Actor) -> QuerySet[Approval]:
-    waiting = changes().filter(status=Approval.Status.PENDING, expires_at__gt=timezone.now())
-    return waiting.filter(requester_id=actor.user_id).order_by("created_at")
+    return changes().filter(quorum.still_open(), requester_id=actor.user_id).order_by("created_at")
 
 
 def status_of(approval: Approval) -> str:
@@ -124,7 +123,7 @@ def author_of(approval: Approval, reviewer: str) -> Author:
 def propose(held: NeedsReview, actor: Actor) -> Approval:
     """Outside the edit's transaction. The same edit, asked for again while it waits, is the same request."""
     _lock_tenant()
-    waiting = changes().filter(status=Approval.Status.PENDING, expires_at__gt=timezone.now())
+    waiting = changes().filter(quorum.still_open())
     asked = {
         "changes": [asdict(change) for change in held.changes],
         "loosenings": [loosening.sentence for loosening in held.loosenings],

@@ -18,7 +18,7 @@ from approvals.models import Approval, Notification
 from audit.models import Event
 from catalog.editing import bundles
 from catalog.editing.editor import editing
-from catalog.editing.kinds import SECTIONS, TENANT
+from catalog.editing.kinds import KINDS
 from catalog.editing.kinds.base import OPERATOR
 from catalog.formats import yamltext
 from foundation.concurrency.threads import wait_for
@@ -77,7 +77,6 @@ toolsets:
     runbooks: ["runbook://checkout"]
     prompts: [incident_review]
 """
-KINDS = {kind.name: kind for kind in (TENANT, *SECTIONS)}
 
 
 def new_slug():

@@ -40,3 +40,4 @@ SECTIONS: tuple[Kind[Any, Any], ...] = (
     TOOLSETS,
     POLICIES,
 )
+KINDS = {kind.name: kind for kind in (TENANT, *SECTIONS)}

@@ -4,11 +4,12 @@ import pytest
 from django.db import transaction
 
 from catalog.editing.editor import editing
+from catalog.editing.kinds import KINDS
 from catalog.editing.kinds.base import OPERATOR
 from catalog.models import Tool, Toolset
 from tenants.curation import OutsideEditor
 from tenants.models import Group, Member, Tenant
-from tests.support.world import KINDS, run_worker
+from tests.support.world import run_worker
 
 
 def revision(world):

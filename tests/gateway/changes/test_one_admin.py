@@ -15,6 +15,7 @@ from approvals import decisions, emergencies
 from catalog.compiled.snapshots import ADMIN_PREVIEW, catalog_for
 from catalog.editing import history
 from catalog.editing.editor import NeedsReview, editing
+from catalog.editing.kinds import KINDS
 from catalog.editing.kinds.base import Author
 from foundation.concurrency.threads import wait_for
 from foundation.problems import Refused
@@ -25,7 +26,6 @@ from gateway.operations import actions, execution
 from gateway.operations.status import OperationView
 from gateway.operations.subject import OPERATION
 from tenants.actors import Principal, actors
-from tests.support.world import KINDS
 
 pytestmark = pytest.mark.once
 GROUPS = ["sre", "oncall", "trusted", "interns"]

@@ -7,12 +7,13 @@ from django.utils import timezone
 
 from approvals.models import Approval
 from catalog.editing import bundles
+from catalog.editing.kinds import KINDS
 from catalog.editing.kinds.base import OPERATOR
 from catalog.models import ChangeSet, ImportedItem
 from tests.approvals.notifications.test_outbox import SECRET
 from tests.support.forms import Form, url_of
 from tests.support.upstream import Upstream
-from tests.support.world import KINDS, hidden_fields, run_worker
+from tests.support.world import hidden_fields, run_worker
 
 ALLOW = {"rules": [{"then": "allow"}]}
 SANDBOX = {"when": 'args.name == "sandbox"', "then": "allow"}
