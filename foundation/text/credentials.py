@@ -24,6 +24,8 @@ _Edit = tuple[int, int, bytes]
 _MASK = MASK.encode()
 # As in a key inside a kubeconfig inside a Kubernetes Secret inside a file from a forge.
 _DEEPEST_BASE64 = 3
+# A secret that directly follows another starts a word only once that one is masked.
+_MOST_ROUNDS = 4
 
 
 def _options() -> Any:
@@ -59,10 +61,12 @@ _DIGIT = rf"(?:[\w-]|{BASE64_SIGN})"
 _TEXT = (
     f"(?:[CDI-Za-f][A-HQ-Xg-nw-z0-3][ABE-JM-RU-Zc-hk-ps-x0-589]{_DIGIT}(?:{_WRAP})?){{3}}[CDI-Za-f][A-HQ-Xg-nw-z0-3]"
 )
+# A count above 16 gives RE2 more states than it keeps, which makes it a hundred times slower on a large image.
 _BASE64_TEXT = _compile(
-    f"(?:{_DIGIT}{{40,}}{_WRAP})*{_DIGIT}*{_TEXT}{_DIGIT}*(?:{_WRAP}{_DIGIT}{{40,}})*(?:{_WRAP}{_DIGIT}+)?{EQUALS}{{0,2}}"
+    f"(?:{_DIGIT}{{16,}}{_WRAP})*{_DIGIT}*{_TEXT}{_DIGIT}*(?:{_WRAP}{_DIGIT}{{16,}})*(?:{_WRAP}{_DIGIT}+)?{EQUALS}{{0,2}}"
 )
 _PATTERNS = [_compile(shape.pattern) for shape in SHAPES]
+# The last hint, at len(SHAPES), is for text in Base64.
 _hints = _any_of([*(shape.hint for shape in SHAPES), _TEXT])
 _ANY_MASK = _compile(
     "|".join([rf"(?:\[|%(?:25)*5[bB]){MASK[1:-1]}(?:\]|%(?:25)*5[dD])", *map(_mask_in_base64, range(3))])
@@ -72,8 +76,10 @@ _ESCAPE = re.compile(rb"\\(?:[bfnrt]|u[0-9a-fA-F]{4})|%[0-9a-fA-F]{2}")
 _ESCAPED_SIGN = re.compile(rb"(?:\\++u00|%)(..)|\\++")
 _LINE = re.compile(rb"\\++[nrt\"]|((?:[\w+/=%-]++|\\++[/u])++)")
 _ENDS_A_BLOCK = re.compile(rb"""[\\"'`<\r\n]|$""")
+_STANDARD = bytes.maketrans(b"-_", b"+/")
 _CONTROL = bytes([*range(9), *range(14, 27), *range(28, 32)])
-_JSON_LITERAL = re.compile(rb"[-+]?[\d.]*+(?:[eE][-+]?\d++)?|true|false|null")
+_BETWEEN_STRINGS = re.compile(rb'[",]')
+_JSON_LITERAL = re.compile(rb"[\d.eE+-]++|true|false|null")
 _PLACEHOLDER = rb"[*xX.]++|\[\w++\]|(?i:redacted)"
 _NOT_SECRET = {
     # A variable, a template's field, or a port with other text after it.
@@ -96,10 +102,11 @@ def mask_credentials(value: Any, found: dict[str, str] | None = None) -> Any:
     Each secret is added to `found`, with the name of its shape.
     """
     try:
-        text = _as_json(value)
-        if not (hints := _hints(text)):
-            return value
-        masked = _mask(text, hints, {} if found is None else found, 0)
+        masked = text = _as_json(value)
+        for _ in range(_MOST_ROUNDS):
+            before, masked = masked, _mask(masked, {} if found is None else found, 0)
+            if masked is before:
+                break
         if masked is text:
             return value
         return _with_texts(value, json.loads(masked, object_pairs_hook=list, parse_int=len, parse_float=len))
@@ -161,8 +168,10 @@ def _with_texts(value: Any, masked: Any) -> Any:
     return result
 
 
-def _mask(text: bytes, hints: list[int], found: dict[str, str], depth: int) -> bytes:
+def _mask(text: bytes, found: dict[str, str], depth: int) -> bytes:
     """The same object if there is nothing to mask."""
+    if not (hints := _hints(text)):
+        return text
     edits = []
     for index in sorted(hints):
         if index < len(SHAPES):
@@ -172,8 +181,7 @@ def _mask(text: bytes, hints: list[int], found: dict[str, str], depth: int) -> b
     text, edits = _edited(text, edits), []
     if len(SHAPES) in hints and depth < _DEEPEST_BASE64:
         for block in _base64_blocks(text):
-            inner = _hints(block.decoded)
-            if inner and (masked := _mask(block.decoded, inner, found, depth + 1)) is not block.decoded:
+            if (masked := _mask(block.decoded, found, depth + 1)) is not block.decoded:
                 edits.append(block.holding(masked, text))
     return _edited(text, edits)
 
@@ -182,13 +190,14 @@ def _secrets(text: bytes, index: int) -> Iterator[tuple[int, int]]:
     name = SHAPES[index].name
     not_secret = _NOT_SECRET.get(name)
     for match in _PATTERNS[index].finditer(text):
-        start, end = match.span(match.lastindex)
+        start, end = match.start(1), match.end(match.lastindex)
+        # An image's name:tag@digest is not a user and a password.
         if (not_secret and not_secret.fullmatch(text, start, end)) or text.startswith(b"@sha256:", end):
             continue
         if start and text[start - 1] == ord("\\") and (escape := _ESCAPE.match(text, start - 1)):
             # The letter of an escape is not the first letter of a token.
             start = escape.end()
-        if name == shapes.PRIVATE_KEY and text.find(b'"', start, end) >= 0:
+        if name == shapes.PRIVATE_KEY and _BETWEEN_STRINGS.search(text, start, end):
             # Each line is a string of its own, and the quotes between them must stay.
             lines = [line.span() for line in _LINE.finditer(text, start, end) if line[1] and line[1].strip(b"+-")]
             yield from (line for line in lines if not _JSON_LITERAL.fullmatch(text, *line))
@@ -242,12 +251,13 @@ def _blocks_in(text: bytes, lines: list[tuple[int, int]]) -> Iterator[_Block]:
     """A block is lines of one width, and then a shorter one unless that starts some other text."""
     groups = [(width, list(same)) for width, same in groupby(lines, lambda line: len(_unescaped(text[slice(*line)])))]
     for (width, same), (next_width, following) in zip(groups, [*groups[1:], (0, [])], strict=True):
-        has_tail = same and following and 40 <= width > next_width and _ENDS_A_BLOCK.match(text, following[0][1])
-        if has_tail and (block := _block(text, [*same, following[0]])):
+        has_tail = same and following and width > next_width and _ENDS_A_BLOCK.match(text, following[0][1])
+        whole = _block(text, [*same, following[0]]) if has_tail else []
+        blocks = whole or _block(text, same)
+        # The last line of a binary file is binary too, whatever it holds.
+        if whole or (has_tail and not blocks and len(same) > 1):
             del following[0]
-            yield from block
-        else:
-            yield from _block(text, same) or (block for line in same for block in _block(text, [line]))
+        yield from blocks
 
 
 def _block(text: bytes, lines: list[tuple[int, int]]) -> list[_Block]:
@@ -258,9 +268,6 @@ def _block(text: bytes, lines: list[tuple[int, int]]) -> list[_Block]:
     except ValueError:
         return []
     return [_Block(lines, decoded)] if decoded and len(decoded.translate(None, _CONTROL)) == len(decoded) else []
-
-
-_STANDARD = bytes.maketrans(b"-_", b"+/")
 
 
 def _unescaped(digits: bytes) -> bytes:

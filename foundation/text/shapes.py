@@ -21,6 +21,8 @@ _BASE64 = rf"(?:[A-Za-z0-9]|{BASE64_SIGN})"
 _PADDED = rf"(?:{_BASE64}|{EQUALS})"
 # A word also starts after an escape or a terminal's colour code, although those end in a letter or a digit.
 _START = r"(?:\b|_|\\[bfnrt]|\\u[[:xdigit:]]{4}|\\x[[:xdigit:]]{2}|%(?:25)?[[:xdigit:]]{2}|\[[0-9;]*m)"
+# For a secret that may start with a sign.
+_ANY_START = rf"(?:^|[^\w\\]|{_START})"
 # What stands between a label and its value in JSON, YAML, XML, code, a form, or a pair of name and value.
 _PUNCTUATION = rf"""(?:[\s"'`:>,\[]|\\+["'nrt]|%2[02]|%3[aA]|{EQUALS})+"""
 _IS = rf"{_PUNCTUATION}(?:(?i:values?){_PUNCTUATION})?"
@@ -33,13 +35,13 @@ _HEADER = (
     rf"""|(?:Version|Comment|Subject|Charset|Hash): (?:-?(?:[^-\\\r\n]|\\+[u/"]))*{LINE_BREAK}"""
 )
 # Words are too short to pass for lines of a key. A short last line counts only where the key or the text ends.
-_KEY_LINES = rf"({_PADDED}{{32,}}(?:{_GAP}+{_PADDED}{{32,}})*"
-_KEY_ENDS = (
-    rf"(?:{_GAP}+{_PADDED}{{2,31}})?(?:{_GAP}+=[A-Za-z0-9+/]{{4}})?){_GAP}*(?:-END|- END|Private-MAC)",
-    rf"""(?:(?:{LINE_BREAK}{SPACE}*)+{_PADDED}{{8,31}})?)(?:\\*"|\.\.\.|\xe2\x80\xa6|{LINE_BREAK}*$)""",
-    r")",
+_KEY_MATERIAL = (
+    rf"({_PADDED}{{32,}}(?:{_GAP}+{_PADDED}{{32,}})*)(?:"
+    rf"((?:{_GAP}+{_PADDED}{{2,31}})?(?:{_GAP}+=[A-Za-z0-9+/]{{4}})?){_GAP}*(?:-END|- END|Private-MAC)"
+    rf"""|((?:{LINE_BREAK}{SPACE}*)+{_PADDED}{{8,31}})(?:\\*"|\.\.\.|\xe2\x80\xa6|{LINE_BREAK}*$))?"""
 )
 
+_AZURE_END = rf"(?:{BASE64_SIGN}ASt|ACDb){_BASE64}{{6}}{EQUALS}{{2}}"
 _USER = r"""[^\s/?#\\":,|<>]*|<[\w-]+>"""
 _PASSWORD = r"""(?:[^\s/?#\\"@]|\\+u00(?:2[67bB]|[a-fA-F][[:xdigit:]]))"""
 _IN_A_FORM = r"(?:[\w.~*!-]|%25|%2[1468-9a-eA-E]|%3[bBdD])"
@@ -49,7 +51,7 @@ class Shape(NamedTuple):
     name: str
     # A short pattern that is part of every match. One pass looks for all hints, and only their shapes are then tried.
     hint: str
-    # The secret is the group that took part in the match.
+    # The secret runs from the first group to the last one that took part in the match.
     pattern: str
 
 
@@ -61,18 +63,14 @@ def _after(name: str, label: str, rest: str) -> Shape:
     return Shape(name, label, f"(?:{label}){rest}")
 
 
-def _key(label: str, headers: str) -> Shape:
-    return _after(PRIVATE_KEY, label, f"{headers}(?:{'|'.join(_KEY_LINES + end for end in _KEY_ENDS)})")
-
-
 def _whole(name: str, pattern: str) -> Shape:
     return Shape(name, pattern, pattern)
 
 
 # Where two shapes match the same text, the earlier one names it.
 SHAPES = (
-    _key(_BEGIN, rf"(?: BLOCK)? ?----{_GAP}*(?:(?:{_HEADER}){_GAP}*)*"),
-    _key("Private-Lines: ", rf"\d+{_GAP}+"),
+    _after(PRIVATE_KEY, _BEGIN, rf"(?: BLOCK)? ?----{_GAP}*(?:(?:{_HEADER}){_GAP}*)*{_KEY_MATERIAL}"),
+    _after(PRIVATE_KEY, "Private-Lines: ", rf"\d+{_GAP}+{_KEY_MATERIAL}"),
     _token("age_secret_key", "AGE-SECRET-KEY-(?:PQ-)?1", "[A-Za-z0-9]{50,}"),
     _token("aws_access_key", "AKIA|ASIA|ABIA|ACCA", "[A-Z0-9]{16}", before=r"(?:\b|_)"),
     _after(
@@ -87,23 +85,29 @@ SHAPES = (
     _token("google_oauth_token", f"1{_SLASH}{_SLASH}0", r"[\w-]{40,}"),
     _token("google_client_secret", "GOCSPX-", r"[\w-]{20,}"),
     _after("azure_storage_key", "(?i:account_?key|storage_(?:access_)?key)", f"{_IS}({_BASE64}{{86}}{EQUALS}{{2}})"),
+    # Newer keys of storage accounts and Cosmos DB carry a mark, so they need no label.
+    Shape(
+        "azure_storage_key",
+        _AZURE_END,
+        f"{_ANY_START}({_BASE64}{{76}}{_AZURE_END})",
+    ),
     _after("azure_shared_access_key", "SharedAccessKey", f"{_IS}({_BASE64}{{43}}{EQUALS})"),
     _after(
         "azure_sas_signature",
         f"{_START}sig{EQUALS}",
         rf"((?:{_BASE64}|%252[bBfF]){{43}}(?:{EQUALS}|%253[dD]))",
     ),
-    Shape("azure_client_secret", "[78]Q~", rf"(?:^|[^\w~.\\-]|{_START})([\w~.-]{{3}}[78]Q~[\w~.-]{{31,}})"),
+    Shape("azure_client_secret", "[78]Q~", rf"{_ANY_START}([\w~.-]{{3}}[78]Q~[\w~.-]{{31,}})"),
     _token("digitalocean_token", "do[opr]_v1_", "[A-Za-z0-9]{32,}"),
     _token("github_token", "gh[pousr]_", r"[A-Za-z0-9]{20,}\w*"),
-    _token("github_token", r"ghs_\d+_", r"eyJ[\w-]+\.[\w-]+\.[\w-]+"),
+    _token("github_token", r"gh[su]_\d+_", r"eyJ[\w-]+\.[\w-]+\.[\w-]+"),
     _token("github_token", "github_pat_", r"[A-Za-z0-9]{20,}\w*"),
     _token(
         "gitlab_token",
         "gl(?:pat|oas|dt|rtr?|cbt|ptt|ft|imt|agent|soat|ffct|wt)-|GR1348941",
         r"[\w-]{20,}(?:\.[0-9a-z]{2}\.[0-9a-z]{9,}|\.[0-9a-z]{9,})?",
     ),
-    _token("slack_token", r"(?:xoxe\.)?xox[abeoprs]-\d|xapp-\d", r"[A-Za-z0-9-]{15,}"),
+    _token("slack_token", r"(?:xoxe\.)?xox[abceoprs]-\d|xapp-\d|xwfp-\d", r"[A-Za-z0-9-]{15,}"),
     _after(
         "slack_webhook",
         rf"hooks\.slack(?:-gov)?\.com{_SLASH}",
@@ -115,7 +119,7 @@ SHAPES = (
     _token("stripe_key", "[sr]k_(?:live|test)_|sk_org_", "[A-Za-z0-9]{16,}"),
     _token("webhook_secret", "whsec_", f"{_BASE64}{{24,}}{EQUALS}*"),
     _token("npm_token", "npm_", "[A-Za-z0-9]{36,}"),
-    _token("pypi_token", "pypi-Ag", r"[\w-]{50,}"),
+    _token("pypi_token", "pypi-", r"(?:Ag[\w-]{50,}|[\w-]{85,})"),
     _token("rubygems_token", "rubygems_", "[0-9a-f]{48}[A-Za-z0-9]*"),
     _token("docker_token", "dckr_[po]at_", r"[\w-]{20,}"),
     _token("vault_token", r"hv[sbr]\.", r"[A-Za-z0-9]{24}[\w-]*"),
@@ -136,7 +140,6 @@ SHAPES = (
         rf"""{_IS}(?i:bearer|basic|token)(?: +|%20|\+)(?:token=(?:\\*")?)?"""
         rf"((?:[\w~-]|{BASE64_SIGN})(?:[.:|]?(?:[\w~-]|{BASE64_SIGN})){{5,}}{EQUALS}*)",
     ),
-    # What follows the @ is matched too, because an image's name:tag@digest is not a user and a password.
-    _whole(URL_PASSWORD, rf":\\*/\\*/(?:{_USER}):({_PASSWORD}+(?:@[\w.!$%*+=^~-]*)*)@(?:sha256:)?"),
+    _whole(URL_PASSWORD, rf":\\*/\\*/(?:{_USER}):({_PASSWORD}+(?:@[\w.:!$%*+=^~-]*)*)@"),
     _whole(URL_PASSWORD, rf"%3[aA]%2[fF]%2[fF]{_IN_A_FORM}*%3[aA]({_IN_A_FORM}+)%40"),
 )
