@@ -13,7 +13,7 @@ class AccessConfig(AppConfig):
         from allauth.mfa import signals as mfa
 
         from access import clients, tokens
-        from access.people import events, sessions
+        from access.people import events, passkeys, sessions
 
         post_save.connect(clients.drop_credentials_of_former_owners, "tenants.ServiceAccount")
         post_delete.connect(clients.drop_credentials_of_former_owners, "tenants.Member")
@@ -27,5 +27,7 @@ class AccessConfig(AppConfig):
         mfa.authentication_failed.connect(events.recorder(Action.USER_SIGNED_IN, "refused"), weak=False)
         for signal in (mfa.authenticator_added, mfa.authenticator_used):
             signal.connect(sessions.note_second_factor)
+        mfa.authenticator_added.connect(passkeys.added)
+        mfa.authenticator_removed.connect(passkeys.removed)
         user_logged_in.connect(events.signed_in)
         user_login_failed.connect(events.sign_in_failed)

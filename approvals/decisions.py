@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from uuid import UUID
 
-from approvals import quorum, requests
+from approvals import quorum, requests, signing
 from approvals.models import Approval, Decision
 from approvals.notifications import announcements
 from approvals.subjects import Subject
@@ -24,10 +24,12 @@ def decide(
     digest: str,
     signed_in_at: datetime | None = None,
     strike: Collection[int] = (),
+    signature: JSON | None = None,
 ) -> None:
     """Record a decision made in a signed-in browser. `digest` names what the page showed.
 
     `strike` has the numbers of a plan's steps to leave out. The same decision made twice is recorded once.
+    A `signature` shows who is there, so it counts as a fresh sign-in.
     Call it outside any transaction, because the subject may contact a service first.
     """
     kind = Decision.Kind.APPROVED if approve else Decision.Kind.DENIED
@@ -36,7 +38,7 @@ def decide(
     if approve:
         subject.recheck(key)
     try:
-        _decide(subject, key, actor, kind, comment, digest, signed_in_at, strike)
+        _decide(subject, key, actor, kind, comment, digest, signed_in_at, strike, signature if approve else None)
     except Refused:
         # The first tap of two may have committed while the second waited for the lock.
         if not _is_repeat(key, actor, kind, strike):
@@ -58,21 +60,24 @@ def _decide(
     digest: str,
     signed_in_at: datetime | None,
     strike: Collection[int],
+    signature: JSON | None,
 ) -> None:
     approve = kind == Decision.Kind.APPROVED
     with subject.acting(key, actor, "decide") as approval:
         if problem := quorum.why_not_now(approval, actor):
             raise Refused(problem)
-        if approve and quorum.needs_fresh_signin(approval, signed_in_at):
+        if approve and not signature and quorum.needs_fresh_signin(approval.tenant, signed_in_at):
             raise Refused("This tenant asks you to confirm who you are before you approve.")
         if digest != approval.digest:
             raise Refused("The page you saw does not match this request. Read it again, then decide.")
+        if approve:
+            signing.check(approval, actor, kind, approval.digest_without(strike), signature)
         comment = requests.clean_note(comment)
-        data: JSON = {"comment": comment, "via": "web"}
+        data: JSON = {"comment": comment, "via": "web"} | ({"signature": signature} if signature else {})
         strikes = approve and not set(strike) <= set(approval.struck)
         if strikes:
             data["struck"] = _strike_out(approval, strike)
-        _add(approval, actor, kind, comment)
+        _add(approval, actor, kind, comment, signature)
         requests.record_decision(subject, approval, Action.APPROVAL_DECIDED, actor, data, kind)
         if strikes and approval.is_open:
             announcements.steps_struck(approval)
@@ -111,9 +116,14 @@ def confirm(subject: Subject, key: UUID, *, actor: Actor, reason: str, via: str)
         requests.put_to_approvers(approval)
 
 
-def _add(approval: Approval, actor: Actor, kind: str, comment: str) -> None:
+def _add(approval: Approval, actor: Actor, kind: str, comment: str, signature: JSON | None = None) -> None:
     Decision.objects.create(
-        approval=approval, user_id=actor.user_id, kind=kind, comment=comment, digest=approval.digest
+        approval=approval,
+        user_id=actor.user_id,
+        kind=kind,
+        comment=comment,
+        digest=approval.digest,
+        signature=signature,
     )
     if kind == Decision.Kind.DENIED:
         approval.status = Approval.Status.DENIED

@@ -7,12 +7,13 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from approvals import quorum, requests
+from approvals import quorum, requests, signing
 from approvals.models import Approval, BrokenGlass
 from approvals.notifications import announcements
 from approvals.subjects import Subject
 from audit.actions import Action
 from foundation.problems import Refused
+from foundation.text.jsontext import JSON
 from tenants.actors import Actor
 from tenants.models import Role
 
@@ -26,7 +27,14 @@ def why_not_break(approval: Approval, actor: Actor) -> str | None:
 
 
 def break_glass(
-    subject: Subject, key: UUID, *, actor: Actor, reason: str, digest: str | None, signed_in_at: datetime | None
+    subject: Subject,
+    key: UUID,
+    *,
+    actor: Actor,
+    reason: str,
+    digest: str | None,
+    signed_in_at: datetime | None,
+    signature: JSON | None = None,
 ) -> None:
     """From a signed-in browser, and outside any transaction. Doing it twice is the same as doing it once."""
     done = BrokenGlass.objects.filter(approval=key, approval__requester_id=actor.user_id)
@@ -37,18 +45,18 @@ def break_glass(
         with subject.acting(key, actor, "break glass") as approval:
             if problem := why_not_break(approval, actor):
                 raise Refused(problem)
-            if not quorum.is_fresh(signed_in_at):
+            if not (signature or quorum.is_fresh(signed_in_at)):
                 raise Refused("Sign in again before you break the glass.")
             if digest not in (None, approval.digest):
                 raise Refused("The page you saw does not match this request. Read it again.")
             if not (reason := requests.clean_note(reason)):
                 raise Refused("Say why this cannot wait for an approver.")
-            BrokenGlass.objects.create(approval=approval, reason=reason, digest=approval.digest)
+            signing.check(approval, actor, signing.BROKE_GLASS, approval.digest, signature)
+            BrokenGlass.objects.create(approval=approval, reason=reason, digest=approval.digest, signature=signature)
             approval.status, approval.awaits_requester = Approval.Status.APPROVED, False
             approval.save()
-            requests.record_decision(
-                subject, approval, Action.GLASS_BROKEN, actor, {"reason": reason, "via": "web"}, "broke_glass"
-            )
+            data: JSON = {"reason": reason, "via": "web"} | ({"signature": signature} if signature else {})
+            requests.record_decision(subject, approval, Action.GLASS_BROKEN, actor, data, signing.BROKE_GLASS)
             announcements.glass_broken(approval)
     except Refused:
         if not done.exists():
@@ -62,8 +70,17 @@ def to_review(actor: Actor) -> QuerySet[BrokenGlass]:
     return BrokenGlass.objects.filter(reviewed_at=None, approval__in=theirs).order_by("at")
 
 
-@transaction.atomic
 def review(key: UUID, *, actor: Actor, finding: str) -> None:
+    try:
+        _review(key, actor, finding)
+    except Refused as refusal:
+        for approval in Approval.objects.filter(pk=key):
+            requests.record_refusal(approval, actor, "review", refusal)
+        raise
+
+
+@transaction.atomic
+def _review(key: UUID, actor: Actor, finding: str) -> None:
     finding = requests.clean_note(finding)
     stored = BrokenGlass.objects.select_for_update().filter(approval=key).first()
     if stored and stored.reviewer_id == actor.user_id:

@@ -1,4 +1,5 @@
 import uuid
+from collections.abc import Collection
 from functools import cached_property
 
 from django.db import models
@@ -65,7 +66,9 @@ class Approval(TenantModel):
     @property
     def shown(self) -> JSON:
         # A request from 0.1.0 was bound to the state itself, and its decisions must still count.
-        shown = {**self.request, **(self.object_state or {}).get("bound", {}), "reason": self.reason}
+        bound = (self.object_state or {}).get("bound", {})
+        state = {"object_state": bound["object_state"]} if "object_state" in bound else {}
+        shown = {**self.request, **state, "reason": self.reason}
         return shown | {"struck": self.struck} if self.struck else shown
 
     @cached_property
@@ -80,6 +83,10 @@ class Approval(TenantModel):
     @property
     def digest(self) -> str:
         return digest(self.shown)
+
+    def digest_without(self, steps: Collection[int]) -> str:
+        """What the digest will be once these steps are struck out too."""
+        return digest(self.shown | {"struck": sorted({*self.struck, *steps})}) if steps else self.digest
 
     @property
     def is_open(self) -> bool:
@@ -127,12 +134,15 @@ class Decision(TenantModel):
     kind = models.CharField(max_length=10, choices=Kind)
     comment = models.TextField(blank=True)
     digest = models.CharField(max_length=64)
+    # See `audit.assertions`.
+    signature = JSONTextField(null=True)
     at = models.DateTimeField(auto_now_add=True)
     # Steps were struck out after this approval was given, so it no longer counts, and its author may decide again.
     is_superseded = models.BooleanField(default=False)
 
     class Meta(TenantModel.Meta):
         ordering = ["pk"]
+        indexes = [models.Index(fields=["tenant", "at"], name="decision_recent")]
         constraints = [
             models.UniqueConstraint(
                 fields=["approval", "user"], condition=models.Q(is_superseded=False), name="decision_once_per_person"
@@ -149,6 +159,7 @@ class BrokenGlass(TenantModel):
     approval = models.OneToOneField(Approval, models.CASCADE, related_name="broken_glass")
     reason = models.TextField()
     digest = models.CharField(max_length=64)
+    signature = JSONTextField(null=True)
     at = models.DateTimeField(auto_now_add=True)
     reviewer = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     finding = models.TextField(blank=True)
@@ -167,12 +178,16 @@ class Notification(TenantModel):
         ENDED = "approval.ended"
         GLASS_BROKEN = "break_glass.used"
         LOOSENED = "change.unreviewed"
+        CHECKPOINT = "audit.checkpoint"
+        CHAIN_BROKEN = "audit.broken"
         NOTICE = "notice"
+        # About the recipient's own account or request.
+        PERSONAL = "personal"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     type = models.CharField(max_length=30, choices=Type, default=Type.NOTICE)
     approval = models.ForeignKey(Approval, models.CASCADE, null=True, related_name="notifications")
-    # In place of an approval: a `subject` and a `body`, and for webhooks a `url` and `data`.
+    # In place of an approval: a `subject` and a `body`, for webhooks a `url` and `data`, and for mail any `files`.
     notice = JSONTextField(null=True)
     # In a burst, the first notification, which is sent for all of them.
     lead = models.ForeignKey("self", models.CASCADE, null=True, related_name="followers")

@@ -12,7 +12,7 @@ from catalog.policy.rules import Rule
 from catalog.policy.verdicts import Verdict
 from foundation.db.feed import Topic
 from tenants.actors import Actor, actor_for, actors
-from tenants.models import EVERYONE, Role
+from tenants.models import EVERYONE, Role, Tenant
 
 FRESH = timedelta(minutes=5)
 _SOMEONE_ELSE = {
@@ -82,6 +82,12 @@ def addressed_to(actor: Actor) -> QuerySet[Approval]:
     return Approval.objects.filter(is_addressed_to(actor))
 
 
+def concerning(actor: Actor) -> QuerySet[Approval]:
+    """Those that are addressed to this person, and those that they decided before they left the group or the role."""
+    decided = Decision.objects.filter(approval=OuterRef("pk"), user_id=actor.user_id)
+    return Approval.objects.filter(is_addressed_to(actor) | Q(Exists(decided)))
+
+
 def still_open() -> Q:
     """Matches the approvals that wait for a decision and have not expired."""
     return Q(status=Approval.Status.PENDING, expires_at__gt=timezone.now())
@@ -125,8 +131,8 @@ def is_fresh(signed_in_at: datetime | None) -> bool:
     return signed_in_at is not None and timezone.now() - signed_in_at < FRESH
 
 
-def needs_fresh_signin(approval: Approval, signed_in_at: datetime | None) -> bool:
-    return approval.tenant.require_fresh_signin and not is_fresh(signed_in_at)
+def needs_fresh_signin(tenant: Tenant, signed_in_at: datetime | None) -> bool:
+    return tenant.require_fresh_signin and not is_fresh(signed_in_at)
 
 
 def _candidates(approval: Approval, among: Iterable[Actor] | None = None) -> list[Actor]:
@@ -164,14 +170,11 @@ def shortage(approval: Approval, requester: Actor, among: Iterable[Actor] | None
     return None
 
 
-def tallies(approval: Approval) -> list[Tally]:
+def tallies(approval: Approval, signers: Collection[int] | None = None) -> list[Tally]:
     """It counts the people who still have the right, and who said yes to exactly what the approval now holds."""
     agreed = approval.decisions.filter(digest=approval.digest, kind=Decision.Kind.APPROVED, is_superseded=False)
-    agreed_ids, people, pairs = (
-        set(agreed.values_list("user_id", flat=True)),
-        _candidates(approval),
-        addressees(approval),
-    )
+    agreed_ids = set((agreed if signers is None else agreed.filter(user__in=signers)).values_list("user_id", flat=True))
+    people, pairs = _candidates(approval), addressees(approval)
     counted = []
     for index, need in enumerate(approval.needs):
         # The rule is what was shown and signed, so a stored group counts only if the rule names it.
@@ -182,14 +185,18 @@ def tallies(approval: Approval) -> list[Tally]:
     return counted
 
 
-def is_met(approval: Approval) -> bool:
-    """Whether it may run: its needs are met, or its requester broke the glass and still has the right to."""
+def is_met(approval: Approval, signers: Collection[int] | None = None) -> bool:
+    """Whether it may run: its needs are met, or its requester broke the glass and still has the right to.
+
+    With `signers`, only those users' approvals or broken glass count.
+    """
     if not approval.needs:
         confirmed = approval.decisions.filter(digest=approval.digest, kind=Decision.Kind.CONFIRMED)
         return confirmed.filter(user_id=approval.requester_id).exists()
     if approval.verdict.glass_groups and BrokenGlass.objects.filter(approval=approval, digest=approval.digest).exists():
-        return may_break_glass(approval, actor_for(approval.requester_id))
-    return all(tally.is_met for tally in tallies(approval))
+        counts = signers is None or approval.requester_id in signers
+        return counts and may_break_glass(approval, actor_for(approval.requester_id))
+    return all(tally.is_met for tally in tallies(approval, signers))
 
 
 def _progress(tenants: list[str]) -> Iterator[tuple[Any, ...]]:

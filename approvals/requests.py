@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from approvals import quorum
+from approvals import quorum, signing
 from approvals.models import Addressee, Approval
 from approvals.notifications import announcements
 from approvals.subjects import Subject
@@ -16,6 +16,7 @@ from audit.actions import Action
 from catalog.compiled.tools import MAX_REASON_LENGTH
 from catalog.policy.verdicts import Verdict
 from foundation.problems import Refused
+from foundation.text.credentials import mask_credentials
 from foundation.text.display import visible
 from foundation.text.jsontext import JSON, digest
 from tenants.actors import Actor
@@ -40,6 +41,7 @@ def draft(
     approval = quorum.required_by(verdict, requester, role)
     approval.id, approval.subject_type, approval.expires_at = key, subject.name, expires_at
     approval.request = request | approval.request | {"object_state_digest": state and digest(state)}
+    approval.request |= {"requires_signatures": True} if approval.quorum and signing.is_required() else {}
     approval.object_state, approval.reason = state, clean_note(reason)
     approval.awaits_requester = not approval.quorum or approval.needs_reason or request.get("confirms", False)
     if problem := quorum.shortage(approval, requester):
@@ -73,7 +75,8 @@ def record_decision(
     """If it has granted the request, the subject acts on that."""
     is_granted = approval.status == Approval.Status.APPROVED
     with subject.granting(approval) if is_granted else nullcontext():
-        record(approval, action, actor.email, data, outcome)
+        about = {"effect": approval.summary.effect, "requester": approval.summary.requester}
+        record(approval, action, actor.email, data | about, outcome)
         if is_granted:
             announcements.ended(approval.pk)
 
@@ -95,7 +98,12 @@ def clean_note(text: str) -> str:
     """A reason or a comment, as it is stored."""
     if len(text) > MAX_REASON_LENGTH:
         raise Refused(f"Keep it to {MAX_REASON_LENGTH:,} characters.")
-    return visible(text.replace("\r\n", "\n").strip(), keep="\n")
+    return visible(mask_credentials(text).replace("\r\n", "\n").strip(), keep="\n")
+
+
+def record_refusal(approval: Approval, actor: Actor, attempt: str, refusal: Refused) -> None:
+    data = {"attempt": attempt, "detail": str(refusal)}
+    record(approval, Action.OPERATION_ACTION_REFUSED, actor.email, data, "refused")
 
 
 def record(approval: Approval, action: Action, actor: str, data: JSON, outcome: str = "") -> None:

@@ -55,6 +55,7 @@ class Action(StrEnum):
     OPERATION_LATE_REPLY = "operation.late_reply", "Reply arrived late", ReceiptPart.STEP
     OPERATION_FINISHED = "operation.finished", "Finished", ReceiptPart.ENDING
     OPERATION_INSPECTED = "operation.inspected", "Evidence viewed"
+    RESULT_VIEWED = "result.viewed", "Result viewed"
     OPERATION_RECONCILED = "operation.reconciled", "Outcome recorded by a person", ReceiptPart.ENDING
     OPERATION_ACTION_REFUSED = "operation.action_refused", "Action refused"
 
@@ -81,6 +82,12 @@ class Action(StrEnum):
     USER_CREDENTIALS_CLEARED = "user.credentials_cleared", "Password and second factors removed"
     USER_ACTIVATED = "user.activated", "User activated"
     USER_DEACTIVATED = "user.deactivated", "User deactivated"
+
+    # Passkeys that sign approvals. The subject is their holder.
+    PASSKEY_ENROLLED = "passkey.enrolled", "Passkey enrolled"
+    PASSKEY_REMOVED = "passkey.removed", "Passkey removed"
+    SIGNATURES_REQUIRED = "signatures.required", "Signed approvals required"
+    SIGNATURES_WAIVED = "signatures.waived", "Signed approvals no longer required"
 
     # Clients and tokens
     CLIENT_CREATED = "client.created", "Client registered"
@@ -126,6 +133,10 @@ def register_edits(kind: str) -> dict[str, EditAction]:
     edits = {verb: EditAction(kind, verb) for verb in ("created", "updated", "deleted")}
     _registered.update({str(edit): edit for edit in edits.values()})
     return edits
+
+
+def is_edit(name: str) -> bool:
+    return isinstance(_registered.get(name), EditAction)
 
 
 def label_of(name: str) -> str:

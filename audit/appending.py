@@ -21,7 +21,7 @@ from foundation.db import rows, sql
 from foundation.db.rows import RowChange
 from foundation.text.jsontext import JSON
 
-_COLUMNS = (*chain.HEADER, "data", "hash", "seal")
+_COLUMNS = (*chain.HEADER, "target_hash", "data", "result", "hash", "seal")
 _NAMES = ", ".join(_COLUMNS)
 # With `synchronous_commit = off`, a crash could forget that a write was sent. This lasts for one transaction, so it
 # also works behind a pooler, and it leaves a stricter setting alone.
@@ -144,7 +144,7 @@ def _insert(cursor: Any, events: list[JSON], now: Any) -> None:
     into = f"INSERT INTO audit_event ({_NAMES})"
     if sql.is_sqlite():
         [at] = sql.for_sqlite([now])
-        values = [[at if name == "at" else event[name] for name in _COLUMNS] for event in events]
+        values = [[at if name == "at" else event.get(name) for name in _COLUMNS] for event in events]
         cursor.executemany(f"{into} VALUES ({sql.marks(len(_COLUMNS))})", values)
     else:
         given = "json_populate_recordset(NULL::audit_event, %s)"

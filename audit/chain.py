@@ -9,13 +9,17 @@ from typing import Any, NamedTuple
 from audit.actions import Action
 from foundation.text.jsontext import JSON, canonical, digest, text_digest
 
-FORMAT = 1
+FORMAT = 2
+# Format 1 had no `target_hash`.
+READABLE_FORMATS = (1, 2)
 GENESIS = "0" * 64
 # An event's hash covers these. `data` is covered through `data_hash`, so the chain can outlive its payloads.
 HEADER = (
     *("tenant", "seq", "at", "action", "actor", "client", "subject", "target", "operation", "outcome"),
     *("data_hash", "prev"),
 )
+# If an event has a `target_hash`, that stands for its target, which a purge can then erase too.
+_ERASABLE_HEADER = tuple("target_hash" if name == "target" else name for name in HEADER)
 FIELDS = frozenset((*HEADER, "data", "hash"))
 SYSTEM = "signalbox"
 NO_DATA = "null"
@@ -35,11 +39,25 @@ def draft(tenant: str, action: str, data: JSON, **labels: str) -> JSON:
         **labels,
         "data": text,
         "data_hash": text_digest(text),
+        **({"target_hash": _target_hash(labels["target"], text)} if labels.get("target") else {}),
     }
 
 
+def _target_hash(target: str, data: str) -> str:
+    """The data's salt goes with the data, so after a purge this cannot confirm a guess."""
+    return text_digest(canonical(target) + data)
+
+
+def _header(event: Mapping[str, Any]) -> JSON:
+    return {name: event[name] for name in (_ERASABLE_HEADER if "target_hash" in event else HEADER)}
+
+
+def is_event(record: Mapping[str, Any]) -> bool:
+    return record.keys() - {"target_hash"} == FIELDS
+
+
 def event_hash(event: Mapping[str, Any]) -> str:
-    return digest({name: event[name] for name in HEADER})
+    return digest(_header(event))
 
 
 def timestamp(moment: datetime) -> str:
@@ -55,12 +73,14 @@ class Link(NamedTuple):
 
     @classmethod
     def of(cls, event: Mapping[str, Any], data: str | None = None) -> "Link":
-        return cls(event, canonical({name: event[name] for name in HEADER}), data or canonical(event["data"]))
+        return cls(event, canonical(_header(event)), data or canonical(event["data"]))
 
     @property
     def line(self) -> str:
         """The whole event in canonical form. A quote inside a value is escaped, so only a key can match."""
         hashed = self.header.replace(',"operation":', f',"hash":{canonical(self.event["hash"])},"operation":', 1)
+        if "target_hash" in self.event:
+            hashed = hashed.replace(',"target_hash":', f',"target":{canonical(self.event["target"])},"target_hash":', 1)
         return hashed.replace(',"data_hash":', f',"data":{self.data},"data_hash":', 1)
 
     @property
@@ -70,7 +90,16 @@ class Link(NamedTuple):
             return "its fields do not match its hash"
         if self.data != NO_DATA and text_digest(self.data) != self.event["data_hash"]:
             return "its data does not match its hash"
+        if "target_hash" in self.event and not self._has_its_target:
+            return "its target does not match its hash"
         return None
+
+    @property
+    def _has_its_target(self) -> bool:
+        target = self.event["target"]
+        return bool(
+            target == "" if self.data == NO_DATA else _target_hash(target, self.data) == self.event["target_hash"]
+        )
 
 
 @dataclass

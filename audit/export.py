@@ -1,31 +1,29 @@
 """The log as a file, a page of lines at a time. Each export is recorded before its first line."""
 
-import csv
-import io
-import re
-from collections.abc import Iterator
-
-from django.db.models import QuerySet
+from collections.abc import Callable, Iterator
 
 from audit import chain, log
 from audit.actions import Action
 from audit.models import Event
 from audit.signatures import NotVerified
 from audit.verification import Verification
-from foundation.db.paging import newest_first
+from foundation.db.paging import Position
 from foundation.scope import current_tenant, tenant_scope
+from foundation.text import spreadsheets
 from foundation.text.jsontext import JSON, canonical
 
 _PAGE = 1000
 _COLUMNS = ("seq", "at", "action", "actor", "client", "subject", "target", "operation", "outcome", "data", "hash")
-_FORMULA = re.compile(r"\s*[=+\-@]")
-# Where the comma is the decimal sign, a spreadsheet starts a new cell at a semicolon, even inside quotes.
-_FORMULA_AFTER_SEMICOLON = re.compile(r';(?=[\s"]*[=+\-@])')
+# Also in columns of their own, where the data has them.
+_FROM_DATA = ("effect", "requester", "comment")
+
+# Up to so many events, newest first, that follow a position.
+Pages = Callable[[Position | None, int], list[Event]]
 
 
 def export(*, by: str) -> Iterator[str]:
     """The whole chain as JSON Lines, ending in a signed checkpoint."""
-    log.record(log.Entry(Action.AUDIT_EXPORTED, actor=by, data={"format": "jsonl"}))
+    record_export("jsonl", by=by)
     return _chain(Verification.begin())
 
 
@@ -41,28 +39,27 @@ def _chain(verification: Verification) -> Iterator[str]:
     yield canonical(checkpoint) + "\n"
 
 
-def export_csv(events: QuerySet[Event], *, by: str, filters: JSON) -> Iterator[str]:
-    """These events for a spreadsheet, newest first. The file cannot be verified."""
-    asked = {name: str(value) for name, value in filters.items()}
-    log.record(log.Entry(Action.AUDIT_EXPORTED, actor=by, data={"format": "csv", "filters": asked}))
-    return _table(events, current_tenant())
+def record_export(kind: str, *, by: str, filters: JSON | None = None) -> None:
+    asked = {} if filters is None else {"filters": {name: str(value) for name, value in filters.items()}}
+    log.record(log.Entry(Action.AUDIT_EXPORTED, actor=by, data={"format": kind, **asked}))
 
 
-def _table(events: QuerySet[Event], tenant: str) -> Iterator[str]:
-    # Without the byte order mark, Excel would not read the file as UTF-8.
-    yield "\ufeff" + ",".join(_COLUMNS) + "\r\n"
+def export_csv(pages: Pages, *, by: str, filters: JSON) -> Iterator[str]:
+    """Events for a spreadsheet, newest first. The file cannot be verified."""
+    record_export("csv", by=by, filters=filters)
+    return _table(pages, current_tenant())
+
+
+def _table(pages: Pages, tenant: str) -> Iterator[str]:
+    yield spreadsheets.heading([*_COLUMNS, *_FROM_DATA])
     after = None
     while True:
         with tenant_scope(tenant):
-            page = list(newest_first(events, "at", after=after)[:_PAGE])
+            page = pages(after, _PAGE)
         if not page:
             return
         after = page[-1].at, page[-1].pk
-        text = io.StringIO()
-        csv.writer(text).writerows([_cell(row[name]) for name in _COLUMNS] for row in map(Event.as_json, page))
-        yield text.getvalue()
-
-
-def _cell(value: object) -> str:
-    text = _FORMULA_AFTER_SEMICOLON.sub(";'", value if isinstance(value, str) else canonical(value))
-    return f"'{text}" if _FORMULA.match(text) else text
+        yield spreadsheets.lines(
+            [*(row[name] for name in _COLUMNS), *((row["data"] or {}).get(name, "") for name in _FROM_DATA)]
+            for row in map(Event.as_json, page)
+        )

@@ -3,21 +3,24 @@
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
 
-from audit import appending, chain, keys
+from audit import appending, chain, keys, results
 from audit.actions import Action, EditAction
 from audit.models import Head
 from foundation.concurrency.batching import Batcher
 from foundation.db.rows import RowChange
 from foundation.scope import current_tenant
+from foundation.text.credentials import mask_credentials
 from foundation.text.display import shorten, visible
 from foundation.text.jsontext import JSON
 
 SYSTEM = chain.SYSTEM
+# A digest or a signature covers these parts of an event's data, so they must stay as they are.
+_SIGNED = ("shown", "signature", "credential_id", "public_key")
 
 
 @dataclass(slots=True)
 class Entry:
-    """What happened. Callers mask secrets before they get here."""
+    """What happened. Callers mask the secrets that they know of. Credential shapes are masked here."""
 
     action: Action | EditAction
     actor: str
@@ -27,6 +30,8 @@ class Entry:
     operation: str = ""
     outcome: str = ""
     data: JSON = field(default_factory=dict)
+    # A result to keep with the event, encrypted.
+    result: JSON | None = None
 
 
 def begin() -> None:
@@ -51,15 +56,24 @@ async def record_async(entry: Entry, change: RowChange | None = None) -> bool:
     A `change` to a row of the tenant commits with the event. If it does not apply, nothing is recorded, and the result
     is False.
     """
+    await keys.sealer_async()
     later = await _where_free.submit(appending.Item(_draft(entry), change))
     return await later if later else True
 
 
 def _draft(entry: Entry) -> JSON:
-    labels = {name: shorten(visible(getattr(entry, name)), 500) for name in ("actor", "client", "subject", "target")}
-    return chain.draft(
-        current_tenant(), str(entry.action), entry.data, operation=entry.operation, outcome=entry.outcome, **labels
+    labels = {name: getattr(entry, name) for name in ("actor", "client", "subject", "target")}
+    (labels, data), result = mask_credentials([labels, entry.data]), entry.result
+    data = data | {key: entry.data[key] for key in _SIGNED if key in data}
+    draft = chain.draft(
+        current_tenant(),
+        str(entry.action),
+        data if result is None else data | {"result_kept": True},
+        operation=entry.operation,
+        outcome=entry.outcome,
+        **{name: shorten(visible(label), 500) for name, label in labels.items()},
     )
+    return draft if result is None else draft | {"result": results.encrypted(result, draft["data_hash"])}
 
 
 async def _append_or_queue(items: list[appending.Item]) -> list[Awaitable[bool] | None]:

@@ -16,8 +16,13 @@ class ChainManager(models.Manager[M]):
         return super().get_queryset().filter(InScope(models.F("tenant")))
 
 
+class EventManager(ChainManager["Event"]):
+    def get_queryset(self) -> models.QuerySet["Event"]:
+        return super().get_queryset().defer("result")
+
+
 class Event(models.Model):
-    """One link of a tenant's chain. Database triggers refuse every change but the purge of its data."""
+    """One link of a tenant's chain. Database triggers refuse every change but a purge."""
 
     tenant = models.CharField(max_length=40)
     seq = models.BigIntegerField("no.")
@@ -31,13 +36,17 @@ class Event(models.Model):
     outcome = models.CharField(max_length=30)
     # In canonical form. Empty once it is purged.
     data = JSONTextField(null=True)
+    # Encrypted; see `audit.results`. It is not exported, and is purged with the data.
+    result = models.TextField(null=True)  # noqa: DJ001
+    # Empty if there is no target, or the event is of format 1.
+    target_hash = models.CharField(max_length=64, null=True)  # noqa: DJ001
     data_hash = models.CharField(max_length=64)
     prev = models.CharField("previous hash", max_length=64)
     hash = models.CharField(max_length=64)
     # See `audit.seals`. It is not exported. Of the events from before sealing began, every thousandth has one.
     seal = models.CharField(max_length=32, null=True)  # noqa: DJ001
 
-    objects = ChainManager["Event"]()
+    objects = EventManager()
 
     class Meta:
         base_manager_name = "objects"
@@ -62,6 +71,7 @@ class Event(models.Model):
 
     def as_json(self) -> JSON:
         fields = {name: getattr(self, name) for name in (*chain.HEADER, "data", "hash")}
+        fields |= {"target_hash": self.target_hash} if self.target_hash is not None else {}
         return fields | {"at": chain.timestamp(self.at)}
 
 
@@ -83,6 +93,44 @@ class Head(models.Model):
 
     def __str__(self) -> str:
         return f"{self.tenant} at #{self.seq}"
+
+
+class SearchBlock(models.Model):
+    """The words in a run of events. See `audit.search`."""
+
+    tenant = models.CharField(max_length=40)
+    number = models.BigIntegerField()
+    # One word on each line, and on the same line of `places`, which of the block's events have it.
+    words = models.TextField()
+    places = models.TextField()
+
+    objects = ChainManager["SearchBlock"]()
+
+    class Meta:
+        base_manager_name = "objects"
+        constraints = [models.UniqueConstraint(fields=["tenant", "number"], name="audit_search_block_once")]
+
+    def __str__(self) -> str:
+        return f"block {self.number} of {self.tenant}"
+
+
+class Watch(models.Model):
+    """How far the worker has verified a chain, and which checkpoints it has sent. See `audit.watching`."""
+
+    tenant = models.CharField(max_length=40, primary_key=True)
+    state = JSONTextField()
+    seal = models.CharField(max_length=32)
+    # Copies from the state, for pages and metrics.
+    problem = models.TextField(blank=True)
+    checked_at = models.DateTimeField(null=True)
+
+    objects = ChainManager["Watch"]()
+
+    class Meta:
+        base_manager_name = "objects"
+
+    def __str__(self) -> str:
+        return f"watch on {self.tenant}"
 
 
 class AuditKeyField(EncryptedField):

@@ -1,15 +1,17 @@
-"""Dropping old events' data. Their headers stay, so the chain still verifies."""
+"""Dropping old events' data, results and targets. Their hashes stay, so the chain still verifies."""
 
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Min
+from django.db.models import Case, F, Min, TextField, Value, When
 
-from audit import chain, log
+from audit import chain, log, search
 from audit.actions import Action
 from audit.models import Event, Head
 
 _AT_A_TIME = 2000
+# A later receipt may need a passkey that was enrolled long before.
+_NEVER_PURGED = (Action.PASSKEY_ENROLLED, Action.PASSKEY_REMOVED)
 
 
 def purge(before: datetime, *, by: str) -> None:
@@ -31,6 +33,10 @@ def drop_some() -> bool:
         if progress["done"] >= progress["goal"]:
             return False
         last = min(progress["done"] + _AT_A_TIME, progress["goal"])
-        Event.objects.filter(seq__gt=progress["done"], seq__lte=last).update(data=None)
+        old = Event.objects.filter(seq__gt=progress["done"], seq__lte=last).exclude(action__in=_NEVER_PURGED)
+        # The hash of a format 1 event covers its target, so that has to stay.
+        target = Case(When(target_hash=None, then=F("target")), default=Value(""), output_field=TextField())
+        old.update(data=None, result=None, target=target)
         Head.objects.filter(dropped__lt=last).update(dropped=last)
+        search.forget(progress["done"] + 1, last)
     return True

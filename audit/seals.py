@@ -30,6 +30,10 @@ class Sealer:
     def mac(self, purpose: str, text: str) -> str:
         return hmac.digest(self.key, f"{purpose}:{text}".encode(), "sha256")[:16].hex()
 
+    def derived(self, purpose: str) -> bytes:
+        """A key for another use."""
+        return hmac.digest(self.key, f"key:{purpose}".encode(), "sha256")
+
     def of_event(self, hashed: str) -> str:
         return self.mac("event", hashed)
 

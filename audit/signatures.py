@@ -39,8 +39,8 @@ def sign(kind: str, fields: JSON, key: Ed25519PrivateKey) -> JSON:
 def check(kind: str, signed: Any, key: Ed25519PublicKey) -> None:
     if not isinstance(signed, dict) or signed.get("type") != kind:
         raise NotVerified(f"this is not a {kind}")
-    if signed.get("format") != chain.FORMAT:
-        raise NotVerified(f"the {kind} has format {signed.get('format')!r}, and this version reads {chain.FORMAT}")
+    if signed.get("format") not in chain.READABLE_FORMATS:
+        raise NotVerified(f"the {kind} has format {signed.get('format')!r}; this version reads up to {chain.FORMAT}")
     if signed.get("key") != key_id(key):
         raise NotVerified(f"the {kind} names the key {signed.get('key')!r}, but the key given is {key_id(key)!r}")
     statement = dict(signed)

@@ -23,4 +23,4 @@ def missing() -> list[str]:
 
 def restore() -> None:
     with connection.schema_editor() as editor:
-        import_module("audit.migrations.0004_seals").create_triggers(editor)
+        import_module("audit.migrations.0005_results_and_search").create_triggers(editor)

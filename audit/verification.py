@@ -14,7 +14,7 @@ from foundation.scope import current_tenant, tenant_scope
 from foundation.text.jsontext import JSON
 
 _PAGE = 1000
-_NAMES = (*chain.HEADER, "hash", "seal")
+_NAMES = (*chain.HEADER, "target_hash", "hash", "seal")
 _UNSEALED_END = "its end bears no seal of this installation, so events were changed, added or cut off in the database"
 
 
@@ -66,8 +66,16 @@ class Verification:
     def is_done(self) -> bool:
         return self.read >= self.seq
 
-    def next_page(self) -> list[chain.Link]:
-        after, self.read = self.read, min(self.read + _PAGE, self.seq)
+    def catch_up(self) -> None:
+        """Go on to the events that were appended since this began."""
+        later = Verification.begin()
+        self.problem = self.problem or later.problem
+        if later.seq < self.seq:
+            self.problem = self.problem or f"it ends at event {later.seq}, but it had reached event {self.seq} before"
+        self.seq, self.hash = later.seq, later.hash
+
+    def next_page(self, size: int = _PAGE) -> list[chain.Link]:
+        after, self.read = self.read, min(self.read + min(size, _PAGE), self.seq)
         with tenant_scope(self.tenant):
             links = _links(after, self.read)
             for link in links:
@@ -90,14 +98,20 @@ class Verification:
             self.sealed = event["seq"]
         return problem
 
-    def checkpoint(self) -> JSON:
-        """Raises NotVerified unless the whole chain held."""
+    @property
+    def finding(self) -> str:
+        """What is wrong with the chain, as far as it has been followed. Empty if nothing is."""
         arrived = (self.walk.seq, self.walk.hash) == (self.seq, self.hash)
-        if problem := self.problem or (self.walk.end() if arrived else "it does not end at its recorded head"):
-            where = f" after event {self.walk.seq}" if self.walk.seq else ""
-            raise signatures.NotVerified(f"The stored chain is broken{where}: {problem}. No checkpoint was signed.")
-        place = {"tenant": self.tenant, "seq": self.seq, "hash": self.hash, "at": chain.timestamp(timezone.now())}
-        return signatures.sign("checkpoint", place, keys.private_key())
+        at_the_end = self.is_done and (self.walk.end() if arrived else "it does not end at its recorded head")
+        where = f" after event {self.walk.seq}" if self.walk.seq else ""
+        return f"The stored chain is broken{where}: {problem}." if (problem := self.problem or at_the_end) else ""
+
+    def checkpoint(self) -> JSON:
+        """For a verification that has ended. Raises NotVerified unless the whole chain held."""
+        assert self.is_done or self.problem
+        if self.finding:
+            raise signatures.NotVerified(f"{self.finding} No checkpoint was signed.")
+        return signed_checkpoint(self.tenant, self.seq, self.hash)
 
     def conclude(self, *, by: str) -> JSON:
         """As `checkpoint`, with the finding in the log."""
@@ -108,6 +122,16 @@ class Verification:
             raise
         log.record(log.Entry(Action.AUDIT_VERIFIED, by, outcome="succeeded", data={"checkpoint": checkpoint}))
         return checkpoint
+
+
+def signed_checkpoint(tenant: str, seq: int, hashed: str) -> JSON:
+    place = {"tenant": tenant, "seq": seq, "hash": hashed, "at": chain.timestamp(timezone.now())}
+    return signatures.sign("checkpoint", place, keys.private_key())
+
+
+def is_genuine(event: Event) -> bool:
+    """Whether Signalbox wrote this event as it is. It does not show that no other event was removed."""
+    return event.seal == keys.sealer().of_event(event.hash) and not chain.Link.of(event.as_json()).flaw
 
 
 def verify_stored(*, by: str) -> JSON:
@@ -125,5 +149,7 @@ def _links(after: int, last: int) -> list[chain.Link]:
     for *values, data in Event.objects.filter(seq__gt=after, seq__lte=last).order_by("seq").values_list(*_NAMES, text):
         event = dict(zip(_NAMES, values, strict=True))
         event["at"] = chain.timestamp(event["at"])
+        if event["target_hash"] is None:
+            del event["target_hash"]
         links.append(chain.Link.of(event, chain.NO_DATA if data is None else data or '""'))
     return links

@@ -71,6 +71,7 @@ class Tool(Named, HoldsUrls):
     input_schema = JSONTextField(null=True)
     output_schema = JSONTextField(null=True)
     sensitive = JSONTextField(default=list)
+    returns_secrets = models.BooleanField(default=False)
     fixed = JSONTextField(default=dict)
     ask = JSONTextField(default=dict)
     relay = JSONTextField(default=list)

@@ -1,5 +1,7 @@
 """What the gateway hands to any connector, and what it gets back."""
 
+from base64 import b64decode, b64encode
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -8,12 +10,17 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from foundation.net import outbound
 from foundation.text import jsontext
+from foundation.text.credentials import mask_credentials
 from foundation.text.jsontext import JSON
-from foundation.text.masking import Steps, mask_places, names_a_place, scrub, secrets_at
+from foundation.text.masking import MASK, Steps, mask_places, names_a_place, scrub, secrets_at
 from tenants.actors import Actor
 
 # How long a call waits for a thread or a process of ours. This time is not the service's.
 LONGEST_QUEUE = 600
+# The kind of a secret that an admin named.
+SENSITIVE = "sensitive"
+# The parts of a reply that can hold a service's words.
+_SAID = ("reason", "content", "data", "questions", "notes", "etag")
 _NOT_JSON = "[The text is withheld: it seems to hold a sensitive field, and only JSON can be masked.]"
 
 
@@ -123,6 +130,11 @@ class Reply:
     # For a read that writes take their version from: what its caller is to pass on, and whether the data shows that.
     version: str = ""
     shows_version: bool = False
+    # Each secret that was masked, with its kind. And those that were let through, for a tool with `returns_secrets`.
+    masked: dict[str, str] = field(default_factory=dict, repr=False)
+    unmasked: dict[str, str] = field(default_factory=dict, repr=False)
+    # The audit log is to keep a copy of the result.
+    is_evidence: bool = False
 
     @classmethod
     def not_sent(cls, name: str, why: str | outbound.NotSent) -> "Reply":
@@ -159,13 +171,26 @@ class Reply:
         """Whether the service did its part, even if that was to refuse this one call."""
         return not (self.transient or self.unauthorized)
 
-    def without(self, secrets: Collection[str]) -> "Reply":
+    @property
+    def mask_counts(self) -> JSON:
+        """For its audit event: how many different secrets of each kind it held."""
+        found = {"masked": self.masked, "unmasked": self.unmasked}
+        return {name: dict(Counter(kinds.values())) for name, kinds in found.items() if kinds}
+
+    def without(self, secrets: Collection[str], kind: str = "connection_credential") -> "Reply":
         if not secrets:
             return self
+        found: set[str] = set()
         # Images and sound are base64, where a match would be chance and a mask would break them.
-        content = [block if "data" in block else scrub(block, secrets) for block in self.content]
-        rest = {name: scrub(getattr(self, name), secrets) for name in ("reason", "data", "questions", "notes")}
-        return replace(self, content=content, **rest)
+        content = [block if "data" in block else scrub(block, secrets, found) for block in self.content]
+        rest = {name: scrub(getattr(self, name), secrets, found) for name in ("reason", "data", "questions", "notes")}
+        return replace(self, content=content, masked=dict.fromkeys(found, kind) | self.masked, **rest)
+
+    def without_credentials(self, most: int | None = None) -> "Reply":
+        """With whatever has the shape of a well-known credential masked."""
+        found: dict[str, str] = {}
+        parts = mask_credentials({name: getattr(self, name) for name in _SAID}, found, most=most)
+        return replace(self, masked=found | self.masked, **parts) if found else self
 
     def without_places(self, places: Collection[Steps]) -> "Reply":
         """With these places in its JSON masked, and what they held masked wherever else it stands."""
@@ -176,20 +201,29 @@ class Reply:
                 self, content=[text_block("[The response is withheld: it cannot be read whole and masked.]")]
             )
         secrets = secrets_at(self.data, places)
-
-        def masked(part: JSON) -> JSON:
-            if "resource" in part:
-                return part | {"resource": masked(part["resource"])}
-            if (document := parsed(text := part.get("text", ""))) is None:
-                return part | {"text": _NOT_JSON} if names_a_place(text, places) else part
-            secrets.extend(secrets_at(document, places))
-            hidden = mask_places(document, places)
-            return part if hidden == document else part | {"text": jsontext.write(hidden)}
-
-        content = list(map(masked, self.content))
+        content = [_without_places(part, places, secrets) for part in self.content]
         # MCP servers also give a text result as {"result": text}.
         data = None if any(part.get("text") == _NOT_JSON for part in content) else mask_places(self.data, places)
-        return replace(self, content=content, data=data).without(secrets)
+        masked = {secret: SENSITIVE for secret in secrets if secret != MASK} | self.masked
+        return replace(self, content=content, data=data, masked=masked).without(secrets, SENSITIVE)
+
+
+def _without_places(part: JSON, places: Collection[Steps], secrets: list[str]) -> JSON:
+    """A content block, a resource or a prompt's message. What the places held is added to `secrets`."""
+    for inner in part.keys() & {"resource", "content"}:
+        return part | {inner: _without_places(part[inner], places, secrets)}
+    if "blob" in part:
+        try:
+            file = text_block(b64decode(part["blob"]).decode())
+        except ValueError:
+            return part
+        hidden = _without_places(file, places, secrets)
+        return part if hidden is file else part | {"blob": b64encode(hidden["text"].encode()).decode()}
+    if (document := parsed(text := part.get("text", ""))) is None:
+        return part | {"text": _NOT_JSON} if names_a_place(text, places) else part
+    secrets.extend(secrets_at(document, places))
+    hidden = mask_places(document, places)
+    return part if hidden == document else part | {"text": jsontext.write(hidden)}
 
 
 def parsed(text: str) -> Any:

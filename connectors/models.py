@@ -86,6 +86,9 @@ class Connection(Credentialed, HoldsUrls):  # noqa: DJ008
     errors_have_no_effect = models.BooleanField(default=False)
     relay = JSONTextField(default=list)
     stateless = models.BooleanField(default=False)
+    # JSON Pointers to mask in all that it returns.
+    sensitive = JSONTextField(default=list)
+    keep_read_results = models.BooleanField(default=False)
     ca = models.TextField("certificate authority", blank=True)
     # These two are as in a bundle. Each secret in them is in `other_secrets`, or is named by `secret_env`.
     client_certificate = JSONTextField(null=True)
@@ -231,6 +234,7 @@ class Webhook(Credentialed, HoldsUrls):  # noqa: DJ008
         APPROVAL = "approval", "Requests for approval, their escalation and how they ended"
         BREAK_GLASS = "break_glass", "Broken glass"
         CHANGE = "change", "Changes that loosen the rules"
+        AUDIT = "audit", "Signed checkpoints of the audit log, and alerts if it is broken"
 
     format = models.CharField(max_length=10, choices=Format)
     url = models.TextField("URL", blank=True)

@@ -2,8 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import NamedTuple
+from urllib.parse import urlencode
 
+from django.urls import reverse
+from django.utils import timezone
+
+from audit.actions import Action
+from console.filters import ERROR
 from gateway.jobs import statistics
 from gateway.jobs.statistics import HOUR, MINUTE, Counts
 
@@ -37,13 +44,33 @@ class Chart:
     peak: str
     bars: list[Bar]
     since: str
+    # The lists that the figure counts, each with its label.
+    links: list[tuple[str, str]]
 
 
 def charts(span: Span) -> list[Chart]:
-    periods = statistics.series(span.seconds, span.bars)
-    total = Counts(periods[0].start)
+    start = (timezone.now() - timedelta(seconds=span.seconds * span.bars)).replace(second=0, microsecond=0)
+    periods = statistics.series(start, span.seconds)
+    total = Counts(start, failed_operations=sum(period.failed_operations for period in periods))
     for period in periods:
         total.add(period)
+
+    def link(label: str, model: str, **filters: str) -> tuple[str, str]:
+        return (
+            label,
+            f"{reverse(f'admin:{model}_changelist')}?{urlencode(filters | {'since': f'{start:%Y-%m-%dT%H:%M}'})}",
+        )
+
+    def errors(counts: Counts) -> int:
+        return counts.errors + counts.failed_operations
+
+    links = {
+        "calls": [link("See the calls", "audit_event", action=Action.TOOL_CALLED)],
+        "errors": [
+            link(f"{total.errors:,} in reads and refused calls", "audit_event", outcome=ERROR),
+            link(f"{total.failed_operations:,} in operations", "gateway_operation", outcome=ERROR),
+        ],
+    }
 
     def chart(
         name: str, title: str, measure: Callable[[Counts], float | None], spell: Callable[..., str], note: str
@@ -58,13 +85,15 @@ def charts(span: Span) -> list[Chart]:
             for period, value in zip(periods, values, strict=True)
         ]
         since = f"{periods[0].start:{span.time_format}} UTC"
-        return Chart(name, title, spell(measure(total)), note, spell(peak) if peak else "", bars, since)
+        return Chart(
+            name, title, spell(measure(total)), note, spell(peak) if peak else "", bars, since, links.get(name, [])
+        )
 
-    share = f"{total.errors / total.calls:.1%} of calls" if total.calls else ""
+    share = f"{errors(total) / total.calls:.1%} of calls" if total.calls >= max(errors(total), 1) else ""
     median = f"median {_duration(total.percentile(0.5))}" if total.durations else ""
     return [
         chart("calls", "Calls", lambda counts: counts.calls, "{:,}".format, ""),
-        chart("errors", "Errors", lambda counts: counts.errors, "{:,}".format, share),
+        chart("errors", "Errors", errors, "{:,}".format, share),
         chart("latency", "Latency, 95th percentile", lambda counts: counts.percentile(0.95), _duration, median),
     ]
 

@@ -1,17 +1,27 @@
 """Filters on the audit log, approvals and operations. The console and the API take the same ones."""
 
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain, islice
 from typing import Any, ClassVar
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from approvals.models import BrokenGlass, Decision
+from approvals.signing import BROKE_GLASS
+from audit import search
 from audit.actions import Action
+from audit.models import Event, Head
+from console.forms.moments import MomentField
+from foundation.db.paging import Position, newest_first
+from gateway.jobs import statistics
 from gateway.models import Status
 
-_BROKE_GLASS = "broke_glass"
+# In place of an outcome: whatever the overview counts as an error.
+ERROR = "error"
 _OUTCOMES = (*Status.values, "refused", "invalid", "not_found", "stopped", "asking", "not_connected", "session_lost")
+_MOST_WORDS = 10
 
 
 def _one_of(values: Any, label: str | None = None) -> forms.ChoiceField:
@@ -19,33 +29,32 @@ def _one_of(values: Any, label: str | None = None) -> forms.ChoiceField:
     return forms.ChoiceField(label=label, choices=choices, required=False)
 
 
-def _moment(label: str) -> forms.DateTimeField:
-    widget = forms.DateTimeInput({"type": "datetime-local", "step": 1})
-    return forms.DateTimeField(label=label, required=False, widget=widget, validators=[_within_reason])
-
-
-def _within_reason(moment: datetime) -> None:
-    if not 1900 < moment.year < 9999:
-        raise forms.ValidationError("This date is out of range.")
-
-
 class Filter(forms.Form):
-    """Each filter matches a whole value, so that an index can serve it."""
+    """`q` matches part of a value. The others match a whole value, so that an index can serve them."""
 
     lookups: ClassVar[dict[str, str]]
+    searched: ClassVar[tuple[str, ...]]
     time: ClassVar[str] = "created_at"
 
+    q = forms.CharField(
+        label="Search", required=False, max_length=200, widget=forms.SearchInput({"placeholder": "Any part of a value"})
+    )
     actor = forms.CharField(required=False)
     client = forms.CharField(label="Client ID", required=False)
     tool = forms.CharField(required=False)
     target = forms.CharField(required=False)
-    decision = _one_of([*Decision.Kind.values, _BROKE_GLASS])
-    outcome = _one_of(Status.values)
-    since = _moment("From (UTC)")
-    until = _moment("Before (UTC)")
+    decision = _one_of([*Decision.Kind.values, BROKE_GLASS])
+    outcome = _one_of([*Status.values, ERROR])
+    since = MomentField("From")
+    until = MomentField("Before")
 
     def clean_actor(self) -> str:
         return str(self.cleaned_data["actor"]).lower()
+
+    def clean_q(self) -> str:
+        if len(self.cleaned_data["q"].split()) > _MOST_WORDS:
+            raise forms.ValidationError(f"Search for up to {_MOST_WORDS} words.")
+        return str(self.cleaned_data["q"])
 
     @property
     def given(self) -> dict[str, Any]:
@@ -56,19 +65,36 @@ class Filter(forms.Form):
             rows = self.narrow_by(rows, name, value)
         return rows
 
+    def newest(self, rows: QuerySet[Any], after: Position | None, count: int) -> list[Any]:
+        """A page of the rows that match."""
+        return list(newest_first(self.narrow(rows), self.time, after=after)[:count])
+
+    def count(self, rows: QuerySet[Any], most: int) -> int | None:
+        """How many match, up to `most`. None if that would take long."""
+        return None if "q" in self.given else self.narrow(rows).order_by().values("pk")[:most].count()
+
     def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
+        if name == "q":
+            anywhere = (
+                Q.create([(f"{column}__icontains", word) for column in self.searched], Q.OR) for word in value.split()
+            )
+            return rows.filter(*anywhere)
+        if (name, value) == ("outcome", ERROR):
+            return self.errors_in(rows)
         lookups = self.lookups | {"since": f"{self.time}__gte", "until": f"{self.time}__lt"}
         return self.decided(rows, value) if name == "decision" else rows.filter(**{lookups[name]: value})
 
+    def errors_in(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        return rows.filter(statistics.FAILED_OPERATION)
+
     def decided(self, rows: QuerySet[Any], kind: str) -> QuerySet[Any]:
         """An operation and its approval have the same id."""
-        decided = BrokenGlass.objects.all() if kind == _BROKE_GLASS else Decision.objects.filter(kind=kind)
+        decided = BrokenGlass.objects.all() if kind == BROKE_GLASS else Decision.objects.filter(kind=kind)
         return rows.filter(pk__in=decided.values("approval"))
 
 
 class OperationFilter(Filter):
     cause = _one_of(("lost_reply", "reported_error"), label="Unknown after a")
-
     lookups = {
         "actor": "actor__email",
         "client": "client_id",
@@ -76,6 +102,7 @@ class OperationFilter(Filter):
         "target": "target",
         "outcome": "status",
     }
+    searched = ("effect", "target", "tool", "actor__email", "client_name")
 
     def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
         if name == "cause":
@@ -84,17 +111,117 @@ class OperationFilter(Filter):
 
 
 class ApprovalFilter(Filter):
+    """`approver`, `decision` and the time of deciding must all be true of the same decision."""
+
     lookups = {name: f"operation__{lookup}" for name, lookup in OperationFilter.lookups.items()}
+    lookups["actor"] = "requester__email"
+    searched = tuple(f"operation__{column}" for column in ("effect", "target", "tool", "client_name"))
+    searched += ("requester__email", "reason")
+
+    actor = forms.CharField(label="Requester", required=False)
+    approver = forms.CharField(required=False)
+    since = MomentField("Asked from")
+    until = MomentField("Asked before")
+    decided_since = MomentField("Decided from")
+    decided_until = MomentField("Decided before")
+    field_order = ("q", "approver", "decision", "decided_since", "decided_until")
+
+    _OF_A_DECISION = ("approver", "decision", "decided_since", "decided_until")
+
+    def clean_approver(self) -> str:
+        return str(self.cleaned_data["approver"]).lower()
+
+    @property
+    def is_about_decisions(self) -> bool:
+        return not self.given.keys().isdisjoint(self._OF_A_DECISION)
+
+    def decisions(self) -> tuple[QuerySet[Decision], QuerySet[BrokenGlass]]:
+        """Those that match."""
+        given = self.given
+        times = {
+            lookup: given[name]
+            for name, lookup in (("decided_since", "at__gte"), ("decided_until", "at__lt"))
+            if name in given
+        }
+        decisions, glass = Decision.objects.filter(**times), BrokenGlass.objects.filter(**times)
+        if kind := given.get("decision"):
+            decisions, glass = decisions.filter(kind=kind), glass if kind == BROKE_GLASS else glass.none()
+        if email := given.get("approver"):
+            # Requesters who confirm or break the glass are not approvers.
+            decisions, glass = decisions.filter(user__email=email).exclude(kind=Decision.Kind.CONFIRMED), glass.none()
+        return decisions, glass
+
+    def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        if self.is_about_decisions:
+            rows = rows.filter(Q.create([("pk__in", some.values("approval")) for some in self.decisions()], Q.OR))
+        return super().narrow(rows)
+
+    def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
+        return rows if name in self._OF_A_DECISION else super().narrow_by(rows, name, value)
+
+    def errors_in(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        return rows.filter(operation__status__in=statistics.FAILED)
 
 
 class EventFilter(Filter):
+    """A search goes through `audit.search`, so `narrow` leaves it out. Use `newest` or `oldest`."""
+
     time = "at"
-    lookups = {name: name for name in ("action", "actor", "client", "target", "outcome")} | {"tool": "subject"}
+    lookups = {name: name for name in ("action", "actor", "client", "target", "operation", "outcome")}
+    lookups["tool"] = "subject"
 
     action = forms.CharField(required=False)
     tool = forms.CharField(label="Tool or item", required=False)
-    outcome = _one_of(_OUTCOMES)
+    operation = forms.CharField(label="Operation ID", required=False)
+    outcome = _one_of([*_OUTCOMES, ERROR])
+
+    def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
+        return rows if name == "q" else super().narrow_by(rows, name, value)
+
+    def errors_in(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        return rows.filter(action=Action.TOOL_CALLED, operation="", outcome__in=statistics.ERRORS)
 
     def decided(self, rows: QuerySet[Any], kind: str) -> QuerySet[Any]:
-        actions = {Decision.Kind.CONFIRMED.value: Action.OPERATION_CONFIRMED, _BROKE_GLASS: Action.GLASS_BROKEN}
+        actions = {Decision.Kind.CONFIRMED.value: Action.OPERATION_CONFIRMED, BROKE_GLASS: Action.GLASS_BROKEN}
         return rows.filter(action=actions.get(kind, Action.APPROVAL_DECIDED), outcome=kind)
+
+    @property
+    def _words(self) -> list[str]:
+        return search.words_in(self.given.get("q", ""))
+
+    def newest(self, rows: QuerySet[Any], after: Position | None, count: int) -> list[Any]:
+        if not self._words:
+            return super().newest(rows, after, count)
+        seen = after and Event.objects.filter(pk=after[1]).values_list("seq", flat=True).first()
+        last = seen - 1 if seen else Head.objects.values_list("seq", flat=True).first() or 0
+        return list(islice(self._found(rows, 1, last, count, is_newest_first=True), count))
+
+    def oldest(self, rows: QuerySet[Any], first: int, last: int, count: int) -> list[Event]:
+        """Of the events with these numbers."""
+        if not self._words:
+            return list(self.narrow(rows).filter(seq__range=(first, last)).order_by("seq")[:count])
+        return list(islice(self._found(rows, first, last, count, is_newest_first=False), count))
+
+    def _found(
+        self, rows: QuerySet[Any], first: int, last: int, count: int, *, is_newest_first: bool
+    ) -> Iterator[Event]:
+        # The other filters also go into the search, so that few of its finds are then thrown away.
+        exact = [
+            value for name, value in self.given.items() if name in self.lookups and (name, value) != ("outcome", ERROR)
+        ]
+        words = [*self._words, *search.words_in(" ".join([*exact, self.given.get("decision", "")]))]
+        first = max(first, _number_at(self.given.get("since"), 1) - search.BLOCK)
+        last = min(last, _number_at(self.given.get("until"), last) + search.BLOCK)
+        batches = search.matching(words, first, last, newest_first=is_newest_first) if first <= last else ()
+        numbers, matching = (
+            chain.from_iterable(batches),
+            self.narrow(rows).order_by("-seq" if is_newest_first else "seq"),
+        )
+        while some := list(islice(numbers, count)):
+            yield from matching.filter(seq__in=some)
+
+
+def _number_at(moment: datetime | None, otherwise: int) -> int:
+    """Roughly, since the clocks of processes differ."""
+    later = Event.objects.filter(at__gte=moment).order_by("at").values_list("seq", flat=True) if moment else None
+    return otherwise if later is None else later.first() or 2**62

@@ -12,14 +12,22 @@ class Page(NamedTuple):
     roles: tuple[str, ...] = ()
 
 
+_OVERSEERS = ("admin", "auditor")
 # The sidebar, by what people come to do: models by name, and pages. Each role sees only what it may open.
 _SECTIONS: dict[str, tuple[str | Page, ...]] = {
     "Your work": (
         Page("Overview", "admin:index"),
         Page("Inbox", "inbox", ("approver", "admin", "auditor")),
         Page("Connect a host", "connect_host"),
+        Page("Passkeys", "passkeys"),
     ),
     "Activity": ("approval", "operation", "event"),
+    "Auditing": (
+        Page("Timeline", "timeline", _OVERSEERS),
+        Page("Reach", "reach", _OVERSEERS),
+        Page("Unused", "unused", _OVERSEERS),
+        Page("Evidence", "evidence", _OVERSEERS),
+    ),
     "Catalog": (Page("Packs", "packs", ("admin",)), "connection", "tool", "policy", "runbook", "prompt"),
     "Access": (
         "toolset",

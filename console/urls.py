@@ -4,6 +4,7 @@ from django.urls.converters import StringConverter
 from console.admin import site
 from console.api.description import openapi
 from console.pages import (
+    auditing,
     bundles,
     change,
     connect,
@@ -15,6 +16,8 @@ from console.pages import (
     operation,
     overview,
     packs,
+    passkeys,
+    signing,
     verify,
 )
 
@@ -41,6 +44,12 @@ urlpatterns = [
     path("admin/inbox/", inbox.page, name="inbox"),
     path("admin/audit/event/verify/", verify.page, name="verify"),
     path("admin/audit/event/checkpoint/", verify.checkpoint, name="checkpoint"),
+    path("admin/timeline/", auditing.timeline, name="timeline"),
+    path("admin/reach/", auditing.reach, name="reach"),
+    path("admin/unused/", auditing.unused, name="unused"),
+    path("admin/evidence/", auditing.evidence, name="evidence"),
+    path("admin/passkeys/", passkeys.page, name="passkeys"),
+    path("admin/passkeys/options/", passkeys.options, name="passkey_options"),
     path("admin/", site.urls),
     path("t/<slug:tenant>/connect/<name:name>/<int:member_id>", connect.page, name="connect"),
     path("t/<slug:tenant>/connect/<name:name>/callback", connect.callback, name="connect_callback"),
@@ -48,6 +57,7 @@ urlpatterns = [
     path("t/<slug:tenant>/operations/<uuid:operation_id>", operation.page, name="operation"),
     path("t/<slug:tenant>/operations/<uuid:operation_id>/receipt", operation.receipt, name="receipt"),
     path("t/<slug:tenant>/changes/<uuid:change_id>", change.page, name="change"),
+    path("t/<slug:tenant>/signing/options", signing.options, name="signing_options"),
     path("api/v1/openapi.json", openapi, name="openapi"),
     path("api/v1/t/<slug:tenant>/", include("console.api.urls")),
 ]

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.apps import AppConfig
 
-from tenants.signals import host_revoked, loosened_without_review, rights_changed
+from tenants.signals import host_revoked, loosened_without_review, passkey_enrolled, rights_changed
 
 
 class GatewayConfig(AppConfig):
@@ -13,7 +13,7 @@ class GatewayConfig(AppConfig):
         from approvals import subjects
         from approvals.notifications import announcements
         from gateway.changes.reviews import CHANGE
-        from gateway.operations import actions, store
+        from gateway.operations import actions, shortages, store
         from gateway.operations.subject import OPERATION
 
         def withdraw(user_id: int, client_id: str, by: str, **_: Any) -> None:
@@ -21,12 +21,17 @@ class GatewayConfig(AppConfig):
 
         def recheck(user_ids: Collection[int], **_: Any) -> None:
             store.make_due(user_ids)
+            shortages.mark_for_review()
 
         def announce(by: str, loosenings: list[str], **_: Any) -> None:
             announcements.loosened(by, loosenings)
 
+        def tell_holder(user_id: int, name: str, **_: Any) -> None:
+            announcements.passkey_enrolled(user_id, name)
+
         subjects.register(OPERATION)
         subjects.register(CHANGE)
         loosened_without_review.connect(announce, weak=False)
+        passkey_enrolled.connect(tell_holder, weak=False)
         host_revoked.connect(withdraw, weak=False)
         rights_changed.connect(recheck, weak=False)

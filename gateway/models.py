@@ -128,7 +128,7 @@ class Operation(TenantModel):
 
     @property
     def expected_version(self) -> Any:
-        return self.object_version if self.version_now is None else self.version_now
+        return self.version_now if self.plan_id and self.version_now is not None else self.object_version
 
     @property
     def can_be_cancelled(self) -> bool:

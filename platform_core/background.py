@@ -11,6 +11,8 @@ from django.utils import timezone
 
 from access import tokens
 from access.oauth import registration
+from approvals.notifications import audit_notices
+from audit import search
 from catalog.editing import uploads
 from catalog.imports import importing
 from foundation import tracing
@@ -19,7 +21,7 @@ from foundation.concurrency.loops import wind_down
 from foundation.concurrency.threads import in_background, wait_for
 from gateway.calls import cut_results
 from gateway.changes import reviews
-from gateway.jobs import idle_sessions, retention, statistics
+from gateway.jobs import checkpoints, idle_sessions, retention, statistics
 from gateway.jobs.worker import PeriodicJob, Worker
 from mcp_endpoint import server_requests, sessions
 
@@ -45,6 +47,9 @@ PERIODIC_JOBS = (
     PeriodicJob(reviews.end_void_changes_everywhere, every_seconds=60),
     PeriodicJob(statistics.clear_old),
     PeriodicJob(statistics.count_everywhere, every_seconds=5),
+    PeriodicJob(search.list_everywhere, every_seconds=10),
+    PeriodicJob(checkpoints.watch_everywhere, every_seconds=60),
+    PeriodicJob(audit_notices.clear_old),
     PeriodicJob(retention.purge_everywhere, every_seconds=3600),
 )
 

@@ -18,6 +18,7 @@ from foundation.concurrency.batching import Batcher
 from foundation.concurrency.threads import in_database
 from foundation.db import sql
 from foundation.scope import all_tenants
+from gateway.jobs import checkpoints
 from gateway.models import UNSETTLED, Operation
 
 
@@ -85,3 +86,7 @@ class _Backlog(Collector):
         yield operations
         about = "How long the oldest due operation has waited for a worker."
         yield GaugeMetricFamily("signalbox_worker_lag_seconds", about, (now - oldest).total_seconds())
+        broken, age = checkpoints.health()
+        yield GaugeMetricFamily("signalbox_audit_logs_broken", "Audit logs in which the worker found a break.", broken)
+        about = "The longest time since a worker last checked an audit log to its end."
+        yield GaugeMetricFamily("signalbox_audit_check_age_seconds", about, age)

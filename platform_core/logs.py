@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 
 from django.conf import settings
 
+from foundation.text.credentials import mask_credentials
+
 _OURS = (
     *("platform_core", "mcp_endpoint", "console", "gateway", "access", "approvals"),
     *("catalog", "connectors", "tenants", "audit", "foundation"),
@@ -19,7 +21,7 @@ class JsonFormatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": _message(record),
+            "message": mask_credentials(_message(record)),
         }
         if match := getattr(getattr(record, "request", None), "resolver_match", None):
             line["route"] = match.route

@@ -54,6 +54,7 @@ class Tenant(models.Model):
 
     require_second_factor = models.BooleanField(default=False)
     require_fresh_signin = models.BooleanField(default=False)
+    require_signed_approvals = models.BooleanField(default=False)
     review_changes = models.BooleanField(default=True)
     allowed_clients = JSONTextField(default=list)
     blocked_clients = JSONTextField(default=list)

@@ -10,3 +10,6 @@ rights_changed = Signal()
 
 # With `by` and `loosenings`: an admin has loosened the rules with nobody to review it. It is sent before the commit.
 loosened_without_review = Signal()
+
+# With `user_id` and `name`: this user has a new passkey that can sign approvals.
+passkey_enrolled = Signal()

@@ -5,6 +5,7 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from access.people import passkeys
 from access.people.events import record_for
 from audit.actions import Action
 from foundation.problems import Refused
@@ -31,6 +32,7 @@ def clear_credentials(user: User, *, by: str) -> None:
     user.set_unusable_password()
     user.save(update_fields=["password"])
     Authenticator.objects.filter(user=user).delete()
+    passkeys.remove_everywhere(user, by=by)
     record_for(user, Action.USER_CREDENTIALS_CLEARED, by=by)
 
 

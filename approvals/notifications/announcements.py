@@ -27,6 +27,7 @@ _MOST_LISTED = 10
 _QUIET = timedelta(seconds=1)
 _QUIET_AFTER_A_MESSAGE = timedelta(seconds=5)
 _LONGEST_BURST = timedelta(seconds=30)
+_QUIET_HOUR = timedelta(hours=1)
 
 
 def requested(approval: Approval) -> None:
@@ -45,7 +46,7 @@ def steps_struck(approval: Approval) -> None:
     """Those who had approved the longer plan are asked again."""
     earlier = set(Decision.objects.filter(approval=approval, is_superseded=True).values_list("user_id", flat=True))
     people = [actor for actor in quorum.approvers_for(approval) if actor.user_id in earlier]
-    _enqueue(Notification.Type.REQUESTED, people, [], approval=approval)
+    enqueue(Notification.Type.REQUESTED, people, [], approval=approval)
 
 
 def ended(key: UUID) -> None:
@@ -61,7 +62,7 @@ def glass_broken(approval: Approval) -> None:
     people = [*quorum.approvers_for(approval), *actors(is_auditor=True, owner=None)]
     people = [actor for actor in people if actor.user_id != approval.requester_id]
     webhooks = _taking(Webhook.Event.BREAK_GLASS, groups)
-    _enqueue(Notification.Type.GLASS_BROKEN, people or actors(is_admin=True, owner=None), webhooks, approval=approval)
+    enqueue(Notification.Type.GLASS_BROKEN, people or actors(is_admin=True, owner=None), webhooks, approval=approval)
 
 
 def loosened(by: str, loosenings: list[str]) -> None:
@@ -78,11 +79,29 @@ def loosened(by: str, loosenings: list[str]) -> None:
         "data": {"tenant": tenant, "actor": by, "loosenings": lines, "url": url},
     }
     webhooks = _taking(Webhook.Event.CHANGE)
-    _enqueue(Notification.Type.LOOSENED, actors(is_auditor=True, owner=None), webhooks, notice=notice)
+    enqueue(Notification.Type.LOOSENED, actors(is_auditor=True, owner=None), webhooks, notice=notice)
+
+
+def too_few_approvers(approval: Approval) -> None:
+    """One edit can strand many requests, so each person hears of that once in a while."""
+    subject = "A request cannot be approved, because too few approvers are left"
+    body = render_to_string("email/too_few_approvers.txt", {"approval": approval})
+    recent = Notification.objects.filter(type=Notification.Type.PERSONAL, created_at__gt=timezone.now() - _QUIET_HOUR)
+    told = {row.recipient_id for row in recent if row.notice["subject"] == subject}
+    people = [*actors(is_admin=True, owner=None), *actors(user_id=approval.requester_owner_id or approval.requester_id)]
+    people = [actor for actor in people if actor.user_id not in told]
+    enqueue(Notification.Type.PERSONAL, people, [], notice={"subject": subject, "body": body})
+
+
+def passkey_enrolled(user_id: int, name: str) -> None:
+    url = absolute(f"{reverse('passkeys')}?tenant={current_tenant()}")
+    body = render_to_string("email/passkey_enrolled.txt", {"tenant": current_tenant(), "name": name, "url": url})
+    notice = {"subject": "A new passkey can sign approvals in your name", "body": body}
+    enqueue(Notification.Type.PERSONAL, actors(user_id=user_id), [], notice=notice)
 
 
 def tell_admins(subject: str, body: str) -> None:
-    _enqueue(Notification.Type.NOTICE, actors(is_admin=True, owner=None), [], notice={"subject": subject, "body": body})
+    enqueue(Notification.Type.NOTICE, actors(is_admin=True, owner=None), [], notice={"subject": subject, "body": body})
 
 
 def _webhooks(approval: Approval, groups: Collection[str]) -> list[Webhook]:
@@ -100,7 +119,7 @@ def _rows(kind: str, people: Iterable[Actor], webhooks: Iterable[Webhook], **abo
     return [Notification(type=kind, due_at=timezone.now(), **about, **to) for to in destinations]
 
 
-def _enqueue(kind: str, people: Iterable[Actor], webhooks: Iterable[Webhook], **about: object) -> None:
+def enqueue(kind: str, people: Iterable[Actor], webhooks: Iterable[Webhook], **about: object) -> None:
     Notification.objects.bulk_create(_rows(kind, people, webhooks, **about))
 
 

@@ -18,6 +18,8 @@ class Mail(Channel):
         email = EmailMessage(
             f"[{message.tenant}] {message.title}", message.body, to=[self.notification.recipient.email]
         )
+        for name, text in message.files.items():
+            email.attach(name, text, "application/json")
         try:
             await asyncio.get_running_loop().run_in_executor(_threads, email.send)
         except smtplib.SMTPRecipientsRefused as refusal:

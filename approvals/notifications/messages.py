@@ -24,6 +24,8 @@ class Message:
     # For people. The title is one line, and holds no text that a model wrote.
     title: str
     body: str
+    # For mail: the text of each attachment, by its name.
+    files: dict[str, str] = field(default_factory=dict)
     # For chat: a few lines that may hold a model's text, and a link with its label.
     details: str = ""
     url: str = ""
@@ -35,6 +37,7 @@ class Message:
 
 
 _MOST_LISTED = 10
+_OF_A_NOTICE = ("files", "details", "url", "link_label", "data")
 _WAITING = (Notification.Type.REQUESTED, Notification.Type.ESCALATED)
 
 
@@ -47,8 +50,8 @@ def message_for(notification: Notification, approvals: list[Approval]) -> Messag
     begun = partial(Message, str(notification.pk), notification.tenant_id, at=notification.created_at)
     if not approvals:
         notice = notification.notice
-        details = {"details": notice.get("details", ""), "url": notice.get("url", ""), "data": notice.get("data", {})}
-        return begun(notice["subject"], notice["body"], link_label="See the change", type=notification.type, **details)
+        parts: JSON = {"link_label": "See the change"} | {name: notice[name] for name in _OF_A_NOTICE if name in notice}
+        return begun(notice["subject"], notice["body"], type=notification.type, **parts)
     kind, first = notification.type, approvals[0]
     items, is_burst = [_data(kind, approval) for approval in approvals], len(approvals) > 1
     title = _title_of_burst(kind, first, items) if is_burst else _title(kind, first, items[0])

@@ -31,6 +31,12 @@ CHANNELS: dict[str, type[Channel]] = {
     Webhook.Format.SLACK: Slack,
 }
 
+_ROLES_FOR_NOTICES: dict[str, tuple[str, ...]] = {
+    Notification.Type.NOTICE: (Role.ADMIN,),
+    Notification.Type.LOOSENED: (Role.AUDITOR,),
+    Notification.Type.CHECKPOINT: (Role.AUDITOR, Role.ADMIN),
+    Notification.Type.CHAIN_BROKEN: (Role.AUDITOR, Role.ADMIN),
+}
 _LEASE = timedelta(seconds=60)
 _SOON = timedelta(seconds=0.5)
 _RETRY_SECONDS = (2, 10, 30, 120, 300, 900, 1800, 3600, 3600, 3600)
@@ -103,9 +109,10 @@ def _needed(lead: Notification, rows: list[Notification]) -> list[Notification]:
             approvals &= quorum.open_to(person) if person else approvals.filter(quorum.still_open())
         case Notification.Type.GLASS_BROKEN if person and not person.has_role(Role.AUDITOR, Role.ADMIN):
             approvals &= quorum.addressed_to(person)
-        case Notification.Type.NOTICE | Notification.Type.LOOSENED:
-            role = Role.ADMIN if lead.type == Notification.Type.NOTICE else Role.AUDITOR
-            return rows if person is None or person.has_role(role) else []
+        case kind if kind in _ROLES_FOR_NOTICES:
+            return rows if person is None or person.has_role(*_ROLES_FOR_NOTICES[kind]) else []
+        case Notification.Type.PERSONAL:
+            return rows
     keys = set(approvals.values_list("pk", flat=True))
     return [row for row in rows if row.approval_id in keys]
 

@@ -54,7 +54,7 @@ def seal_history(apps, schema_editor):
 
 
 def create_triggers(schema_editor):
-    """In place of any that are there. `audit.triggers` uses this too."""
+    """In place of any that are there."""
     vendor = schema_editor.connection.vendor
     is_purge = f"{_APPEND_ONLY._IS_PURGE} AND coalesce(NEW.seal, '') = coalesce(OLD.seal, '')"
     for statement in _APPEND_ONLY.STATEMENTS[vendor]:

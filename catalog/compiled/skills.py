@@ -5,6 +5,7 @@ import re
 from urllib.parse import unquote
 
 from catalog.models import Runbook
+from foundation.text.credentials import mask_credentials
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
 
@@ -33,7 +34,8 @@ class CompiledSkill:
     @property
     def text(self) -> str:
         """The runbook's own front matter stays in the body, where a key such as `allowed-tools` has no effect."""
-        return f"---\nname: {_quoted(self.name)}\ndescription: {_quoted(self.description)}\n---\n\n{self.row.text}"
+        body = mask_credentials(self.row.text)
+        return f"---\nname: {_quoted(self.name)}\ndescription: {_quoted(self.description)}\n---\n\n{body}"
 
 
 def _name(uri: str) -> str:
@@ -48,7 +50,7 @@ def _name(uri: str) -> str:
 
 def _description(row: Runbook) -> str:
     """All that a model sees of a skill before it loads one."""
-    parts = (" ".join(part.split()) for part in (row.title, row.description))
+    parts = (" ".join(part.split()) for part in mask_credentials([row.title, row.description]))
     return shorten(": ".join(filter(None, parts)) or f"The runbook {row.uri}", _LONGEST_DESCRIPTION)
 
 

@@ -17,6 +17,7 @@ from connectors.base import Connector
 from connectors.http.mapping import BodyValue, HttpMapping
 from connectors.python.registry import PythonTool, registry
 from foundation.problems import Refused
+from foundation.text.credentials import mask_credentials
 from foundation.text.jsontext import JSON, in_one_spelling
 from foundation.text.masking import mask_places, secrets_at
 from tenants.actors import Actor
@@ -133,7 +134,8 @@ class CompiledTool:
     def versioning(self) -> Versioning | None:
         if (reader := self.row.version_reader) is None:
             return None
-        return Versioning.of(self.row.version_check, [*self.secret_places, *map(steps_in, reader.sensitive)])
+        places = [*self.secret_places, *self.result_places, *map(steps_in, reader.sensitive)]
+        return Versioning.of(self.row.version_check, places)
 
     @cached_property
     def takes_version(self) -> bool:
@@ -153,8 +155,8 @@ class CompiledTool:
     @cached_property
     def result_places(self) -> list[list[str]]:
         """A write often answers with the object, so it also masks what the read of that object masks."""
-        rows = filter(None, (self.row, self.row.version_reader))
-        return [steps_in(place) for row in rows for place in row.sensitive if place.startswith("/")]
+        rows = self.row, self.row.version_reader, self.row.connection
+        return [steps_in(place) for row in rows if row for place in row.sensitive if place.startswith("/")]
 
     @cached_property
     def _version_place(self) -> list[str]:
@@ -276,16 +278,16 @@ class CompiledTool:
         return {name: value for name, value in arguments.items() if name not in self.added_schema["properties"]}
 
     def masked(self, arguments: JSON) -> JSON:
-        return dict(mask_places(arguments, self.secret_places))
+        return dict(mask_credentials(mask_places(arguments, self.secret_places)))
 
     def secrets_in(self, arguments: JSON) -> list[str]:
         return secrets_at(arguments, self.secret_places)
 
     def target(self, arguments: JSON) -> str:
-        return self._target.render(self.masked(arguments)) if self.row.target else ""
+        return str(mask_credentials(self._target.render(self.masked(arguments)))) if self.row.target else ""
 
     def effect(self, arguments: JSON) -> str:
-        return self._effect.render(self.masked(arguments))
+        return str(mask_credentials(self._effect.render(self.masked(arguments))))
 
     def version_arguments(self, arguments: JSON) -> JSON:
         return filled_in(self.row.version_check.get("arguments", {}), arguments)

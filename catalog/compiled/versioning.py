@@ -12,6 +12,7 @@ from audit import keys
 from connectors.base import Outcome, Reply
 from connectors.http.selection import select
 from foundation.problems import Refused
+from foundation.text.credentials import mask_credentials
 from foundation.text.jsontext import JSON, canonical, digest, in_one_spelling
 from foundation.text.masking import Steps, mask_places
 
@@ -69,9 +70,14 @@ class Versioning:
         bound = own
         if self.selection or own is None:
             bound = digest_of(self.selection)
-        elif self.secret_places and self._at_pointer(mask_places(document, self.secret_places)) != own:
+        elif self._is_secret(own, document):
             bound = _digest_of(own)
         return None if bound is None else Version(bound, own, digest([self.pointer, self.selection, bound])[:16])
+
+    def _is_secret(self, version: str | int, document: Any) -> bool:
+        if self.secret_places and self._at_pointer(mask_places(document, self.secret_places)) != version:
+            return True
+        return bool(mask_credentials(version) != version)
 
     @property
     def source(self) -> str:

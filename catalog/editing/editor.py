@@ -171,6 +171,7 @@ class Editor:
         data |= {"reviewed_by": self.by.reviewer} if self.by.reviewer else {}
         data |= {"secret_changed": True} if change.new_secret else {}
         self.entries.append(log.Entry(kind.audit_actions[change.action], actor=self.by.name, subject=key, data=data))
+        self.entries += [log.Entry(action, self.by.name, subject=key) for action in kind.further_actions(before, after)]
         self.changes.append(change)
         self.changes_catalog |= kind.is_compiled
         if user_id := kind.user_id_of(row):

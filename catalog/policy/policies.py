@@ -9,7 +9,7 @@ from pydantic import Field
 
 from catalog.formats.specs import Name, Spec
 from catalog.policy.rules import Rule
-from catalog.policy.verdicts import Match
+from catalog.policy.verdicts import Match, Verdict
 from foundation.text.jsontext import JSON
 
 _Names = Annotated[list[Name], Field(min_length=1, max_length=5000)] | None
@@ -66,6 +66,19 @@ class Governance(NamedTuple):
     lists: tuple[RuleList, ...]
     # It applies if no list has a match.
     default: Match
+
+    @property
+    def in_words(self) -> list[str]:
+        """A line for each rule, and for the default if that can apply."""
+        matches = [match for matches in self.lists for match in matches]
+        matches += [self.default] * all(match.rule.when for match in matches)
+        return [_in_words(match) for match in matches]
+
+
+def _in_words(match: Match) -> str:
+    rule, when = match.rule, f", when {match.rule.when}" * bool(match.rule.when)
+    glass = f", unless {rule.break_glass} breaks the glass" * bool(rule.break_glass)
+    return f"{match.source}{when}: {Verdict((match,)).in_words}{glass}"
 
 
 def governance_of(tool: ToolFacts, own: list[JSON], policies: Iterable[SharedPolicy]) -> Governance:

@@ -80,7 +80,7 @@ class McpConnector:
 async def read_resource(connection: Connection, uri: str, invocation: Invocation) -> Reply:
     async def work(exchange: Exchange) -> Reply:
         result = _checked(ReadResourceResult, await exchange.request("resources/read", {"uri": uri}))
-        return Reply(Outcome.SUCCEEDED, data={"contents": result["contents"]})
+        return Reply(Outcome.SUCCEEDED, content=result["contents"])
 
     return await _in_session(connection, invocation, work)
 
@@ -88,7 +88,7 @@ async def read_resource(connection: Connection, uri: str, invocation: Invocation
 async def get_prompt(connection: Connection, name: str, invocation: Invocation) -> Reply:
     async def work(exchange: Exchange) -> Reply:
         result = await exchange.request("prompts/get", {"name": name, "arguments": invocation.arguments})
-        return Reply(Outcome.SUCCEEDED, data={"messages": _checked(GetPromptResult, result)["messages"]})
+        return Reply(Outcome.SUCCEEDED, content=_checked(GetPromptResult, result)["messages"])
 
     return await _in_session(connection, invocation, work)
 

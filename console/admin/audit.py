@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from django.contrib import admin
@@ -8,6 +9,7 @@ from audit import keys
 from audit.export import export, export_csv
 from audit.models import Event
 from catalog.editing.differences import changed_lines
+from console import results
 from console.admin.logs import LogAdmin
 from console.downloads import attachment, download
 from console.filters import EventFilter
@@ -31,7 +33,8 @@ class EventAdmin(LogAdmin[Event]):
         event = self.get_or_404(request, object_id)
         data = dict(event.data or {})
         diff = changed_lines(data.pop("before"), data.pop("after")) if "after" in data else None
-        return show(request, "event", title=f"Event {event}", opts=self.opts, event=event, data=data, diff=diff)
+        parts = {"data": data, "diff": diff, "kept": results.look_at(event, actor_of(request))}
+        return show(request, "event", title=f"Event {event}", opts=self.opts, event=event, **parts)
 
     def export_view(self, request: HttpRequest) -> Any:
         actor = actor_of(request)
@@ -41,7 +44,7 @@ class EventAdmin(LogAdmin[Event]):
         actor, form = actor_of(request), EventFilter(request.GET)
         if not form.is_valid():
             return redirect(f"{self.changelist_url()}?{request.GET.urlencode()}")
-        lines = export_csv(form.narrow(Event.objects.all()), by=actor.email, filters=form.given)
+        lines = export_csv(partial(form.newest, Event.objects.all()), by=actor.email, filters=form.given)
         return download(lines, f"{actor.tenant}-audit.csv", "text/csv; charset=utf-8")
 
     def key_view(self, request: HttpRequest) -> Any:

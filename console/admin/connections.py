@@ -67,6 +67,12 @@ class ConnectionForm(DocumentForm):
         required=False,
         help_text="Only if this MCP server keeps nothing in a session. Callers are then not told when one ends.",
     )
+    sensitive = YamlField(rows=1, help_text="Places to mask in all that it returns: [/password, /items/*/token]")
+    keep_read_results = forms.BooleanField(
+        label="Keep the results of reads",
+        required=False,
+        help_text="Encrypted, for auditors and admins. The results of writes, and errors, are always kept.",
+    )
     relay = relay_field("What this MCP server may use of the host. All three are deprecated.")
     auth_type = forms.ChoiceField(label="Credential", choices=list(_CREDENTIALS.items()), required=False)
     secret = secret_field(
@@ -138,6 +144,7 @@ class ConnectionAdmin(DocumentAdmin[Connection]):
             },
         ),
         ("Credential", {"fields": ("auth_type", *_AUTH_FIELDS[:2], "parameter", *_AUTH_FIELDS[2:])}),
+        ("Results", {"fields": ("sensitive", "keep_read_results")}),
         ("OAuth options", {"fields": _OAUTH_OPTIONS, "classes": ["collapse"]}),
         ("Company network", {"fields": ("headers", "ca", "certificate", "private_key"), "classes": ["collapse"]}),
     )

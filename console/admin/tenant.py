@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.urls import reverse
+from django.utils.html import format_html
 
 from approvals.models import Notification
 from catalog.editing import kinds
@@ -16,8 +17,10 @@ from console.admin.base import ConsoleAdmin
 from console.admin.documents import DocumentAdmin
 from console.forms.documents import DocumentForm
 from console.forms.fields import Picker, YamlField, names_of, secret_field
+from console.templatetags.signalbox import untrusted, when
 from foundation.net.origin import absolute
 from foundation.scope import current_tenant
+from foundation.text.display import sentence, shorten
 from foundation.text.jsontext import JSON
 from tenants.models import Group, Role, Tenant
 
@@ -32,6 +35,10 @@ class TenantForm(DocumentForm):
     )
     require_fresh_signin = forms.BooleanField(
         label="Require a fresh sign-in to approve", required=False, help_text="Within the last five minutes."
+    )
+    require_signed_approvals = forms.BooleanField(
+        required=False,
+        help_text="Nothing runs on an approval that a passkey has not signed. Approvers add one under Passkeys.",
     )
     review_changes = forms.BooleanField(
         label="A second admin reviews changes",
@@ -123,7 +130,7 @@ class NotificationAdmin(ConsoleAdmin[Notification]):
     roles = (Role.ADMIN,)
     views = ("changelist",)
     first_step = "Each email and webhook is listed here, with what became of it."
-    list_display = ("created_at", "to", "type", "about", "attempts", "delivered_at", "due_at", "error")
+    list_display = ("to", "state", "summary", "created", "attempts")
     list_display_links = None
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Notification]:
@@ -131,3 +138,21 @@ class NotificationAdmin(ConsoleAdmin[Notification]):
 
     def to(self, notification: Notification) -> str:
         return str(notification)
+
+    @admin.display(description="what became of it")
+    def state(self, notification: Notification) -> str:
+        if notification.delivered_at:
+            return format_html("Delivered at {}", when(notification.delivered_at))
+        retry = format_html("Next attempt at {}", when(notification.due_at)) if notification.due_at else ""
+        return format_html(
+            "<strong>{}</strong> {}", sentence(notification.error), retry or ("" if notification.error else "Waiting")
+        )
+
+    @admin.display(description="about")
+    def summary(self, notification: Notification) -> str:
+        return format_html(
+            '{} <span class="quiet">{}</span>', untrusted(shorten(notification.about, 80)), notification.type
+        )
+
+    def created(self, notification: Notification) -> str:
+        return when(notification.created_at)

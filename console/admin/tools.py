@@ -22,7 +22,7 @@ from console.tenancy import actor_of, author_of
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
 from gateway.calls import previews
-from gateway.calls.results import META_KEY
+from gateway.operations.results import META_KEY
 from tenants.actors import find_actor
 
 
@@ -44,7 +44,19 @@ class ToolAdmin(ContentAdmin[Tool]):
         ),
         (
             "How it is governed",
-            {"fields": ("rules", "target", "effect", "sensitive", "fixed", "runbook", "version", "preview")},
+            {
+                "fields": (
+                    "rules",
+                    "target",
+                    "effect",
+                    "sensitive",
+                    "returns_secrets",
+                    "fixed",
+                    "runbook",
+                    "version",
+                    "preview",
+                )
+            },
         ),
         (
             "More",

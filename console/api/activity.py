@@ -3,13 +3,18 @@
 from typing import Any
 
 from django.db.models import QuerySet
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
 
 from approvals.models import Approval, BrokenGlass, Decision
 from console.api import description
 from console.api.base import FilteredViewSet
+from console.downloads import download
 from console.filters import ApprovalFilter, OperationFilter
+from console.reports import decisions_csv
 from gateway.models import Operation
 from gateway.operations import permissions
 from tenants.models import Role
@@ -46,10 +51,14 @@ class OperationSerializer(serializers.ModelSerializer[Operation]):
 class DecisionSerializer(serializers.ModelSerializer[Decision]):
     by = serializers.EmailField(source="user.email")
     decision = serializers.ChoiceField(Decision.Kind.choices, source="kind")
+    is_signed = serializers.SerializerMethodField()
+
+    def get_is_signed(self, decision: Decision) -> bool:
+        return decision.signature is not None
 
     class Meta:
         model = Decision
-        fields = ("by", "decision", "comment", "digest", "at", "is_superseded")
+        fields = ("by", "decision", "comment", "digest", "at", "is_superseded", "is_signed")
 
 
 class BrokenGlassSerializer(serializers.ModelSerializer[BrokenGlass]):
@@ -68,6 +77,8 @@ class NeedSerializer(serializers.Serializer[Any]):
 class ApprovalSerializer(serializers.ModelSerializer[Approval]):
     operation = OperationSerializer(allow_null=True)
     decisions = DecisionSerializer(many=True)
+    effect = serializers.CharField(source="summary.effect")
+    requester = serializers.EmailField(source="summary.requester")
     needs = NeedSerializer(many=True)
     broken_glass = BrokenGlassSerializer(allow_null=True)
 
@@ -75,7 +86,7 @@ class ApprovalSerializer(serializers.ModelSerializer[Approval]):
         model = Approval
         fields = (
             *("id", "status", "approvers", "quorum", "needs", "reason", "created_at", "expires_at"),
-            *("decisions", "broken_glass", "operation"),
+            *("effect", "requester", "decisions", "broken_glass", "operation"),
         )
 
 
@@ -117,3 +128,10 @@ class ApprovalViewSet(_ActivityViewSet):
 
     def get_queryset(self) -> QuerySet[Approval]:
         return permissions.approvals_visible_to(self.actor)
+
+    @extend_schema(parameters=description.of_filter(ApprovalFilter), responses={(200, "text/csv"): OpenApiTypes.STR})
+    @action(detail=False)
+    def csv(self, request: Request, **_: str) -> Any:
+        """Who decided what, for a spreadsheet: a row for each decision, with its effect, requester and outcome."""
+        lines = decisions_csv(self.parameters(ApprovalFilter), self.actor)
+        return download(lines, f"{self.actor.tenant}-approvals.csv", "text/csv; charset=utf-8")

@@ -1,6 +1,7 @@
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypeVar
 
+from django import forms
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from rest_framework import (
@@ -23,6 +24,8 @@ from console.filters import Filter
 from foundation.scope import tenant_scope
 from foundation.text import jsontext
 from tenants.actors import Actor
+
+F = TypeVar("F", bound=forms.Form)
 
 
 class BearerAuthentication(authentication.BaseAuthentication):
@@ -108,6 +111,14 @@ class TenantViewSet(viewsets.GenericViewSet[Any]):
         if unknown := self.request.query_params.keys() - set(known):
             raise exceptions.ValidationError({name: [f"The parameters are {', '.join(known)}."] for name in unknown})
 
+    def parameters(self, kind: type[F], *others: str) -> F:
+        """The query as a valid form."""
+        self.refuse_other_parameters(*kind.base_fields, *others)
+        form = kind(self.request.query_params.dict())
+        if not form.is_valid():
+            raise exceptions.ValidationError({name: list(map(str, errors)) for name, errors in form.errors.items()})
+        return form
+
     def query(self, parameters: type[serializers.Serializer[Any]]) -> Any:
         given = parameters(data=self.request.query_params.dict())
         given.is_valid(raise_exception=True)
@@ -126,11 +137,7 @@ class FilteredViewSet(TenantViewSet):
     other_parameters: tuple[str, ...]
 
     def filters(self) -> Filter:
-        self.refuse_other_parameters(*self.filter.base_fields, *self.other_parameters)
-        form = self.filter(self.request.query_params.dict())
-        if not form.is_valid():
-            raise exceptions.ValidationError({name: list(map(str, errors)) for name, errors in form.errors.items()})
-        return form
+        return self.parameters(self.filter, *self.other_parameters)
 
     def filter_queryset(self, queryset: Any) -> Any:
         return self.filters().narrow(queryset)

@@ -16,7 +16,6 @@ from pydantic.json_schema import models_json_schema
 from audit import chain
 from catalog.editing.kinds import KINDS, TENANT
 from catalog.editing.kinds.base import Kind
-from console.filters import Filter
 from foundation.text.jsontext import JSON
 
 _COMPONENT = "#/components/schemas/{model}"
@@ -25,6 +24,7 @@ EVENT: JSON = {
     "type": "object",
     "required": sorted(chain.FIELDS),
     "properties": {name: {"type": "string"} for name in sorted(chain.FIELDS)}
+    | {"target_hash": {"type": "string", "description": "Absent if it has no target, or is of format 1."}}
     | {"seq": {"type": "integer"}, "data": {"type": ["object", "null"], "description": "Null once it is purged."}},
 }
 _FAILURE: JSON = {
@@ -50,7 +50,7 @@ def page_of(item: JSON, *links: str) -> JSON:
     }
 
 
-def of_filter(form: type[Filter]) -> list[OpenApiParameter]:
+def of_filter(form: type[forms.Form]) -> list[OpenApiParameter]:
     def parameter(name: str, field: Any) -> OpenApiParameter:
         values = [value for value, _ in getattr(field, "choices", ()) if value]
         return OpenApiParameter(

@@ -24,5 +24,7 @@ urlpatterns = [
         name="connections-test",
     ),
     path("operations/<uuid:pk>/receipt/", audit.ReceiptViewSet.as_view({"get": "retrieve"}), name="receipt"),
+    path("operations/<uuid:pk>/result/", audit.ResultViewSet.as_view({"get": "of_operation"}), name="operation-result"),
+    path("audit/<int:seq>/result/", audit.ResultViewSet.as_view({"get": "of_event"}), name="event-result"),
     *router.urls,
 ]

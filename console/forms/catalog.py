@@ -69,12 +69,13 @@ class ToolForm(DocumentForm):
     ask = YamlField(rows=2, help_text=_ASK_HELP)
     relay = relay_field("What a Python read may use of the host. All three are deprecated.")
     rules = YamlField(help_text="The first match decides: - {when: 'args.name == \"sandbox\"', then: allow}")
-    target = forms.CharField(
-        required=False, help_text="What it acts on, such as service/{{ name }}. The audit log keeps it for good."
-    )
+    target = forms.CharField(required=False, help_text="What it acts on, such as service/{{ name }}.")
     effect = LongText(rows=1, help_text="What approvers read, such as: Roll {{ name }} back to {{ release }}")
     sensitive = YamlField(
         rows=1, help_text="Arguments, and places in results, to mask wherever they are shown: [ticket_pin, /data]"
+    )
+    returns_secrets = forms.BooleanField(
+        required=False, help_text="Only if its purpose is to give the host a key or token. Those are otherwise masked."
     )
     runbook = forms.ChoiceField(choices=names_of(Runbook, "uri", ""), required=False, help_text="Shown to approvers.")
     version = YamlField(

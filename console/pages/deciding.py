@@ -7,8 +7,8 @@ from access.people.sessions import signed_in_at
 from approvals import decisions, quorum
 from approvals.models import Approval, BrokenGlass
 from approvals.subjects import Subject
+from console.pages import signing
 from console.tenancy import ConsoleRequest
-from foundation.problems import Refused
 from foundation.text.jsontext import digest
 from gateway.changes import reviews
 from gateway.models import Operation
@@ -19,8 +19,6 @@ from tenants.actors import Actor
 def decide(request: ConsoleRequest, subject: Subject, key: UUID) -> bool:
     """True for an approval, and False for a denial."""
     form = request.POST
-    if not all(number.isdecimal() and len(number) < 5 for number in form.getlist("strike")):
-        raise Refused("This request has no such step.")
     decisions.decide(
         subject,
         key,
@@ -29,7 +27,8 @@ def decide(request: ConsoleRequest, subject: Subject, key: UUID) -> bool:
         comment=form.get("comment", ""),
         digest=form.get("digest", ""),
         signed_in_at=signed_in_at(request),
-        strike=list(map(int, form.getlist("strike"))),
+        strike=signing.steps_to_strike(request),
+        signature=signing.signature_in(request),
     )
     return form.get("decision") == "approve"
 
@@ -45,7 +44,8 @@ def context(request: ConsoleRequest, approval: Approval) -> dict[str, Any]:
         "is_overdue": is_waiting and not approval.is_open,
         "can_decide": is_waiting and not obstacle,
         "obstacle": obstacle if is_waiting else None,
-        "stale_signin": quorum.needs_fresh_signin(approval, signed_in_at(request)),
+        "stale_signin": quorum.needs_fresh_signin(request.tenant, signed_in_at(request)),
+        "signing": signing.for_page(request, approval) if is_waiting else None,
     }
 
 

@@ -12,6 +12,7 @@ from django.template.loader import render_to_string
 from access.people.sessions import signed_in_at
 from approvals import decisions, emergencies, quorum
 from approvals.models import Approval
+from console.pages import signing
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest
 from foundation.problems import Refused
@@ -21,7 +22,7 @@ from gateway.operations.subject import OPERATION
 from tenants.actors import Actor
 from tenants.models import Role
 
-_SHOWN = 100
+_SHOWN = signing.MOST_AT_ONCE
 # A request is decided from the inbox only if all of it fits there.
 _LONGEST_IN_A_GROUP = 2000
 _SECONDS = 30
@@ -32,8 +33,15 @@ def page(request: ConsoleRequest) -> HttpResponse:
     if request.method == "POST":
         _decide_several(request)
         return redirect("inbox")
-    stale_signin = request.tenant.require_fresh_signin and not quorum.is_fresh(signed_in_at(request))
-    return show(request, "inbox", title="Inbox", items=items(request.actor), stale_signin=stale_signin)
+    stale_signin = quorum.needs_fresh_signin(request.tenant, signed_in_at(request))
+    return show(
+        request,
+        "inbox",
+        title="Inbox",
+        items=items(request.actor),
+        stale_signin=stale_signin,
+        signing=signing.for_page(request),
+    )
 
 
 def items(actor: Actor) -> str:
@@ -85,6 +93,7 @@ def _decide_several(request: ConsoleRequest) -> None:
                 comment=request.POST.get("comment", ""),
                 digest=digest,
                 signed_in_at=signed_in_at(request),
+                signature=signing.signature_in(request),
             )
             done += 1
         except Refused as refusal:

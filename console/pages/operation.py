@@ -14,12 +14,11 @@ from django.views.decorators.http import require_GET, require_http_methods
 from access.people.sessions import signed_in_at
 from approvals import decisions, emergencies, quorum
 from approvals.models import Approval, BrokenGlass
-from audit.actions import Action
-from audit.models import Event
 from audit.receipts import issue_receipt
 from catalog.models import Version
+from console import results
 from console.downloads import attachment
-from console.pages import deciding
+from console.pages import deciding, signing, timelines
 from console.pages.questions import question_forms
 from console.tenancy import ConsoleRequest
 from foundation.problems import Refused
@@ -68,9 +67,15 @@ def _act(request: ConsoleRequest, operation: Operation) -> str:
             is_approval = deciding.decide(request, OPERATION, operation.pk)
             return "Your approval is recorded." if is_approval else "You denied it. It will not run."
         case "break_glass":
-            reason, fresh = form.get("comment", ""), signed_in_at(request)
+            reason, fresh, signature = form.get("comment", ""), signed_in_at(request), signing.signature_in(request)
             emergencies.break_glass(
-                OPERATION, operation.pk, actor=actor, reason=reason, digest=form.get("digest"), signed_in_at=fresh
+                OPERATION,
+                operation.pk,
+                actor=actor,
+                reason=reason,
+                digest=form.get("digest"),
+                signed_in_at=fresh,
+                signature=signature,
             )
             return "You broke the glass. Approvers and auditors are being told."
         case "review":
@@ -84,7 +89,9 @@ def _act(request: ConsoleRequest, operation: Operation) -> str:
             return "Cancelled. No further step will start." if operation.is_plan else "Cancelled. It will not run."
         case "answer":
             forms = question_forms(operation.questions, form)
-            responses = {question.key: question.response() for question in forms if question.is_valid()}
+            if not all(question.is_valid() for question in forms):
+                raise Refused("Nothing was sent. Correct what is marked below.")
+            responses = {question.key: question.response() for question in forms}
             if not actions.answer(operation.pk, actor=actor, responses=responses):
                 raise Refused("That answer does not fit the question, or the question is no longer open.")
             return "Your answer is recorded."
@@ -99,16 +106,19 @@ def _context(request: ConsoleRequest, operation: Operation) -> dict[str, Any]:
     is_requester, reviews = operation.actor_id == actor.user_id, permissions.sees_everything(actor)
     obstacle = permissions.why_not_reconcile(operation, actor)
     said = (approval.object_state or {}) if approval and permissions.sees_context(operation, actor) else None
-    events = Event.objects.filter(operation=str(operation.pk)).exclude(action=Action.OPERATION_READ)
+    evidence_shown = None if obstacle else evidence.evidence_for(operation, actor)
+    holder = results.holder_for(operation.pk) if reviews and not (evidence_shown and evidence_shown.reply) else None
+    typed = request.POST if request.POST.get("action") == "answer" else None
     context = {
         "operation": operation,
         "is_requester": is_requester,
-        "result": permissions.sees_result(operation, actor) and operation.result,
+        "result": permissions.sees_result(operation, actor) and not holder and operation.result,
+        "kept": holder and results.look_at(holder, actor),
         "can_cancel": is_requester and operation.can_be_cancelled,
-        "evidence": None if obstacle else evidence.evidence_for(operation, actor),
+        "evidence": evidence_shown,
         "why_not_reconcile": obstacle if operation.status == Status.UNKNOWN else None,
-        "questions": question_forms(operation.questions) if is_requester else [],
-        "timeline": events.order_by("seq")[:200] if reviews else [],
+        "questions": question_forms(operation.questions, typed) if is_requester else [],
+        "timeline": timelines.of_operation(operation) if reviews else None,
         "has_receipt": reviews and not (operation.is_open or operation.purged or operation.plan_id),
         "next_to_decide": quorum.open_to(actor).exclude(pk=operation.pk).first(),
         "earlier_calls": [] if said is None or operation.purged else evidence.calls_before(operation),
@@ -141,6 +151,6 @@ def _glass(request: ConsoleRequest, approval: Approval) -> dict[str, Any]:
     return {
         "glass": BrokenGlass.objects.filter(approval=approval).first(),
         "can_break_glass": not emergencies.why_not_break(approval, request.actor),
-        "is_fresh": quorum.is_fresh(signed_in_at(request)),
+        "glass_is_stale": not quorum.is_fresh(signed_in_at(request)),
         "can_review": emergencies.to_review(request.actor).filter(approval=approval).exists(),
     }

@@ -10,7 +10,7 @@ from django.urls import reverse
 from access.models import Authorization
 from approvals import emergencies, quorum
 from audit.actions import Action
-from audit.models import Event
+from audit.models import Event, Watch
 from catalog.editing import publishing
 from catalog.imports import pins
 from catalog.models import Tool, Toolset
@@ -52,7 +52,8 @@ def page(request: ConsoleRequest) -> HttpResponse:
     }
     if actor.has_role(Role.ADMIN, Role.AUDITOR):
         span = request.GET["span"] if request.GET.get("span") in SPANS else "day"
-        is_behind = statistics.count_some()
+        is_behind = statistics.count_for_a_moment()
+        context["broken_log"] = Watch.objects.values_list("problem", flat=True).first()
         context |= {"charts": charts(SPANS[span]), "span": span, "spans": SPANS, "is_behind": is_behind}
     if actor.has_role(Role.ADMIN):
         steps = _set_up()

@@ -9,7 +9,9 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from audit import keys, receipts
+from approvals.notifications.audit_notices import file_name_of
+from audit import keys, receipt_format
+from audit.models import Watch
 from audit.verification import Verification
 from console.downloads import attachment
 from console.pages.base import page_for, show
@@ -33,10 +35,10 @@ class VerifyForm(forms.Form):
     def clean_holding(self) -> list[tuple[int, str]]:
         file = self.cleaned_data["holding"]
         try:
-            statement = file and receipts.read_statement(file.read(_LARGEST_FILE))
+            statement = file and receipt_format.read_statement(file.read(_LARGEST_FILE))
             if statement and statement.get("tenant") != current_tenant():
                 raise Refused("it is not about this tenant")
-            return receipts.signed_places(statement, keys.private_key().public_key()) if file else []
+            return receipt_format.signed_places(statement, keys.private_key().public_key()) if file else []
         except Refused as refusal:
             raise forms.ValidationError(f"This file cannot be used: {refusal}.") from None
 
@@ -47,7 +49,7 @@ def page(request: ConsoleRequest) -> HttpResponse:
     # Progress is kept in the session. If the browser held it, a user could skip events.
     under_way = request.session.get(_key(request, "verification"), {})
     if not form.is_valid():
-        return show(request, "verify", title="Verify the audit log", form=form)
+        return show(request, "verify", title="Verify the audit log", form=form, watch=Watch.objects.first())
     if "go_on" not in request.POST:
         verification = Verification.begin(form.cleaned_data["holding"])
     elif request.POST["go_on"] == under_way.get("step"):
@@ -66,9 +68,8 @@ def page(request: ConsoleRequest) -> HttpResponse:
         checkpoint = request.session[_key(request, "checkpoint")] = verification.conclude(by=request.actor.email)
     except Refused as finding:
         return show(request, "verify", title="Verify the audit log", form=form, finding=finding)
-    return show(
-        request, "verify", title="Verify the audit log", form=form, checkpoint=checkpoint, held=verification.held
-    )
+    found = {"checkpoint": checkpoint, "file_name": file_name_of(checkpoint), "held": verification.held}
+    return show(request, "verify", title="Verify the audit log", form=form, **found)
 
 
 @page_for(Role.AUDITOR, Role.ADMIN)
@@ -76,9 +77,7 @@ def checkpoint(request: ConsoleRequest) -> HttpResponse:
     signed = request.session.get(_key(request, "checkpoint"))
     if signed is None:
         return redirect("verify")
-    return attachment(
-        canonical(signed) + "\n", f"{signed['tenant']}-checkpoint-{signed['seq']}.json", "application/json"
-    )
+    return attachment(canonical(signed) + "\n", file_name_of(signed), "application/json")
 
 
 def _key(request: ConsoleRequest, name: str) -> str:

@@ -1,13 +1,16 @@
 import re
+from datetime import datetime
 from typing import Any
 
 from django import template
+from django.utils import dateformat
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 
 from catalog.policy.verdicts import Verdict
 from foundation.text import display
+from foundation.text.credentials import mask_credentials
 from foundation.text.jsontext import JSON, pretty
 from gateway.models import Status
 
@@ -21,8 +24,20 @@ _SPELLED = re.compile(r"⟦U\+[0-9A-F]{4,6}⟧")
 
 @register.filter
 def untrusted(value: Any) -> SafeString:
-    """Escaped, with hidden characters spelled out and marked."""
-    return mark_safe(_SPELLED.sub(r"<mark>\g<0></mark>", escape(display.visible(str(value), keep="\n\t"))))
+    """Escaped, with credentials masked, and hidden characters spelled out and marked."""
+    text = display.visible(mask_credentials(str(value)).replace("\r\n", "\n"), keep="\n\t")
+    return mark_safe(_SPELLED.sub(r"<mark>\g<0></mark>", escape(text)))
+
+
+@register.filter
+def when(moment: datetime | str | None, layout: str = "Y-m-d H:i:s") -> str:
+    """In UTC. `times.js` adds the time in the reader's zone."""
+    if not moment:
+        return ""
+    moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    return format_html(
+        '<time datetime="{}">{} UTC</time>', moment.isoformat(timespec="seconds"), dateformat.format(moment, layout)
+    )
 
 
 @register.filter
@@ -33,6 +48,7 @@ def as_json(value: Any) -> str:
 @register.filter
 def markdown(source: str) -> SafeString:
     """Some Markdown takes far longer to parse than its length, so the rest of a long text is shown as it is."""
+    source = mask_credentials(source)
     rest = source[_LONGEST_MARKDOWN:]
     plain = format_html('<pre class="block">{}</pre>', rest) if rest else ""
     return mark_safe(str(_markdown.render(source[:_LONGEST_MARKDOWN])) + plain)

@@ -5,9 +5,11 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+# The time and the primary key of the last row seen.
+Position = tuple[datetime, Any]
 
-def newest_first(rows: QuerySet[Any], field: str, *, after: tuple[datetime, Any] | None = None) -> QuerySet[Any]:
-    """`after` is the time and the primary key of the last row seen."""
+
+def newest_first(rows: QuerySet[Any], field: str, *, after: Position | None = None) -> QuerySet[Any]:
     rows = rows.order_by(f"-{field}", "-pk")
     if after is None:
         return rows

@@ -3,13 +3,15 @@
 A value is scanned as JSON text, so that a label counts whether it is a key, a neighbour or part of the same string.
 """
 
+import asyncio
 import json
+import math
 import re
 from base64 import b64encode
 from binascii import a2b_base64
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import re2
@@ -18,9 +20,11 @@ from foundation.text import shapes
 from foundation.text.masking import MASK
 from foundation.text.shapes import BASE64_SIGN, EQUALS, LINE_BREAK, SHAPES, SPACE
 
+T = TypeVar("T")
 Place = tuple[str | int, ...]
 _Edit = tuple[int, int, bytes]
 
+MOST_ON_A_LOOP = 5000
 _MASK = MASK.encode()
 # As in a key inside a kubeconfig inside a Kubernetes Secret inside a file from a forge.
 _DEEPEST_BASE64 = 3
@@ -96,15 +100,41 @@ _NOT_SECRET = {
 _encode = msgspec.json.Encoder().encode
 
 
-def mask_credentials(value: Any, found: dict[str, str] | None = None) -> Any:
+class TooManyFinds(Exception):
+    """Each match costs about 10 microseconds, so a value that is full of them would hold up an event loop."""
+
+
+class _Scan:
+    def __init__(self, found: dict[str, str], most: int | None) -> None:
+        self.found, self._left = found, math.inf if most is None else most
+
+    def matches(self, pattern: Any, text: bytes) -> Iterator[Any]:
+        for match in pattern.finditer(text):
+            self._left -= 1
+            if self._left < 0:
+                raise TooManyFinds
+            yield match
+
+
+async def off_the_loop_if_slow(work: Callable[[int | None], T]) -> T:
+    """`work` takes the `most` to pass to `mask_credentials`."""
+    try:
+        return work(MOST_ON_A_LOOP)
+    except TooManyFinds:
+        return await asyncio.to_thread(work, None)
+
+
+def mask_credentials(value: Any, found: dict[str, str] | None = None, *, most: int | None = None) -> Any:
     """A text or a JSON value with credentials masked, or the same object if it has none.
 
-    Each secret is added to `found`, with the name of its shape.
+    Each secret is added to `found`, with the name of its shape. It raises TooManyFinds after `most` matches, which
+    include texts in Base64.
     """
+    scan = _Scan({} if found is None else found, most)
     try:
         masked = text = _as_json(value)
         for _ in range(_MOST_ROUNDS):
-            before, masked = masked, _mask(masked, {} if found is None else found, 0)
+            before, masked = masked, _mask(masked, scan, 0)
             if masked is before:
                 break
         if masked is text:
@@ -130,7 +160,8 @@ def _place_of_mask(value: Any) -> Place | None:
 
 def _holds_mask(text: bytes, depth: int = 0) -> bool:
     return bool(_ANY_MASK.search(text)) or (
-        depth < _DEEPEST_BASE64 and any(_holds_mask(block.decoded, depth + 1) for block in _base64_blocks(text))
+        depth < _DEEPEST_BASE64
+        and any(_holds_mask(block.decoded, depth + 1) for block in _base64_blocks(text, _Scan({}, None)))
     )
 
 
@@ -168,28 +199,28 @@ def _with_texts(value: Any, masked: Any) -> Any:
     return result
 
 
-def _mask(text: bytes, found: dict[str, str], depth: int) -> bytes:
+def _mask(text: bytes, scan: _Scan, depth: int) -> bytes:
     """The same object if there is nothing to mask."""
     if not (hints := _hints(text)):
         return text
     edits = []
     for index in sorted(hints):
         if index < len(SHAPES):
-            for start, end in _secrets(text, index):
+            for start, end in _secrets(text, index, scan):
                 edits.append((start, end, _MASK))
-                found.setdefault(_spelling(text[start:end], is_json=not depth), SHAPES[index].name)
+                scan.found.setdefault(_spelling(text[start:end], is_json=not depth), SHAPES[index].name)
     text, edits = _edited(text, edits), []
     if len(SHAPES) in hints and depth < _DEEPEST_BASE64:
-        for block in _base64_blocks(text):
-            if (masked := _mask(block.decoded, found, depth + 1)) is not block.decoded:
+        for block in _base64_blocks(text, scan):
+            if (masked := _mask(block.decoded, scan, depth + 1)) is not block.decoded:
                 edits.append(block.holding(masked, text))
     return _edited(text, edits)
 
 
-def _secrets(text: bytes, index: int) -> Iterator[tuple[int, int]]:
+def _secrets(text: bytes, index: int, scan: _Scan) -> Iterator[tuple[int, int]]:
     name = SHAPES[index].name
     not_secret = _NOT_SECRET.get(name)
-    for match in _PATTERNS[index].finditer(text):
+    for match in scan.matches(_PATTERNS[index], text):
         start, end = match.start(1), match.end(match.lastindex)
         # An image's name:tag@digest is not a user and a password.
         if (not_secret and not_secret.fullmatch(text, start, end)) or text.startswith(b"@sha256:", end):
@@ -238,8 +269,8 @@ class _Block(NamedTuple):
         return start, end, new
 
 
-def _base64_blocks(text: bytes) -> Iterator[_Block]:
-    for run in _BASE64_TEXT.finditer(text):
+def _base64_blocks(text: bytes, scan: _Scan) -> Iterator[_Block]:
+    for run in scan.matches(_BASE64_TEXT, text):
         start, end = run.span()
         if start and (escape := _ESCAPE.match(text, start - 1)):
             start = escape.end()

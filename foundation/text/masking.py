@@ -64,13 +64,17 @@ def _below(places: Collection[Steps], key: str) -> list[Steps]:
     return [steps[1:] for steps in places if steps[0] in (key, EVERY)]
 
 
-def scrub(value: Any, secrets: Collection[str]) -> Any:
-    """A JSON value with each secret masked, also where it is escaped as in JSON, Python, HTML or a URL."""
-    return _Scrubber(secrets).value(value) if secrets else value
+def scrub(value: Any, secrets: Collection[str], found: set[str] | None = None) -> Any:
+    """A JSON value with each secret masked, also where it is escaped as in JSON, Python, HTML or a URL.
+
+    Each text that was masked is added to `found`.
+    """
+    return _Scrubber(secrets, set() if found is None else found).value(value) if secrets else value
 
 
 class _Scrubber:
-    def __init__(self, secrets: Collection[str]) -> None:
+    def __init__(self, secrets: Collection[str], found: set[str]) -> None:
+        self._found = found
         usable = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
         self._numbers = usable
         texts = usable | {decoded for secret in usable if (decoded := _decoded(secret))}
@@ -109,6 +113,7 @@ class _Scrubber:
         for start, end in sorted(spans):
             if start >= done:
                 pieces += [text[done:start], MASK]
+                self._found.add(text[start:end])
             done = max(done, end)
         return "".join([*pieces, text[done:]])
 

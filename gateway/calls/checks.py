@@ -8,6 +8,7 @@ from catalog.policy.verdicts import Verdict
 from connectors.mcp import store
 from foundation.concurrency.threads import in_database
 from foundation.problems import NotFound, Problem, Refused
+from foundation.text.credentials import MOST_ON_A_LOOP, TooManyFinds, mask_credentials, place_of_mask
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON, inexact_place
 from foundation.text.masking import MASK
@@ -15,15 +16,31 @@ from gateway.calls.admission import Admission
 from gateway.calls.call import Call, Questions, TaskRequired
 from gateway.calls.outcomes import CallOutcome, Stop
 from gateway.calls.questions import with_asked_arguments
-from gateway.calls.results import error_result
 from gateway.calls.tool_call import ToolCall
 from gateway.upstream import drift
+from gateway.upstream.results import error_result
 from tenants.actors import Actor
+
+_ABOUT_THE_MASK = (
+    "which stands for a secret that you were not shown. Writing it back would destroy the real value. Nothing was "
+    "done. Use a call that leaves that part as it is, or tell the user. If you only quote it, use other words."
+)
 
 
 def require_exact_numbers(call: Call) -> None:
     if inexact := why_inexact(call.arguments):
         raise Stop(CallOutcome("invalid", error_result(inexact), {"detail": "A number has too many digits."}))
+
+
+def require_maskable(call: Call) -> None:
+    """Arguments are masked for the log and for approvers, which must not take long."""
+    try:
+        mask_credentials(call.arguments, most=MOST_ON_A_LOOP)
+    except TooManyFinds:
+        why = f"The arguments hold more than {MOST_ON_A_LOOP:,} credentials or texts in Base64."
+        raise Stop(
+            CallOutcome("invalid", error_result(f"{why} Nothing was done. Split the call."), {"detail": why})
+        ) from None
 
 
 def why_inexact(arguments: JSON) -> str:
@@ -85,6 +102,8 @@ def validate(tool: CompiledTool, given: JSON, actor: Actor) -> None:
         faults += tool.added_validator.faults(given)
     if faults:
         raise Refused(f"Invalid arguments for {tool.name}: {'; '.join(faults)}. Nothing was done; correct the call.")
+    if tool.is_write and (path := place_of_mask(arguments)) is not None:
+        raise Refused(f"{shorten(str(Problem(path, f'it holds {MASK}')), 300)}, {_ABOUT_THE_MASK}")
     tool.connector.check(tool.with_fixed(tool.with_version(arguments, "0"), actor))
 
 

@@ -16,9 +16,9 @@ from foundation.scope import all_tenants
 from foundation.text.jsontext import JSON
 from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome
-from gateway.calls.results import PART_LENGTH, cut_note, error_result, text_of
 from gateway.calls.tool_call import Answer
 from gateway.models import TASK_LIFETIME, CutResult, Operation
+from gateway.upstream.results import PART_LENGTH, cut_note, error_result, text_of
 from tenants.actors import Actor
 
 LIFETIME = timedelta(hours=1)

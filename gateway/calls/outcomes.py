@@ -7,10 +7,12 @@ from typing import Any, Generic, TypeVar
 
 from audit import log
 from audit.actions import Action
+from audit.results import digest_of
+from connectors.base import Outcome, Reply
 from foundation.text.jsontext import JSON
 from foundation.tracing import trace_id
 from gateway.calls.call import Call
-from gateway.operations.status import OperationView
+from gateway.operations.results import OperationView, answer_for
 
 T = TypeVar("T")
 
@@ -28,6 +30,9 @@ class CallOutcome(Generic[T]):
     operation: str = ""
     # For an event that must commit together with something else, such as a new operation.
     commit: Callable[[log.Entry], Awaitable[object]] | None = None
+    # The result that the host gets, where that is known already and is not simply `answer`.
+    result: JSON | None = None
+    keeps_result: bool = False
 
 
 class Stop(Exception):
@@ -51,6 +56,8 @@ async def conclude(call: Call, steps: Awaitable[CallOutcome[T]]) -> T:
 
 async def audit(call: Call, outcome: CallOutcome[Any]) -> None:
     duration = round((time.perf_counter() - call.started) * 1000, 1)
+    result = outcome.answer if isinstance(outcome.answer, dict) else outcome.result
+    evidence = {} if result is None else {"result_digest": digest_of(result)}
     entry = log.Entry(
         outcome.action,
         actor=call.principal.actor.email,
@@ -59,11 +66,21 @@ async def audit(call: Call, outcome: CallOutcome[Any]) -> None:
         target=outcome.target,
         operation=outcome.operation,
         outcome=outcome.name,
-        data={**outcome.data, "duration_ms": duration, "trace_id": trace_id(call.traceparent)},
+        data={**outcome.data, **evidence, "duration_ms": duration, "trace_id": trace_id(call.traceparent)},
+        result=result if outcome.keeps_result else None,
     )
     await (outcome.commit or log.record_async)(entry)
 
 
 def status_read(view: OperationView, answer: T) -> CallOutcome[T]:
     """The caller is told the status of an operation that an earlier call started."""
-    return CallOutcome(view.operation.status, answer, action=Action.OPERATION_READ, operation=str(view.operation.pk))
+    operation, result = view.operation, None if view.operation.is_open else answer_for(view)
+    return CallOutcome(
+        operation.status, answer, action=Action.OPERATION_READ, operation=str(operation.pk), result=result
+    )
+
+
+def curated(result: JSON, data: JSON, action: Action) -> CallOutcome[Any]:
+    """For text that an admin wrote. A credential that was pasted into it is masked like any other."""
+    reply = Reply(Outcome.SUCCEEDED, data=result).without_credentials()
+    return CallOutcome("succeeded", reply.data, data | reply.mask_counts, action)

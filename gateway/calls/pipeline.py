@@ -8,7 +8,8 @@ from gateway.calls.admission import Admission, admit
 from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome, conclude, status_read
 from gateway.calls.tool_call import Answer, seconds_left
-from gateway.operations.status import OperationView, wait_for_outcome
+from gateway.operations.results import OperationView
+from gateway.operations.status import wait_for_outcome
 from gateway.operations.store import KeyTaken
 
 
@@ -25,6 +26,7 @@ async def call_tool(call: Call) -> Answer:
 async def _steps(call: Call, admission: Admission) -> CallOutcome[Answer]:
     """Any step may end the call by raising Stop."""
     checks.require_exact_numbers(call)
+    checks.require_maskable(call)
     if answer_built_in := built_in.find(call.name, admission.exposure):
         return await answer_built_in(call, admission.exposure)
     if built_in.is_plan(call.name, admission.exposure):

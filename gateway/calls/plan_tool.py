@@ -15,12 +15,12 @@ from gateway.calls import accounts, checks
 from gateway.calls.admission import Admission, count_step
 from gateway.calls.call import Call, Questions
 from gateway.calls.outcomes import CallOutcome, Stop
-from gateway.calls.results import error_result, text_of
 from gateway.calls.start_operation import outcome_for, wait_and_answer
 from gateway.calls.tool_call import Answer, ToolCall, seconds_left
 from gateway.operations import creation, plan_creation, rebinding, repeats, store
 from gateway.operations.authorization import AuthorizedCall
-from gateway.operations.status import OperationView
+from gateway.operations.results import OperationView
+from gateway.upstream.results import error_result, text_of
 
 MOST_STEPS = 100
 
@@ -69,7 +69,7 @@ async def answer(call: Call, admission: Admission) -> CallOutcome[Answer]:
         raise _invalid(str(refusal)) from None
     if view:
         waiting = partial(wait_and_answer, call, view, seconds_left(call))
-        return outcome_for(view.operation, waiting, operation_key=view.operation.key, replayed=True)
+        return outcome_for(call, view, waiting, operation_key=view.operation.key, replayed=True)
 
     calls, steps = [], []
     for number, given in enumerate(call.arguments["steps"], 1):
@@ -91,8 +91,9 @@ async def answer(call: Call, admission: Admission) -> CallOutcome[Answer]:
     await plan_creation.begin(plan, drafts)
     if call.authenticate:
         await call.authenticate()
-    waiting = partial(wait_and_answer, call, OperationView(plan, steps=operations), seconds_left(call))
-    outcome = outcome_for(plan, waiting, operation_key=plan.key, replayed=False, is_plan=True)
+    view = OperationView(plan, steps=operations)
+    waiting = partial(wait_and_answer, call, view, seconds_left(call))
+    outcome = outcome_for(call, view, waiting, operation_key=plan.key, replayed=False, is_plan=True)
     outcome.data["steps"] = [step.status for step in operations]
     outcome.commit = partial(store.insert, plan, steps=operations)
     return outcome

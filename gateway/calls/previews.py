@@ -12,8 +12,8 @@ from foundation.problems import Refused
 from foundation.text.jsontext import JSON
 from gateway.calls import checks, pipeline
 from gateway.calls.call import Call, Questions
-from gateway.calls.results import error_result, operation_result
-from gateway.operations.status import OperationView
+from gateway.operations.results import OperationView, operation_result
+from gateway.upstream.results import error_result
 from tenants.actors import Actor, Principal
 from tenants.clients import CONSOLE
 

@@ -11,7 +11,7 @@ from foundation.text.jsontext import JSON
 from gateway.calls import runbooks
 from gateway.calls.admission import admit
 from gateway.calls.call import Call, Questions
-from gateway.calls.outcomes import CallOutcome, conclude
+from gateway.calls.outcomes import CallOutcome, conclude, curated
 from gateway.calls.questions import with_asked_arguments
 from gateway.calls.relaying import relay
 
@@ -41,7 +41,7 @@ async def _steps(call: Call, exposure: Exposure) -> CallOutcome[JSON | Questions
 
         return await relay(call, action, row.connection, get_upstream_prompt, row.mcp, data, arguments)
     result: JSON = {"messages": messages} | ({"description": row.description} if row.description else {})
-    return CallOutcome("succeeded", result, data, action)
+    return curated(result, data, action)
 
 
 async def _with_content(call: Call, exposure: Exposure, messages: list[JSON]) -> list[JSON] | Questions:

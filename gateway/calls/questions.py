@@ -12,7 +12,8 @@ from foundation.text.jsontext import JSON
 from gateway.calls.call import Call, Questions
 from gateway.models import Operation
 from gateway.operations import actions
-from gateway.operations.status import OperationView, get_status
+from gateway.operations.results import OperationView
+from gateway.operations.status import get_status
 from gateway.operations.subject import OPERATION
 from tenants.actors import Actor, Principal
 

@@ -10,9 +10,9 @@ from foundation.problems import Refused
 from gateway.calls import cut_results
 from gateway.calls.call import Questions
 from gateway.calls.outcomes import CallOutcome
-from gateway.calls.results import as_promised, error_result, is_too_long, result_of_read
 from gateway.calls.tool_call import Answer, ToolCall
 from gateway.upstream.invoking import invoke
+from gateway.upstream.results import as_promised, error_result, is_too_long, result_of_read
 
 
 async def read(tool_call: ToolCall, verdict: Verdict) -> CallOutcome[Answer]:
@@ -25,16 +25,20 @@ async def read(tool_call: ToolCall, verdict: Verdict) -> CallOutcome[Answer]:
     if verdict.then != "allow":
         return outcome("denied", error_result(verdict.refusal), detail=verdict.refusal)
     try:
-        reply = (await invoke(tool.connector.call, call.invocation(call.arguments, tool.relays), tool)).reply
+        invocation = call.invocation(call.arguments, tool.relays)
+        reply = (await invoke(tool.connector.call, invocation, tool, for_host=True)).reply
+        reply = as_promised(reply, tool.output_validator) if tool.output_validator else reply
+        answer = await _answer(tool_call, reply)
     except asyncio.CancelledError as cancellation:
         return outcome("cancelled", cancellation)
     except Refused as refusal:
         return outcome("failed", error_result(str(refusal)), detail=str(refusal))
     except Exception as error:
         return outcome("failed", error)
-    reply = as_promised(reply, tool.output_validator) if tool.output_validator else reply
     ending = reply.outcome if reply.is_good or reply.outcome == Outcome.ASKING else Outcome.FAILED
-    return outcome(ending.value, partial(_answer, tool_call, reply), detail=reply.reason, service_ok=reply.is_healthy)
+    ended = outcome(ending.value, answer, detail=reply.reason, service_ok=reply.is_healthy, **reply.mask_counts)
+    ended.keeps_result = reply.is_evidence
+    return ended
 
 
 async def _answer(tool_call: ToolCall, reply: Reply) -> Answer:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from audit.actions import Action
+from catalog.compiled.versioning import steps_in
 from connectors.base import Invocation, Outcome, Reply
 from connectors.models import Connection
 from foundation.problems import Refused
@@ -12,7 +13,8 @@ from foundation.text.jsontext import JSON, digest
 from gateway.calls import accounts
 from gateway.calls.call import Call, Questions
 from gateway.calls.outcomes import CallOutcome
-from gateway.upstream.invoking import invoke
+from gateway.upstream.invoking import invoke, is_evidence
+from gateway.upstream.results import error_result
 
 
 class Unavailable(Refused):
@@ -36,12 +38,16 @@ async def relay(
     # Its result has no place for a note.
     invocation.on_session_loss = "refuse"
     reply = (await invoke(partial(fetch, connection, name), invocation)).reply
-    data = data | {"detail": reply.reason}
+    reply = reply.without_places(list(map(steps_in, connection.sensitive)))
+    data, keeps = data | {"detail": reply.reason, **reply.mask_counts}, is_evidence(reply, connection)
     if reply.outcome == Outcome.SUCCEEDED:
-        return CallOutcome("succeeded", dict(reply.data), data, action)
+        result = {"messages" if action == Action.PROMPT_READ else "contents": reply.content}
+        return CallOutcome("succeeded", result, data, action, keeps_result=keeps)
     if reply.outcome == Outcome.ASKING:
         questions = Questions({prefix + key: question for key, question in reply.questions.items()})
         return CallOutcome("asking", questions, data, action)
     words = " ".join([reply.reason, *(block.get("text", "") for block in reply.content)])
     advice = " Ask again to get it from a new session." * (reply.outcome == Outcome.STALE)
-    return CallOutcome("failed", Unavailable(words + advice), data, action)
+    # The host gets these words as a protocol error.
+    error = error_result(words + advice)
+    return CallOutcome("failed", Unavailable(words + advice), data, action, result=error, keeps_result=keeps)

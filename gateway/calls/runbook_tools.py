@@ -17,8 +17,8 @@ from foundation.text.jsontext import JSON
 from gateway.calls import cut_results, runbooks, search_tools
 from gateway.calls.call import Call, Questions
 from gateway.calls.outcomes import CallOutcome
-from gateway.calls.results import error_result, is_too_long, result_of_read
 from gateway.calls.tool_call import Answer
+from gateway.upstream.results import error_result, is_too_long, result_of_read
 
 SEARCH_RUNBOOKS, READ_RUNBOOK = "search_runbooks", "read_runbook"
 # A page stays within what a host shows of a result.

@@ -13,7 +13,7 @@ from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
 from gateway.calls.admission import admit
 from gateway.calls.call import Call, Questions
-from gateway.calls.outcomes import CallOutcome, conclude
+from gateway.calls.outcomes import CallOutcome, conclude, curated
 from gateway.calls.relaying import relay
 
 
@@ -50,7 +50,7 @@ async def _steps(call: Call, exposure: Exposure, runbook: Runbook | None, data: 
             return CallOutcome("invalid", refusal, data | {"detail": str(refusal)}, action)
     body = {"blob": "".join(text.split())} if runbook.base64 else {"text": text}
     contents = [{"uri": call.name, "mimeType": runbook.mime_type or MARKDOWN, **body}]
-    return CallOutcome("succeeded", {"contents": contents}, data, action)
+    return curated({"contents": contents}, data, action)
 
 
 def as_block(part: JSON) -> JSON:

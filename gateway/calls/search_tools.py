@@ -10,8 +10,8 @@ from connectors.base import text_block
 from foundation.text.jsontext import JSON
 from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome
-from gateway.calls.results import MAX_TEXT, error_result
 from gateway.calls.tool_call import Answer
+from gateway.upstream.results import MAX_TEXT, error_result
 
 _MOST_RESULTS = 10
 _SEARCH_SCHEMA = {

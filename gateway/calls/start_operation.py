@@ -18,14 +18,15 @@ from foundation.concurrency.threads import in_database
 from foundation.problems import NotFound, Refused
 from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome, Stop
-from gateway.calls.results import error_result
 from gateway.calls.tool_call import Answer, ToolCall
-from gateway.models import Operation
+from gateway.models import Operation, Status
 from gateway.operations import actions, creation, repeats, store
 from gateway.operations.authorization import AuthorizedCall
 from gateway.operations.execution import Run
-from gateway.operations.status import OperationView, get_status, wait_for_outcome
+from gateway.operations.results import OperationView, answer_for
+from gateway.operations.status import get_status, wait_for_outcome
 from gateway.operations.versions import ObjectState
+from gateway.upstream.results import error_result
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -46,7 +47,7 @@ async def stop_if_repeated(tool_call: ToolCall) -> None:
         raise tool_call.invalid(refusal) from None
     if view:
         answer = partial(wait_and_answer, call, view, tool_call.seconds_left)
-        raise Stop(outcome_for(view.operation, answer, operation_key=repeats.key_in(call.arguments), replayed=True))
+        raise Stop(outcome_for(call, view, answer, operation_key=repeats.key_in(call.arguments), replayed=True))
 
 
 async def start(tool_call: ToolCall, verdict: Verdict | None) -> CallOutcome[Answer]:
@@ -60,15 +61,23 @@ async def start(tool_call: ToolCall, verdict: Verdict | None) -> CallOutcome[Ans
     if tool_call.tool.versioning and call.authenticate:
         await call.authenticate()
     new = _NewOperation(tool_call, operation, authorized, state)
-    outcome = outcome_for(operation, new.answer, operation_key=operation.key, replayed=False)
+    outcome = outcome_for(call, OperationView(operation), new.answer, operation_key=operation.key, replayed=False)
     outcome.commit = new.commit
     return outcome
 
 
-def outcome_for(operation: Operation, answer: Callable[[], Awaitable[Answer]], **more: Any) -> CallOutcome[Answer]:
+def outcome_for(
+    call: Call, view: OperationView, answer: Callable[[], Awaitable[Answer]], **more: Any
+) -> CallOutcome[Answer]:
+    """If the operation has yet to run, the event that ends it has the digest of its result."""
+    operation = view.operation
     data = {name: getattr(operation, name) for name in ("tool_version", "rule", "effect", "object_version", "detail")}
     data |= {"arguments": operation.masked_arguments, **more}
-    return CallOutcome(operation.status, answer, data, target=operation.target, operation=str(operation.pk))
+    is_told_to_wait = operation.status == Status.PENDING and not (call.takes_task or operation.awaits_requester)
+    result = answer_for(view) if is_told_to_wait or not operation.is_open else None
+    return CallOutcome(
+        operation.status, answer, data, target=operation.target, operation=str(operation.pk), result=result
+    )
 
 
 async def wait_and_answer(call: Call, view: OperationView, seconds: float, *, read_again: bool = False) -> Answer:

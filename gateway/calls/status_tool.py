@@ -7,9 +7,10 @@ from foundation.concurrency.threads import in_database
 from foundation.problems import NotFound
 from gateway.calls.call import LONGEST_WAIT, Call
 from gateway.calls.outcomes import CallOutcome, status_read
-from gateway.calls.results import error_result, operation_result
 from gateway.calls.tool_call import Answer
+from gateway.operations.results import operation_result
 from gateway.operations.status import get_status, wait_for_outcome
+from gateway.upstream.results import error_result
 
 _SCHEMA = {
     "type": "object",

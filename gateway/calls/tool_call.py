@@ -13,8 +13,8 @@ from foundation.text.masking import MASK
 from gateway.calls.admission import Admission
 from gateway.calls.call import LONGEST_WAIT, Call, Questions
 from gateway.calls.outcomes import CallOutcome, Stop
-from gateway.calls.results import error_result
-from gateway.operations.status import OperationView
+from gateway.operations.results import OperationView
+from gateway.upstream.results import error_result
 
 _WAIT_BEFORE_TASK = 5.0
 

@@ -3,7 +3,7 @@
 from foundation.problems import Refused
 from foundation.text.display import shorten
 from gateway.calls.previews import try_out
-from gateway.calls.results import text_of
+from gateway.upstream.results import text_of
 from tenants.actors import Actor
 
 

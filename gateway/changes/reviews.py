@@ -60,8 +60,8 @@ class ChangeSubject(Subject):
                     raise Refused(f"This change is no longer open: it is {status_of(approval)}.")
                 yield approval
             except Refused as error:
-                refusal, data = error, {"attempt": attempt, "detail": str(error)}
-                requests.record(approval, Action.OPERATION_ACTION_REFUSED, actor.email, data, "refused")
+                refusal = error
+                requests.record_refusal(approval, actor, attempt, error)
         if refusal:
             raise refusal
 

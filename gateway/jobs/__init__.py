@@ -1,1 +1,1 @@
-"""The worker, and the periodic jobs for retention and statistics."""
+"""The worker, and the periodic jobs such as retention, statistics and checkpoints."""

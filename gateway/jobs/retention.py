@@ -47,12 +47,12 @@ def _blank_some(before: datetime) -> bool:
     settled = settled.exclude(Q(plan__status__in=UNSETTLED) | Q(plan__approval__in=unreviewed))
     old = list(settled.filter(purged=False, updated_at__lt=before).values_list("pk", flat=True)[:_AT_A_TIME])
     Operation.objects.filter(pk__in=old).update(
-        purged=True, masked_arguments={}, result=None, effect="Purged", detail="", progress=""
+        purged=True, masked_arguments={}, result=None, target="", effect="Purged", detail="", progress=""
     )
     Decision.objects.filter(approval__in=old).update(comment="")
     BrokenGlass.objects.filter(approval__in=old).update(reason="", finding="")
     for approval in Approval.objects.filter(pk__in=old):
-        approval.request |= {"arguments": {}, "fixed": {}, "effect": "Purged"}
+        approval.request |= {"arguments": {}, "fixed": {}, "target": "", "effect": "Purged"}
         approval.request |= {"steps": [{} for _ in approval.request["steps"]]} if "steps" in approval.request else {}
         approval.reason, approval.object_state = "", None
         approval.save()

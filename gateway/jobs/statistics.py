@@ -1,5 +1,6 @@
 """Calls, errors, latency and connection health. They are counted from the audit log afterwards, off the call path."""
 
+import time
 from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field
@@ -7,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, OuterRef, Subquery
-from django.db.models.functions import Coalesce
+from django.db.models import Count, F, OuterRef, Q, Subquery
+from django.db.models.functions import Coalesce, Trunc
 from django.utils import timezone
 
 from audit.actions import Action
@@ -17,17 +18,21 @@ from catalog.editing.kinds import CONNECTIONS
 from catalog.models import Tool
 from connectors.models import Connection
 from foundation.scope import all_tenants, current_tenant, tenant_scope
-from gateway.models import Health, MetricBucket, MetricCursor
+from gateway.models import Health, MetricBucket, MetricCursor, Operation, Status
 from tenants.models import Tenant
 
 MINUTE, HOUR = 60, 3600
 # In milliseconds. Each is a quarter more than the one before, from 1 ms to about two hours.
 DURATIONS = [1.25**step for step in range(72)]
-_KEPT = {MINUTE: timedelta(hours=2), HOUR: timedelta(days=8)}
+_KEPT = timedelta(days=8)
 _AT_A_TIME = 1000
 _BACKLOG = 500
 _EDITED = str(CONNECTIONS.audit_actions["updated"])
-_ERRORS = ("failed", "unknown", "invalid", "not_found")
+# An error is a call that ended so with no operation, or an operation that is failed or unknown now. Operations are
+# counted as they stand and at the time of their call, since they end later and a person can correct their outcome.
+ERRORS = ("failed", "invalid", "not_found")
+FAILED = (Status.FAILED, Status.UNKNOWN)
+FAILED_OPERATION = Q(status__in=FAILED, plan=None)
 
 
 @dataclass
@@ -36,6 +41,7 @@ class Counts:
     calls: int = 0
     errors: int = 0
     durations: Counter[str] = field(default_factory=Counter)
+    failed_operations: int = 0
 
     def add(self, other: "Counts | MetricBucket") -> None:
         self.calls, self.errors = self.calls + other.calls, self.errors + other.errors
@@ -50,20 +56,29 @@ class Counts:
         return None
 
 
-def series(seconds: int, length: int) -> list[Counts]:
-    """The latest periods of the tenant in scope, oldest first. `seconds` is a minute, or a whole number of hours."""
-    first = _floor(timezone.now(), seconds) - timedelta(seconds=seconds * (length - 1))
-    periods = {(start := first + timedelta(seconds=seconds * n)): Counts(start) for n in range(length)}
-    for bucket in MetricBucket.objects.filter(seconds=min(seconds, HOUR), start__gte=first):
+def series(since: datetime, seconds: int) -> list[Counts]:
+    """The tenant's periods from a whole minute until now. `seconds` is a minute, or a whole number of hours."""
+    first = _floor(since, seconds)
+    starts = range(0, int((timezone.now() - first).total_seconds()) + 1, seconds)
+    periods = {first + timedelta(seconds=n): Counts(max(since, first + timedelta(seconds=n))) for n in starts}
+    by_minute = Q(seconds=MINUTE, start__gte=since)
+    whole_hours = _floor(since, HOUR) + timedelta(hours=1)
+    by_hour = (by_minute & Q(start__lt=whole_hours)) | Q(seconds=HOUR, start__gte=whole_hours)
+    for bucket in MetricBucket.objects.filter(by_minute if seconds == MINUTE else by_hour):
         if period := periods.get(_floor(bucket.start, seconds)):
             period.add(bucket)
+    failed = Operation.objects.filter(FAILED_OPERATION, created_at__gte=since)
+    start_of = Trunc("created_at", "minute" if seconds == MINUTE else "hour")
+    for start, count in failed.values_list(start_of).annotate(Count("pk")):
+        if period := periods.get(_floor(start, seconds)):
+            period.failed_operations += count
     return list(periods.values())
 
 
 def count_some() -> bool:
     """Count the next events of the tenant in scope. True if there may be more."""
     after = MetricCursor.objects.values_list("seq", flat=True).first() or 0
-    fields = ("seq", "at", "action", "subject", "outcome", "data")
+    fields = ("seq", "at", "action", "subject", "operation", "outcome", "data")
     events = list(Event.objects.filter(seq__gt=after).order_by("seq").values_list(*fields, named=True)[:_AT_A_TIME])
     if not events:
         return False
@@ -75,6 +90,14 @@ def count_some() -> bool:
             _store(counts)
             _note_health(events)
     return len(events) == _AT_A_TIME
+
+
+def count_for_a_moment() -> bool:
+    """Before a page shows the figures. True if they are still behind."""
+    deadline = time.monotonic() + 0.5
+    while (is_behind := count_some()) and time.monotonic() < deadline:
+        pass
+    return is_behind
 
 
 def count_everywhere() -> bool:
@@ -92,8 +115,7 @@ def count_everywhere() -> bool:
 
 def clear_old() -> None:
     with all_tenants():
-        for seconds, kept in _KEPT.items():
-            MetricBucket.objects.filter(seconds=seconds, start__lt=timezone.now() - kept).delete()
+        MetricBucket.objects.filter(start__lt=timezone.now() - _KEPT).delete()
 
 
 def _floor(moment: datetime, seconds: int) -> datetime:
@@ -108,13 +130,13 @@ def _count(events: list[Any]) -> dict[tuple[int, datetime], Counts]:
         data, number = event.data or {}, int(event.at.timestamp() // MINUTE)
         minute = minutes.get(number) or minutes.setdefault(number, Counts(_floor(event.at, MINUTE)))
         minute.calls += event.action == Action.TOOL_CALLED
-        minute.errors += event.outcome in _ERRORS and not data.get("replayed") and "plan" not in data
+        minute.errors += event.outcome in ERRORS and not event.operation
         # Time spent waiting for people is not latency.
         if "service_ok" in data and data["rule"]["then"] == "allow":
             minute.durations[str(min(bisect_left(DURATIONS, data["duration_ms"]), len(DURATIONS) - 1))] += 1
     counts: dict[tuple[int, datetime], Counts] = {}
     for minute in minutes.values():
-        for seconds in (seconds for seconds, kept in _KEPT.items() if minute.start > timezone.now() - kept):
+        for seconds in (MINUTE, HOUR) if minute.start > timezone.now() - _KEPT else ():
             start = _floor(minute.start, seconds)
             counts.setdefault((seconds, start), Counts(start)).add(minute)
     return counts

@@ -6,11 +6,14 @@ from uuid import UUID
 
 from django.db.models import Q
 
+from approvals.requests import clean_note
 from audit import log
 from audit.actions import Action
 from catalog.compiled.tools import MAX_REASON_LENGTH
 from foundation.problems import Refused
+from foundation.text.credentials import place_of_mask
 from foundation.text.jsontext import JSON
+from foundation.text.masking import MASK
 from gateway.models import Operation, Status
 from gateway.operations import claims, plans, store, transitions
 from gateway.operations.answers import usable_answers
@@ -23,6 +26,10 @@ def answer(operation_id: UUID, *, actor: Actor, responses: JSON) -> bool:
     with acting(operation_id, actor, "answer") as operation:
         _require_requester(operation, actor)
         answers = usable_answers(operation.questions, responses)
+        if operation.is_write and place_of_mask(answers) is not None:
+            raise Refused(
+                f"An answer holds {MASK}, which would take the place of a real secret. Give the value itself."
+            )
         if not answers or operation.is_due:
             return False
         store.commit(operation, transitions.answer(operation, answers))
@@ -77,7 +84,7 @@ def reconcile(operation_id: UUID, *, actor: Actor, happened: bool, reason: str) 
             raise Refused(obstacle)
         if not 0 < len(reason.strip()) <= MAX_REASON_LENGTH:
             raise Refused(f"Say how you know, in up to {MAX_REASON_LENGTH:,} characters.")
-        store.commit(operation, transitions.reconcile(happened=happened, reason=reason, by=actor.email))
+        store.commit(operation, transitions.reconcile(happened=happened, reason=clean_note(reason), by=actor.email))
         if plan_id:
             plans.follow_reconciled_step(plan_id, by=actor.email)
 
@@ -97,7 +104,7 @@ def acting(operation_id: UUID, actor: Actor, attempt: str, *, within: UUID | Non
         except Refused as error:
             refusal = error
             data = {"attempt": attempt, "detail": str(error)}
-            where = {"subject": operation.tool, "target": operation.target, "operation": str(operation.pk)}
+            where: JSON = {"subject": operation.tool, "target": operation.target, "operation": str(operation.pk)}
             log.record(log.Entry(Action.OPERATION_ACTION_REFUSED, actor.email, outcome="refused", data=data, **where))
     if refusal:
         raise refusal

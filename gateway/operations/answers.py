@@ -29,10 +29,16 @@ def _fits(question: JSON, response: Any) -> bool:
         except ValidationError:
             return False
     if response.get("action") == "accept" and (schema := question["params"].get("requestedSchema")):
-        try:
-            # It may come from an upstream server, which then checks the answer itself.
-            check_schema(schema)
-        except Invalid:
-            return isinstance(response.get("content"), dict)
-        return not Validator(schema).faults(response.get("content") or {})
+        content = response.get("content") or {}
+        return isinstance(content, dict) and not faults_in(content, schema)
     return response.get("action") in ("accept", "decline", "cancel")
+
+
+def faults_in(content: JSON, schema: JSON) -> list[str]:
+    """Of the answers to a form."""
+    try:
+        check_schema(schema)
+    except Invalid:
+        # It may come from an upstream server, which then checks the answer itself.
+        return []
+    return Validator(schema).faults(content)

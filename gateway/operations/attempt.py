@@ -51,6 +51,8 @@ async def authorize(operation: Operation) -> AuthorizedCall:
             twin := repeats.same_unknown_call(operation.actor_id, authorized.tool, operation.arguments)
         ):
             raise NoLongerValid(Status.STALE, f"It is the same call as operation {twin.pk}, whose outcome is unknown.")
+        if is_new_write and operation.covering_approval and store.log_shows_sent(operation, authorized.tool.is_atomic):
+            raise NoLongerValid(Status.UNKNOWN, "The audit log shows that it was sent before, so it is not sent again.")
         return authorized
 
     return await in_database(check)
@@ -79,7 +81,7 @@ class Attempt:
                 self._version = state.version.bound if state.version.own is None else state.version.own
             if self.operation.plan_id and self.operation.sent_at is None:
                 await rebinding.require_later_steps_current(self.operation)
-            reply = (await invoke(self._send, self._invocation(), tool)).reply
+            reply = (await invoke(self._send, self._invocation(), tool, for_host=True)).reply
             if self.operation.plan_id:
                 reply.version = rebinding.version_left(reply, tool)
             if self._refusal:
@@ -165,7 +167,7 @@ class Attempt:
             with transaction.atomic():
                 # This locks the row, so the lease cannot be taken over while the tool runs.
                 store.commit(operation, transitions.renew_lease(operation.progress))
-                reply = masked(run_tool(), tool, arguments)
+                reply = masked(run_tool(), tool, arguments, for_host=True)
                 if reply.outcome == Outcome.ASKING:
                     store.commit(operation, transitions.wait_for_answers(reply.questions))
                 else:

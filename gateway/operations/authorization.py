@@ -10,12 +10,14 @@ from typing import Any
 
 from django.utils import timezone
 
-from approvals import quorum
+from approvals import quorum, signing
 from approvals.models import Approval
+from audit.chain import timestamp
 from catalog.compiled.snapshots import Catalog, catalog_for
 from catalog.compiled.tools import CompiledTool
 from catalog.policy.verdicts import Verdict
 from connectors.mcp import store as sessions
+from foundation.problems import Refused
 from foundation.text import jsontext
 from foundation.text.jsontext import JSON, canonical, digest, normalized
 from gateway.models import Operation, Status
@@ -78,6 +80,9 @@ def recheck(operation: Operation) -> AuthorizedCall:
         raise NoLongerValid(Status.STALE, "The service account has had a change of owner.")
     catalog = catalog_for(actor)
     tools = require_allowed(operation, actor, catalog)
+    verdict = Verdict.from_json(operation.rule)
+    if verdict.waits and not (approval and approval.verdict.implies(verdict)):
+        raise NoLongerValid(Status.STALE, "It does not have the approval that its rules ask for.")
     if approval:
         _recheck_approval(operation, approval)
         for tool in tools:
@@ -151,9 +156,17 @@ def _recheck_approval(operation: Operation, approval: Approval) -> None:
         raise NoLongerValid(Status.STALE, "The object's state is not the one that was shown for approval.")
     shown = approval.request["steps"][operation.step - 1] if operation.step else approval.request
     is_as_shown = all(shown[name] == value for name, value in bound(operation).items())
-    if not (same_arguments and is_as_shown) or operation.step in approval.struck:
+    has_its_terms = (
+        approval.requester_id == operation.actor_id and timestamp(approval.expires_at) <= approval.request["expires_at"]
+    )
+    if not (same_arguments and is_as_shown and has_its_terms) or operation.step in approval.struck:
         raise NoLongerValid(Status.STALE, "The call is not the one that was shown for approval.")
-    if approval.status != Approval.Status.PENDING and not quorum.is_met(approval):
+    try:
+        signers = signing.signers(approval) if signing.is_required(approval) else None
+    except Refused as refusal:
+        raise NoLongerValid(Status.STALE, str(refusal)) from None
+    is_waiting = operation.status == Status.PENDING and approval.status == Approval.Status.PENDING
+    if not (is_waiting or quorum.is_met(approval, signers)):
         who = "The requester broke the glass, but" if hasattr(approval, "broken_glass") else "Someone who approved it"
         raise NoLongerValid(Status.STALE, f"{who} no longer has the right to.")
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from approvals import requests
 from approvals.models import Approval
 from gateway.models import Operation, Status
-from gateway.operations import store, transitions
+from gateway.operations import shortages, store, transitions
 from gateway.operations.authorization import NoLongerValid, recheck
 
 MAX_ATTEMPTS = 4
@@ -36,14 +36,14 @@ def claim(operation_id: UUID) -> Operation | None:
 def review(operation: Operation) -> None:
     """End a locked, waiting operation that has expired or gone stale."""
     try:
-        revision = recheck(operation).actor.revision
+        requester = recheck(operation).actor
     except NoLongerValid as invalid:
         store.finish(operation, invalid.status, invalid.detail)
     else:
-        approval = operation.approval
+        approval, revision = operation.approval, requester.revision
         # A request that is due but undecided was marked for this review. A granted one stays due until it is claimed.
         if approval and (revision != operation.revision or (operation.is_due and approval.is_open)):
-            store.commit(operation, transitions.still_valid(approval, revision))
+            store.commit(operation, transitions.still_valid(approval, revision, shortages.note(operation, requester)))
 
 
 def spend_approval(operation: Operation) -> bool:

@@ -61,7 +61,7 @@ async def _ask(operation: Operation) -> Reply:
     invocation = Invocation(
         actor, tool.own_arguments(operation.arguments), operation.traceparent, job_url=operation.job["url"]
     )
-    return (await invoke(tool.connector.call, invocation, tool)).reply
+    return (await invoke(tool.connector.call, invocation, tool, for_host=True)).reply
 
 
 def _left(why: str) -> Reply:

@@ -6,6 +6,7 @@ from approvals import quorum
 from approvals.models import Approval
 from gateway.models import Operation, Status
 from gateway.operations import store
+from gateway.operations.results import who_reconciles
 from tenants.actors import Actor
 from tenants.clients import CONSOLE
 from tenants.models import Member, Role
@@ -20,7 +21,7 @@ def visible_to(actor: Actor) -> QuerySet[Operation]:
     """Admins and auditors see all. Approvers see what is or was theirs to decide. Everyone sees their own."""
     if sees_everything(actor):
         return store.operations()
-    theirs = quorum.addressed_to(actor)
+    theirs = quorum.concerning(actor)
     return store.operations().filter(
         Q(actor_id=actor.user_id) | Q(approval__in=theirs) | Q(plan__in=theirs.values("pk"))
     )
@@ -32,7 +33,7 @@ def approvals_visible_to(actor: Actor) -> QuerySet[Approval]:
     )
     if sees_everything(actor):
         return approvals
-    return approvals.filter(Q(requester_id=actor.user_id) | Q(pk__in=quorum.addressed_to(actor)))
+    return approvals.filter(Q(requester_id=actor.user_id) | Q(pk__in=quorum.concerning(actor)))
 
 
 def sees_context(operation: Operation, actor: Actor) -> bool:
@@ -45,17 +46,17 @@ def sees_result(operation: Operation, actor: Actor) -> bool:
     return operation.actor_id == actor.user_id and operation.client_id == CONSOLE and actor.has_role(Role.ADMIN)
 
 
-def who_reconciles(operation: Operation) -> str:
-    """Approvers see only what was theirs to decide."""
-    return "an admin or approver" if operation.covering_approval and operation.covering_approval.quorum else "an admin"
-
-
 def why_not_reconcile(operation: Operation, actor: Actor) -> str | None:
     if operation.status != Status.UNKNOWN:
         return "Only an unknown outcome can be reconciled."
     if operation.is_plan:
         return "Record the outcome on the page of the step that is unknown. The plan then follows."
-    if not actor.has_role(Role.ADMIN, Role.APPROVER):
+    is_theirs = quorum.addressed_to(actor).filter(pk=operation.plan_id or operation.pk).exists()
+    is_their_own = operation.actor_id == actor.user_id
+    if not (
+        actor.has_role(Role.ADMIN)
+        or (actor.has_role(Role.APPROVER) and (is_theirs or is_their_own or sees_everything(actor)))
+    ):
         return f"{who_reconciles(operation).capitalize()} must check the service and record the outcome."
     approval = operation.covering_approval
     owned = Member.objects.filter(user_id=operation.actor_id, owner_id=actor.user_id)

@@ -9,6 +9,7 @@ from catalog.models import OBJECT_VERSION, OPERATION_REASON, SUBMIT_PLAN
 from catalog.policy.verdicts import Verdict
 from foundation.concurrency.mapping import map_concurrently
 from foundation.concurrency.threads import in_database
+from foundation.text.credentials import mask_credentials
 from foundation.text.display import visible
 from foundation.text.jsontext import JSON
 from gateway.models import Operation, Status
@@ -31,7 +32,7 @@ def new_plan(
     principal: Principal, given: JSON, traceparent: str, steps: Sequence[Operation], objects: JSON
 ) -> Operation:
     """`objects` is from `rebinding.identify_objects`."""
-    summary, targets = visible(" ".join(given["summary"].split())), {step.target for step in steps}
+    summary, targets = visible(" ".join(mask_credentials(given["summary"]).split())), {step.target for step in steps}
     listed = [{"operation": str(step.pk), "tool": step.tool, "arguments": step.masked_arguments} for step in steps]
     plan = creation.asked_by(
         principal,

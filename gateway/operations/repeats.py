@@ -13,7 +13,8 @@ from foundation.text.display import visible
 from foundation.text.jsontext import JSON, in_one_spelling, same
 from gateway.models import Operation, Status
 from gateway.operations.authorization import arguments_mac
-from gateway.operations.status import OperationView, get_status
+from gateway.operations.results import OperationView
+from gateway.operations.status import get_status
 from tenants.actors import Principal
 
 

@@ -1,8 +1,7 @@
 """The status of a caller's own operation. Their rights are checked each time it is read."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -15,22 +14,11 @@ from foundation.db import feed
 from foundation.problems import NotFound
 from gateway.models import Operation, Status
 from gateway.operations import claims, store
+from gateway.operations.results import OperationView
 from tenants.actors import Principal, actor_for
 from tenants.revisions import EDITS
 
 _NO_SUCH_OPERATION = "You have no operation with this id."
-
-
-@dataclass(frozen=True)
-class OperationView:
-    operation: Operation
-    replayed: bool = False
-    # False once the caller has lost the tool. They still learn the status, but see nothing that the tool returned.
-    may_see_result: bool = True
-    # The call had a key of its own, but is the same as this one, whose outcome is unknown.
-    under_new_key: bool = False
-    # For a plan.
-    steps: Sequence[Operation] = ()
 
 
 def get_status(principal: Principal, operation_id: Any) -> OperationView:

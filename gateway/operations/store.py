@@ -17,6 +17,8 @@ from django.utils import timezone
 from approvals import requests
 from audit import log
 from audit.actions import Action
+from audit.models import Event
+from audit.results import digest_of
 from connectors.base import Reply
 from foundation.concurrency.threads import in_database
 from foundation.db.feed import Topic
@@ -26,6 +28,7 @@ from foundation.text.jsontext import JSON
 from foundation.tracing import trace_id
 from gateway.models import Operation, Status
 from gateway.operations import transitions
+from gateway.operations.results import OperationView, answer_for
 from gateway.operations.transitions import Transition
 from tenants.models import Tenant
 
@@ -120,6 +123,14 @@ async def commit_async(operation: Operation, transition: Transition) -> None:
     PROGRESS.notify(operation.pk)
 
 
+def log_shows_sent(operation: Operation, is_atomic: bool) -> bool:
+    """A row that was put back as it stood before it ran still has valid approvals, but its events stay in the log."""
+    sent = [Action.OPERATION_FINISHED, *[Action.OPERATION_STARTED] * (not is_atomic)]
+    without_effect = [Action.OPERATION_POSTPONED, Action.OPERATION_ASKED]
+    events = Event.objects.filter(operation=str(operation.pk), action__in=[*sent, *without_effect])
+    return events.order_by("-seq").values_list("action", flat=True).first() in sent
+
+
 def make_due(user_ids: Collection[int]) -> None:
     """Have a worker check the waiting requests of these users, and of the service accounts that they own."""
     theirs = Q(actor_id__in=user_ids) | Q(approval__requester_owner_id__in=user_ids)
@@ -139,7 +150,12 @@ def _prepare(operation: Operation, transition: Transition) -> tuple[JSON, RowCha
         return changes, row, None
     changed = copy.copy(operation)
     vars(changed).update(changes)
-    return changes, row, entry_for(changed, transition.action, transition.actor, transition.data)
+    entry = entry_for(changed, transition.action, transition.actor, transition.data)
+    if not changed.is_open:
+        steps = steps_of(changed, whole=False) if changed.is_plan else ()
+        answer = answer_for(OperationView(changed, steps=steps))
+        entry.data["result_digest"], entry.result = digest_of(answer), answer if transition.keeps_result else None
+    return changes, row, entry
 
 
 def entry_for(operation: Operation, action: Action, actor: str = "", data: JSON | None = None) -> log.Entry:

@@ -50,6 +50,8 @@ class Transition:
     approval_ends_as: str | None = None
     # For a plan: changes to each of its steps that is still planned.
     planned_steps: JSON | None = None
+    # The event keeps a copy of the operation's result.
+    keeps_result: bool = False
 
     def check(self, operation: Operation) -> None:
         status = self.changes.get("status", operation.status)
@@ -86,13 +88,16 @@ def begin_leased(operation: Operation) -> None:
 # While it waits for approval
 
 
-def still_valid(approval: Approval, revision: int) -> Transition:
+def still_valid(approval: Approval, revision: int, obstacle: str) -> Transition:
+    """While an operation waits, its `progress` says what stands in the way of its approval, if anything does."""
     is_granted = approval.status == Approval.Status.APPROVED
-    return Transition({"revision": revision} | ({} if is_granted else {"due_at": approval.expires_at}))
+    return Transition(
+        {"revision": revision, "progress": obstacle} | ({} if is_granted else {"due_at": approval.expires_at})
+    )
 
 
 def grant() -> Transition:
-    return Transition({"due_at": timezone.now()})
+    return Transition({"due_at": timezone.now(), "progress": ""})
 
 
 def void_after_restore() -> Transition:
@@ -212,7 +217,7 @@ def finish(operation: Operation, status: str, detail: str, *, reply: Reply | Non
         # The text has the digits that storing the data would round.
         exact = reply.data if inexact_place(reply.data) is None else None
         changes["result"] = {"content": reply.content, "data": exact, "version": reply.version, "notes": reply.notes}
-        data["service_ok"] = reply.is_healthy
+        data |= {"service_ok": reply.is_healthy, **reply.mask_counts}
     if status == Status.UNKNOWN:
         # The arguments stay: whoever reconciles needs them to read the object, and a repeat is recognised by them.
         changes["reported_error"] = data["reported_error"] = bool(reply and reply.reported_error)
@@ -221,14 +226,18 @@ def finish(operation: Operation, status: str, detail: str, *, reply: Reply | Non
     was_waiting = operation.status == Status.PENDING
     skipping = skip_step("The plan had ended by this step's turn.").changes if operation.is_plan else None
     ends_as = status if was_waiting else None
-    return Transition(changes, Action.OPERATION_FINISHED, data, approval_ends_as=ends_as, planned_steps=skipping)
+    keeps = bool(reply and reply.is_evidence)
+    return Transition(
+        changes, Action.OPERATION_FINISHED, data, approval_ends_as=ends_as, planned_steps=skipping, keeps_result=keeps
+    )
 
 
 def note_late_reply(operation: Operation, reply: Reply) -> Transition:
     """The lease ran out first. The outcome stays as it is, but whoever reconciles it gets to see this reply."""
     keeps = operation.status == Status.UNKNOWN and not operation.result
     changes = {"result": {"content": reply.content, "data": None}} if keeps else {}
-    return Transition(changes, Action.OPERATION_LATE_REPLY, {"reply": reply.outcome.value, "reason": reply.reason})
+    data = {"reply": reply.outcome.value, "reason": reply.reason, **reply.mask_counts}
+    return Transition(changes, Action.OPERATION_LATE_REPLY, data, keeps_result=keeps and reply.is_evidence)
 
 
 def reconcile(*, happened: bool, reason: str, by: str) -> Transition:

@@ -51,7 +51,7 @@ class ObjectState:
 
 
 def shown_to_people(reply: Reply, secret_places: list[list[str]]) -> str:
-    reply = reply.without_places(secret_places)
+    reply = reply.without_places(secret_places).without_credentials()
     document = reply.document
     return shorten(reply.text if document is None else jsontext.write(document, indent=2), _MAX_STATE)
 

@@ -1,14 +1,18 @@
 """The one way in which the gateway uses a connector. What comes back has been masked."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from catalog.compiled.tools import CompiledTool
 from catalog.compiled.versioning import Version, Versioning, as_one, versions_in
-from connectors.base import Invocation, Progress, Reply
+from connectors.base import SENSITIVE, Invocation, Progress, Reply
+from connectors.models import Connection
+from foundation.text.credentials import MOST_ON_A_LOOP, TooManyFinds, mask_credentials, off_the_loop_if_slow
 from foundation.text.jsontext import JSON
-from foundation.text.masking import scrub
+from foundation.text.masking import MASK, scrub
 
 Send = Callable[[Invocation], Awaitable[Reply]]
 
@@ -20,14 +24,18 @@ class Result:
     versions: dict[Versioning, Version]
 
 
-async def invoke(send: Send, invocation: Invocation, tool: CompiledTool | None = None) -> Result:
-    """`tool` is absent for what is not a tool's call: a listing, a resource, a prompt or a test."""
+async def invoke(
+    send: Send, invocation: Invocation, tool: CompiledTool | None = None, *, for_host: bool = False
+) -> Result:
+    """`tool` is absent for what is not a tool's call: a listing, a resource, a prompt or a test.
+
+    `for_host` is for the call that the host asked for. Only that can be exempt from masking.
+    """
+    invocation = _masking(invocation, tool.secrets_in(invocation.arguments) if tool else [])
     if tool is None:
-        return Result(await send(invocation), {})
-    if secrets := tool.secrets_in(invocation.arguments):
-        invocation = _scrubbing(invocation, secrets)
+        return Result(await off_the_loop_if_slow((await send(invocation)).without_credentials), {})
     if tool.row.fixed:
-        invocation = replace(invocation, arguments=tool.with_fixed(invocation.arguments, invocation.actor))
+        invocation.arguments = tool.with_fixed(invocation.arguments, invocation.actor)
     invocation.wants_etag = any(not versioning.pointer for versioning in tool.supplies)
     reply = await send(invocation)
     # Before masking, or a change to a secret would not be a change.
@@ -35,21 +43,44 @@ async def invoke(send: Send, invocation: Invocation, tool: CompiledTool | None =
     if versions:
         reply.version = as_one(versions.values())
         reply.shows_version = all(how.pointer and str(found.own) == reply.version for how, found in versions.items())
-    return Result(masked(reply, tool, invocation.arguments), versions)
+    return Result(
+        await off_the_loop_if_slow(partial(masked, reply, tool, invocation.arguments, for_host=for_host)), versions
+    )
 
 
-def masked(reply: Reply, tool: CompiledTool, arguments: JSON) -> Reply:
-    return reply.without_places(tool.result_places).without(tool.secrets_in(arguments))
+def masked(reply: Reply, tool: CompiledTool, arguments: JSON, most: int | None = None, *, for_host: bool) -> Reply:
+    reply = reply.without_places(tool.result_places).without(tool.secrets_in(arguments), SENSITIVE)
+    reply.is_evidence = is_evidence(reply, tool.row.connection, is_write=tool.is_write)
+    safe = reply.without_credentials(most)
+    if for_host and tool.row.returns_secrets and reply.is_good:
+        return replace(
+            reply, unmasked={secret: kind for secret, kind in safe.masked.items() if secret not in reply.masked}
+        )
+    return safe
 
 
-def _scrubbing(invocation: Invocation, secrets: list[str]) -> Invocation:
+def is_evidence(reply: Reply, connection: Connection | None, *, is_write: bool = False) -> bool:
+    """Whether the audit log keeps it: a write's result, a service's error, or a read that an admin wants kept."""
+    return bool(reply.content and (is_write or not reply.is_good or (connection and connection.keep_read_results)))
+
+
+def _masking(invocation: Invocation, secrets: list[str]) -> Invocation:
     """For what a service says before its reply."""
 
+    def safe(said: Any) -> Any:
+        try:
+            return mask_credentials(scrub(said, secrets), most=MOST_ON_A_LOOP)
+        except TooManyFinds:
+            return MASK
+
     def report(progress: Progress) -> None:
-        invocation.report(replace(progress, message=scrub(progress.message, secrets)))
+        invocation.report(replace(progress, message=safe(progress.message)))
 
     def log(level: str, data: Any) -> None:
-        invocation.log(level, scrub(data, secrets))
+        invocation.log(level, safe(data))
 
-    ask = invocation.ask
-    return replace(invocation, report=report, log=log, ask=ask and (lambda key, asked: ask(key, scrub(asked, secrets))))
+    async def ask(key: str, question: JSON) -> JSON:
+        assert invocation.ask is not None
+        return await invocation.ask(key, await asyncio.to_thread(mask_credentials, scrub(question, secrets)))
+
+    return replace(invocation, report=report, log=log, ask=invocation.ask and ask)

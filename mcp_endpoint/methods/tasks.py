@@ -13,10 +13,10 @@ from foundation.problems import NotFound, Refused
 from foundation.text.jsontext import JSON
 from gateway.calls import outcomes
 from gateway.calls.outcomes import CallOutcome
-from gateway.calls.results import operation_meta, operation_result, what_it_waits_for
 from gateway.models import TASK_LIFETIME, Status
 from gateway.operations import actions
-from gateway.operations.status import OperationView, get_status
+from gateway.operations.results import OperationView, operation_meta, operation_result, what_it_waits_for
+from gateway.operations.status import get_status
 from mcp_endpoint import rounds
 from mcp_endpoint.protocol import Request, RpcError
 
@@ -44,7 +44,11 @@ async def update(request: Request) -> JSON:
     if not isinstance(request.params.get("inputResponses"), dict):
         raise RpcError(INVALID_PARAMS, "inputResponses must be an object.")
     operation = (await _find(request)).operation
-    await in_database(actions.answer, operation.pk, actor=request.principal.actor, responses=rounds.responses(request))
+    actor, responses = request.principal.actor, rounds.responses(request)
+    try:
+        await in_database(actions.answer, operation.pk, actor=actor, responses=responses)
+    except Refused as refusal:
+        raise RpcError(INVALID_PARAMS, str(refusal)) from None
     return {}
 
 

@@ -13,8 +13,8 @@ from foundation.text.jsontext import JSON
 from gateway.calls import pipeline, questions, search_tools
 from gateway.calls.admission import exposure_for
 from gateway.calls.call import Questions, TaskRequired
-from gateway.calls.results import error_result, operation_result
-from gateway.operations.status import OperationView
+from gateway.operations.results import OperationView, operation_result
+from gateway.upstream.results import error_result
 from mcp_endpoint import rounds, sessions
 from mcp_endpoint.methods import tasks
 from mcp_endpoint.protocol import Request, RpcError

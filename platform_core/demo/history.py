@@ -11,10 +11,10 @@ from foundation.concurrency.threads import wait_for
 from foundation.scope import tenant_scope
 from gateway.calls import pipeline, runbooks
 from gateway.calls.call import Call
-from gateway.calls.results import VERSION_KEY
 from gateway.operations import execution
-from gateway.operations.status import OperationView
+from gateway.operations.results import OperationView
 from gateway.operations.subject import OPERATION
+from gateway.upstream.results import VERSION_KEY
 from incidents import samples
 from tenants.actors import Actor, Principal, actors
 from tenants.models import Tenant

@@ -99,7 +99,7 @@ def test_a_history_rewritten_without_the_key_is_caught(tenant):
 
 def test_a_history_rewritten_with_the_key_is_caught_only_by_an_earlier_checkpoint(tenant):
     earlier = verify(exported(tenant))
-    holding = [(earlier["seq"], earlier["hash"])]
+    holding = [earlier]
     forged = rewritten(exported(tenant), keys.private_key())
     assert verify(forged)
     assert verify(exported(tenant), holding=holding)

@@ -39,7 +39,7 @@ def test_old_payloads_go_everywhere_and_the_chain_still_verifies(acme, other, de
         retention.purge_everywhere()
 
     lines = exported(acme)
-    assert verify(lines, holding=[(earlier["seq"], earlier["hash"])])
+    assert verify(lines, holding=[earlier])
     api, base = acme.api("dee"), f"/api/v1/t/{acme.slug}"
     everything = "".join([*lines, api.get(f"{base}/approvals/").text, acme.browser("dee").get(acme.page(asked)).text])
     assert [words in everything for words in ("old-payload", "old-comment", "new-payload")] == [False, False, True]
@@ -64,6 +64,9 @@ def test_the_database_lets_through_only_a_purge_that_the_chain_announces(acme):
     with acme.scope():
         for rows, changes in (
             (Event.objects.filter(action="tool.called"), {"data": None}),
+            (Event.objects.filter(action="tool.called"), {"data": None, "target": ""}),
+            (Event.objects.filter(seq=1), {"data": None, "target": "x"}),
+            (Event.objects.filter(seq=1), {"data": None, "result": "x"}),
             (Event.objects.filter(seq=1), {"data": {}}),
             (Event.objects.filter(seq=1), {"data": None, "actor": "x"}),
         ):

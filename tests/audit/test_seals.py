@@ -40,11 +40,12 @@ def rewrite(world, change, *, keep_seals):
     """Store what `change` makes of the events, numbered and hashed as a whole chain."""
     with world.scope(), without_triggers():
         text = ExpressionWrapper(F("data"), TextField())
-        events = change(list(Event.objects.order_by("seq").values(*chain.HEADER, "seal", text=text)))
+        events = change(list(Event.objects.order_by("seq").values(*chain.HEADER, "target_hash", "seal", text=text)))
         Event.objects.all().delete()
         previous = chain.GENESIS
         for seq, event in enumerate(events, 1):
             event = event | {"seq": seq, "prev": previous, "seal": event["seal"] if keep_seals else None}
+            event = {name: value for name, value in event.items() if value is not None}
             previous = chain.event_hash(event | {"at": chain.timestamp(event["at"])})
             Event.objects.create(data=Value(event.pop("text"), TextField()), hash=previous, **event)
         Head.objects.update(seq=len(events), hash=previous, **({"seal": events[-1]["seal"]} if keep_seals else {}))

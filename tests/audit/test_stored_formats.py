@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from audit import receipts, signatures
+from audit import receipt_format, signatures
 from audit.offline import verify_export
 
 FORMAT_1 = Path(__file__).with_name("format_1")
@@ -11,7 +11,8 @@ FORMAT_1 = Path(__file__).with_name("format_1")
 
 def test_a_format_1_export_and_receipt_still_verify():
     key = signatures.read_public_key((FORMAT_1 / "key.pem").read_bytes())
-    places = receipts.signed_places(json.loads((FORMAT_1 / "receipt.json").read_text()), key)
+    receipt = json.loads((FORMAT_1 / "receipt.json").read_text())
+    assert [approved.passkey for approved in receipt_format.verify(receipt, key)] == [None]
     lines = (FORMAT_1 / "export.jsonl").read_text().splitlines()
-    assert verify_export(lines, key, holding=places)["seq"] == len(lines) - 1
+    assert verify_export(lines, key, holding=[receipt])["seq"] == len(lines) - 1
     assert [json.loads(lines[index])["data"] is None for index in (0, -2)] == [True, False]

@@ -3,6 +3,7 @@ import pytest
 from django.test import Client
 
 from tests.support.host import Host
+from tests.support.world import run_worker
 
 JSON = {"content_type": "application/json"}
 
@@ -107,7 +108,8 @@ def test_nothing_in_the_api_decides_an_approval(acme, base):
 def test_the_openapi_description_fits_what_the_api_answers(acme, base, capsys):
     described = Client(SERVER_NAME="127.0.0.1").get("/api/v1/openapi.json").json()
     assert capsys.readouterr().err == ""
-    acme.decide("cho", asked := acme.ask(), "deny")
+    acme.decide("cho", asked := acme.ask())
+    run_worker()
     acme.put("member", {"email": acme.email("gil"), "roles": ["admin"]})
     change = acme.send("ana", "patch", "settings/", {"review_changes": False}).json()["id"]
     api, checked = acme.api("ana"), 0
@@ -118,10 +120,14 @@ def test_the_openapi_description_fits_what_the_api_answers(acme, base, capsys):
         )
         if schema and "{key}" not in path:
             response = api.get(
-                path.format(tenant=acme.slug, id=change if "changes" in path else asked)
+                path.format(
+                    tenant=acme.slug,
+                    id=change if "changes" in path else asked,
+                    seq=acme.events("operation.finished")[0].seq,
+                )
                 + query.get(path.split("/")[5], "")
             )
             assert response.status_code == 200, path
             jsonschema.validate(response.json(), schema["schema"] | {"components": described["components"]})
             checked += 1
-    assert (checked, "secret" in described["components"]["schemas"]["AuthSpec"]["properties"]) == (22, True)
+    assert (checked, "secret" in described["components"]["schemas"]["AuthSpec"]["properties"]) == (25, True)

@@ -173,6 +173,7 @@ def test_every_list_makes_as_many_queries_for_many_rows_as_for_few(acme):
 def test_an_event_inserted_beside_the_chain_is_caught_and_the_export_says_so(acme, story, origin):
     api, base = acme.api("dee"), f"/api/v1/t/{acme.slug}"
     made_up = acme.events("approval.decided")[0]
+    made_up.result = None
     made_up.pk, made_up.seq, made_up.actor, made_up.data_hash = None, 10**6, "nobody", digest(made_up.data)
     made_up.hash = chain.event_hash(made_up.as_json())
     Event.objects.bulk_create([made_up])

@@ -38,7 +38,9 @@ ACCESS = {
     r"admin:(access_client_(changelist|add)|approvals_notification_changelist)": ADMIN,
     r"admin:audit_event_(changelist|change|export|csv|key)|receipt|verify|checkpoint": REVIEWERS,
     r"api:(audit-(list|export|csv|verify|key)|receipt)": REVIEWERS,
-    r"admin:approvals_approval_changelist|api:approvals-(list|detail)": ROLES,
+    r"timeline|reach|unused|evidence|api:(audit-(evidence|reach|unused)|(operation|event)-result)": REVIEWERS,
+    r"passkeys|passkey_options|signing_options": MEMBERS,
+    r"admin:approvals_approval_(changelist|csv)|api:approvals-(list|detail|csv)": ROLES,
     r"admin:(index|app_list|jsi18n|login|logout|password_change)": MEMBERS,
     r"admin:(gateway_operation_changelist|access_authorization_(changelist|token|service))": MEMBERS,
     r"operation|api:operations-(list|detail)": MEMBERS,
@@ -51,7 +53,7 @@ ACCESS = {
     r"action:access_authorization:revoke": MEMBERS,
 }
 PUBLIC = {"openapi", "upstream_client"}
-ONLY_POST = r".*_impact|.*_preview$(?<!import_preview)|api:audit-verify|api:connections-test"
+ONLY_POST = r".*_impact|.*_preview$(?<!import_preview)|api:audit-verify|api:connections-test|.*_options"
 
 
 def routes(patterns, prefix=""):
@@ -99,9 +101,11 @@ def url_for(world, name, asked):
         "key": lambda: keys[name[4:].partition("-")[0]],
         **dict.fromkeys(("pk", "operation_id"), lambda: change if "changes" in name else asked),
         "change_id": lambda: change,
+        "seq": lambda: world.events("operation.finished")[0].seq,
     }
     parameters = [*ROUTES[name], *(["tenant"] if name.startswith("api:") else [])]
     query = {"api:exposure": f"?member={world.email('ben')}", "api:history-list": "?kind=tool&key=rollback"}
+    query["api:audit-evidence"] = "?since=2020-01-01"
     return reverse(name, kwargs={parameter: values[parameter]() for parameter in parameters}) + query.get(name, "")
 
 
@@ -134,7 +138,7 @@ def asked(acme):
         source = f"{{format: 1, tenant: {{slug: {acme.slug}}}, groups: [name: new]}}"
         uploads.stage(source, prune=False, by=Author(acme.email("ana"), "console"))
     operation_id = acme.ask()
-    acme.decide("cho", operation_id, "deny")
+    acme.decide("cho", operation_id)
     run_worker()
     return operation_id
 
@@ -147,8 +151,13 @@ def test_each_route_opens_for_its_roles_and_for_nobody_else(acme, other, asked):
         opening = "post" if re.fullmatch(ONLY_POST, route) else "get"
 
         statuses = {name: getattr(doors[name][is_api], opening)(url).status_code for name in PEOPLE}
-        assert {name for name, status in statuses.items() if status < 400} == expected, (route, statuses)
-        assert set(statuses.values()) <= {200, 302, 403}, (route, statuses)
+        # Without a passkey these get as far as saying so.
+        is_ceremony = route.endswith("_options")
+        assert {name for name, status in statuses.items() if status < 400 or status == 409} == expected, (
+            route,
+            statuses,
+        )
+        assert set(statuses.values()) <= {200, 302, 403, *[409] * is_ceremony}, (route, statuses)
         for method in ("post", "put", "patch", "delete"):
             for name in MEMBERS - expected:
                 assert getattr(doors[name][is_api], method)(url, {"post": "yes"}).status_code in (403, 405), route

@@ -2,7 +2,7 @@ import pytest
 from django.apps import apps
 from django.db import transaction
 
-from audit.models import Event
+from audit.models import Event, SearchBlock, Watch
 from catalog.models import Runbook, Tool, Toolset
 from connectors.models import Connection
 from foundation.scope import ScopeError, all_tenants
@@ -11,7 +11,7 @@ from tenants.curation import Edit, storing
 from tenants.models import Group
 from tenants.scoping import TenantModel
 
-SCOPED = [model for model in apps.get_models() if issubclass(model, TenantModel)] + [Event]
+SCOPED = [model for model in apps.get_models() if issubclass(model, TenantModel)] + [Event, SearchBlock, Watch]
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from django.db import models
 
-from audit.actions import register_edits
+from audit.actions import Action, register_edits
 from catalog.formats.specs import Spec
 from catalog.models import Policy
 from foundation.problems import FieldPath, Invalid, Refused
@@ -123,6 +123,10 @@ class Kind(Generic[M, S]):
     def user_id_of(self, row: M) -> int | None:
         """The user whose rights an edit to this row changes, if any."""
         return None
+
+    def further_actions(self, before: JSON | None, after: JSON | None) -> list[Action]:
+        """What else to record of an edit, each as an event of its own."""
+        return []
 
     def before_removal(self, row: M, by: Author) -> None:
         """Raise Refused if the row must stay."""

@@ -10,7 +10,8 @@ from pydantic import AfterValidator, Field, model_validator
 from catalog.editing.kinds.base import Author, Kind, require_group, require_unmatched
 from catalog.editing.kinds.networking import Certificates, ClientCertificateSpec, HeaderName, Headers, store_networking
 from catalog.editing.kinds.secrets import SecretSpec, store_secret, without_variable
-from catalog.formats.specs import Line, Name, Paragraph, Relay, Spec, WebUrl, duration, place
+from catalog.editing.kinds.versions import POINTER
+from catalog.formats.specs import Line, Name, Paragraph, Relay, Spec, WebUrl, duration, place, shaped
 from connectors.models import CLIENT_KEY, Connection
 from foundation.net.origin import is_loopback
 from foundation.problems import Invalid
@@ -85,6 +86,10 @@ class ConnectionSpec(Spec):
     errors_have_no_effect: bool = False
     relay: Relay = []
     stateless: bool = False
+    sensitive: Annotated[
+        list[Annotated[str, shaped(POINTER, "write a JSON Pointer, such as /password")]], Field(max_length=100)
+    ] = []
+    keep_read_results: bool = False
     ca: Certificates = ""
     client_certificate: ClientCertificateSpec | None = None
     headers: Headers = {}

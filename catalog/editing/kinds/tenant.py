@@ -4,6 +4,7 @@ from typing import Annotated
 from django.db.models import QuerySet
 from pydantic import AfterValidator, Field
 
+from audit.actions import Action
 from catalog.editing.kinds.base import Author, Kind
 from catalog.formats.specs import Line, Name, Spec, duration, shaped
 from foundation.scope import current_tenant
@@ -42,6 +43,7 @@ class TenantSpec(Spec):
     name: Annotated[Line, Field(max_length=100)] = ""
     require_second_factor: bool = False
     require_fresh_signin: bool = False
+    require_signed_approvals: bool = False
     review_changes: bool = True
     allowed_clients: ClientEntries = []
     blocked_clients: ClientEntries = []
@@ -77,6 +79,11 @@ class TenantKind(Kind[Tenant, TenantSpec]):
 
     def references(self, row: Tenant) -> dict[str, object]:
         return {"limits": row.limits or None}
+
+    def further_actions(self, before: JSON | None, after: JSON | None) -> list[Action]:
+        """The worker reads this switch from the sealed log too, and a purge leaves an event's action."""
+        was, now = (bool(document and document.get("require_signed_approvals")) for document in (before, after))
+        return [] if was == now else [Action.SIGNATURES_REQUIRED if now else Action.SIGNATURES_WAIVED]
 
     def store(self, row: Tenant, spec: TenantSpec, by: Author) -> None:
         if spec.slug != current_tenant():

@@ -47,6 +47,7 @@ class ToolSpec(Spec):
     annotations: dict[Literal["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"], bool] = {}
     output_schema: dict[str, Any] | None = None
     sensitive: list[Line] = []
+    returns_secrets: bool = False
     fixed: dict[Line, Any] = {}
     ask: Asks = {}
     relay: Relay = []
@@ -63,7 +64,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
     columns = (
         *("name", "title", "description", "kind", "long_running", "http", "mcp", "python", "annotations"),
         *("input_schema", "sensitive", "target", "effect", "rules", "requires_task", "output_schema", "ask", "relay"),
-        *("mcp_arguments", "fixed"),
+        *("mcp_arguments", "fixed", "returns_secrets"),
     )
     model = Tool
     spec = ToolSpec

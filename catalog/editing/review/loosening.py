@@ -40,17 +40,20 @@ def loosenings(all_changes: list[Change], *, author: str, was_reviewing: bool) -
         definitions = _definitions() if tools else {}
         found += [Loosening(sentence, tool, definitions.get(tool, "")) for tool, sentence in tools]
         found += map(Loosening, people.PeopleReview(after, changes, _document_before(author, changes)).findings())
-    if any(
-        _has_review(change.before) and not _has_review(change.after) for change in changes if change.kind == TENANT.name
-    ):
+    if _switches_off("require_signed_approvals", changes):
+        found.append(Loosening("Approvals would no longer have to be signed."))
+    if _switches_off("review_changes", changes):
         found.append(Loosening("Changes would no longer be reviewed."))
     elif was_reviewing and MEMBERS.name in kinds and not is_reviewing():
         found.append(Loosening("Only one admin would be left, so changes would no longer be reviewed."))
     return found
 
 
-def _has_review(settings: JSON | None) -> bool:
-    return settings is None or TENANT.spec.model_validate(settings).review_changes
+def _switches_off(setting: str, changes: list[Change]) -> bool:
+    def is_on(settings: JSON | None) -> bool:
+        return bool((settings or {}).get(setting, TENANT.spec.model_fields[setting].default))
+
+    return any(is_on(change.before) and not is_on(change.after) for change in changes if change.kind == TENANT.name)
 
 
 def _definitions() -> dict[str, str]:

@@ -66,6 +66,9 @@ class ToolReview:
 
     def _reads_another_object(self, tool: JSON) -> bool:
         reader = self._after.tools.get((tool.get("version") or {}).get("tool") or "")
+        masks = [setup.connection_of(reader or {}).get("sensitive") for setup in (self._before, self._after)]
+        if masks[0] != masks[1]:
+            return self._reads(tool, "object")
         if reader is None or not ((TOOLS.name, reader["name"]) in self._changed or self._sends_differently(reader)):
             return False
         old = self._before.tools.get(reader["name"], {})

@@ -11,8 +11,9 @@ from django.test import Client
 from access.people import sessions
 from access.people.links import signin_link
 from tests.support.node import node
+from tests.support.passkeys import Signer, at_localhost
 from tests.support.processes import free_port
-from tests.support.world import World
+from tests.support.world import World, run_worker
 
 
 class Provider:
@@ -164,3 +165,12 @@ async def test_a_notification_link_leads_through_the_provider_and_back_in_chromi
     await page.click("button[value=approve]")
     await page.wait_for_selector("text=Your approval is recorded")
     assert browser.errors == []
+
+
+def test_someone_who_has_only_single_sign_on_can_sign_approvals(acme, provider):
+    acme.put("tenant", {"slug": acme.slug, "require_signed_approvals": True})
+    browser = provider.sign_in("cho", query="?auth_params=max_age%3D0", groups=["Platform", "Leads"])
+    Signer(acme, "cho", at_localhost(browser)).decide(asked := acme.ask())
+    run_worker()
+    assert acme.status(asked) == "succeeded"
+    assert not acme.user("cho").authenticator_set.exists()

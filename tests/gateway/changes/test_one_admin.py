@@ -23,7 +23,7 @@ from gateway.calls import pipeline
 from gateway.calls.call import Call
 from gateway.changes import reviews
 from gateway.operations import actions, execution
-from gateway.operations.status import OperationView
+from gateway.operations.results import OperationView
 from gateway.operations.subject import OPERATION
 from tenants.actors import Principal, actors
 

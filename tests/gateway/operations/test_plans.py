@@ -7,7 +7,8 @@ from django.utils import timezone
 
 from approvals.models import Approval
 from audit import keys
-from audit.receipts import issue_receipt, signed_places
+from audit.receipt_format import verify
+from audit.receipts import issue_receipt
 from foundation.text.jsontext import digest
 from gateway.jobs import retention
 from gateway.models import Operation
@@ -57,7 +58,7 @@ def test_a_plan_has_one_approval_one_notification_and_one_receipt(acme, mailoutb
 
     with acme.scope():
         receipt, through_a_step = (issue_receipt(key, by="tests") for key in (plan, last))
-        assert signed_places(receipt, keys.private_key().public_key())
+        assert verify(receipt, keys.private_key().public_key())
     assert through_a_step["events"] == receipt["events"]
     assert [step["outcome"] for step in receipt["steps"]] == ["succeeded"] * 3
     assert [event["action"] for event in receipt["events"]].count("operation.finished") == 4

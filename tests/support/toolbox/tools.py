@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from connectors.api import Context, Image, ToolError, tool
+from connectors.api import Context, Image, Resource, ToolError, tool
 from incidents.models import Service
 
 
@@ -69,3 +69,19 @@ def chart() -> list[str | Image]:
 @tool(timeout="500ms")
 def quick() -> None:
     """Done at once."""
+
+
+@tool(kind="read")
+def read_file(context: Context, path: str, how: str) -> dict | Resource:
+    content = Path(path).read_text()
+    context.progress(1, 2, content)
+    if how == "question":
+        context.ask("colour", content, Colour)
+    if how == "error":
+        raise ToolError(content)
+    return Resource("file:///read", content.encode()) if how == "resource" else {"content": content}
+
+
+@tool(atomic=True)
+def touch_file(path: str) -> str:
+    return Path(path).read_text()

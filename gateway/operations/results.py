@@ -1,29 +1,17 @@
-"""Tool results, in words that tell a model what to do next."""
+"""An operation as a tool result, in words that tell a model what to do next."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from approvals.models import Approval
-from catalog.formats.schemas import Validator
-from catalog.models import OBJECT_VERSION, OPERATION_KEY, OPERATION_STATUS, READ_RESULT
-from connectors.base import Outcome, Reply, text_block
+from catalog.models import OPERATION_KEY, OPERATION_STATUS
+from connectors.base import text_block
 from foundation.text.display import sentence, shorten
-from foundation.text.jsontext import JSON, canonical
+from foundation.text.jsontext import JSON
 from gateway.models import Operation, Status
-from gateway.operations.permissions import who_reconciles
-from gateway.operations.status import OperationView
+from gateway.upstream.results import fitted, success, with_notes, with_version
 
 META_KEY = "signalbox/operation"
-VERSION_KEY = "signalbox/version"
-# Below the smallest limit of the common hosts.
-MAX_TEXT = 40_000
-PART_LENGTH = MAX_TEXT - 1000
-_NOTES = {
-    "next_page": "This is not the last page. For the next one, call again with this tool's arguments set to match {}",
-    "session": "{}",
-    "location": "Location: {}",
-    "retry_after": "Retry-After: {}",
-}
-
 _ASK_AGAIN = f"If the user still wants it, call again with a new {OPERATION_KEY}."
 _ADVICE: dict[str, str] = {
     Status.FAILED: f"It had no effect. Correct the cause, then call again with a new {OPERATION_KEY}.",
@@ -48,79 +36,42 @@ _AFTER_AN_ERROR = (
 )
 
 
-def error_result(text: str) -> JSON:
-    return {"content": [text_block(text)], "isError": True}
-
-
-def as_promised(reply: Reply, output: Validator) -> Reply:
-    """A host throws away a success that does not fit the output schema. As a failure, the model still gets the text."""
-    if not reply.is_good:
-        return reply
-    data = _success(reply.content, reply.data, "").get("structuredContent")
-    if is_too_long(reply.content):
-        reason = "The call worked, but its result is too long to give whole. It follows as text."
-    elif data is None or output.faults(data):
-        reason = "The result does not fit this tool's output schema."
-    elif "session" in reply.notes and not _has_room_for_notes(data, reply.notes, output):
-        # A host that shows only the structured content would hide the loss of the session.
-        reason = "The call worked, but read the note after its result."
-    else:
-        return reply
-    return Reply(Outcome.FAILED, reason, reply.content, notes=reply.notes)
-
-
-def _has_room_for_notes(data: JSON, notes: dict[str, str], output: Validator | None) -> bool:
-    return output is None or not output.faults(data | {"_notes": notes})
-
-
-def result_of_read(reply: Reply, result_id: str, output: Validator | None = None) -> JSON:
-    """`result_id` is for reading on, if the result is cut. `output` checks the tool's output schema."""
-    if not reply.is_good:
-        content = [text_block(reply.reason), *_fit(reply.content, result_id)]
-        return _with_notes({"content": content, "isError": True}, reply.notes)
-    result = _with_notes(_success(reply.content, reply.data, result_id), reply.notes, output)
-    if reply.outcome == Outcome.ACCEPTED:
-        result["content"].append(text_block(reply.reason))
-    return _with_version(result, reply.version, is_shown=reply.shows_version)
-
-
-def _with_notes(result: JSON, notes: dict[str, str], output: Validator | None = None) -> JSON:
-    for key, value in notes.items():
-        result["content"].append(text_block(_NOTES[key].format(value)))
-    # Some hosts show a model only the structured content.
-    if notes and "structuredContent" in result and _has_room_for_notes(result["structuredContent"], notes, output):
-        result["structuredContent"] = result["structuredContent"] | {"_notes": notes}
-    return result
-
-
-def _with_version(result: JSON, version: str, *, is_shown: bool) -> JSON:
-    if version:
-        result["content"].append(text_block(f"To change this object, give {OBJECT_VERSION}: {canonical(version)}"))
-        result["_meta"] = {VERSION_KEY: version}
-        # Some hosts show a model only the structured content, so a version that is not in it yet must go there.
-        if "structuredContent" in result and not is_shown:
-            result["structuredContent"] = {OBJECT_VERSION: version} | result["structuredContent"]
-    return result
+@dataclass(frozen=True)
+class OperationView:
+    operation: Operation
+    replayed: bool = False
+    # False once the caller has lost the tool. They still learn the status, but see nothing that the tool returned.
+    may_see_result: bool = True
+    # The call had a key of its own, but is the same as this one, whose outcome is unknown.
+    under_new_key: bool = False
+    # For a plan.
+    steps: Sequence[Operation] = ()
 
 
 def operation_result(view: OperationView) -> JSON:
+    result = answer_for(view)
+    return result | {"_meta": result.get("_meta", {}) | operation_meta(view)}
+
+
+def answer_for(view: OperationView) -> JSON:
+    """The result without the operation's metadata."""
     operation = view.operation
     stored = (operation.result or {}) if view.may_see_result else {}
     words, key, notes = text_block(describe(view)), str(operation.pk), stored.get("notes", {})
     if operation.is_plan and operation.status == Status.SUCCEEDED:
-        result = _success([words], {"steps": _step_statuses(view)}, key)
+        result = success([words], {"steps": _step_statuses(view)}, key)
     elif operation.status == Status.SUCCEEDED:
-        result = _with_notes(_success(stored.get("content", []), stored.get("data"), key), notes)
-        result = _with_version(result, "" if operation.is_write else stored.get("version", ""), is_shown=False)
+        result = with_notes(success(stored.get("content", []), stored.get("data"), key), notes)
+        result = with_version(result, "" if operation.is_write else stored.get("version", ""), is_shown=False)
         result["content"].append(words)
     else:
         # No structuredContent: some hosts would show it instead of the text, and so hide the status and the link.
         result = {
-            "content": [words, *_fit(stored.get("content", []), key)],
+            "content": [words, *fitted(stored.get("content", []), key)],
             "isError": operation.status != Status.ACCEPTED,
         }
-        result = _with_notes(result, notes)
-    return result | {"_meta": result.get("_meta", {}) | operation_meta(view)}
+        result = with_notes(result, notes)
+    return result
 
 
 def operation_meta(view: OperationView) -> JSON:
@@ -194,6 +145,10 @@ def what_it_waits_for(operation: Operation) -> str:
         step = "give a reason" if approval.quorum and approval.needs_reason else "confirm it"
         then = f"\nIt then needs {approval.verdict.in_words}." if approval.quorum else ""
         return f"It has not run. If the user wants it, they must {step} {until} at {operation.url}{then}"
+    if operation.progress:
+        return (
+            f"It has not run, and cannot be approved now. {operation.progress} Tell the user. It is at {operation.url}"
+        )
     who = approval.verdict.in_words
     verb = "approve" if len(approval.needs) > 1 or approval.quorum > 1 else "approves"
     waiting = f"It has not run. It runs by itself if {who} {verb} {until} at {operation.url}"
@@ -202,30 +157,6 @@ def what_it_waits_for(operation: Operation) -> str:
     return waiting + glass * bool(groups)
 
 
-def _success(content: list[JSON], data: Any, result_id: str) -> JSON:
-    result = {"content": _fit(content, result_id), "isError": False}
-    if data is not None and not is_too_long(content):
-        result["structuredContent"] = data if isinstance(data, dict) else {"result": data}
-    return result
-
-
-def is_too_long(content: list[JSON]) -> bool:
-    return sum(len(block.get("text", "")) for block in content) > MAX_TEXT
-
-
-def text_of(content: list[JSON]) -> str:
-    return "\n".join(block["text"] for block in content if "text" in block)
-
-
-def _fit(content: list[JSON], result_id: str) -> list[JSON]:
-    if not is_too_long(content):
-        return list(content)
-    text, media = text_of(content), [block for block in content if "text" not in block]
-    return [text_block(text[:PART_LENGTH]), *media, text_block(cut_note(result_id, 0, PART_LENGTH, len(text)))]
-
-
-def cut_note(result_id: str, start: int, end: int, length: int) -> str:
-    return (
-        f"[Cut: the result has {length:,} characters, and these are {start:,} to {end:,}. For the next part, call "
-        f'{READ_RESULT} with id "{result_id}" and offset {end}. Or ask for less.]'
-    )
+def who_reconciles(operation: Operation) -> str:
+    """Approvers see only what was theirs to decide."""
+    return "an admin or approver" if operation.covering_approval and operation.covering_approval.quorum else "an admin"
