@@ -4,6 +4,7 @@ import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from uuid import NAMESPACE_OID, uuid5
 
 from benchmarks import load, rig
 from benchmarks.rig import Service, Site, report
@@ -20,6 +21,19 @@ PAGES = (
         f"{LOG}?actor=m1@big.example&{query}"
         for query in ("outcome=failed", "target=service/s5", "client=dcr_benchmark")
     ),
+)
+OLDEST_ID = str(uuid5(NAMESPACE_OID, "0"))
+SEARCHES = (
+    *(f"{LOG}?q={words}" for words in ("nothing", OLDEST_ID[4:16], "service", "ice/s996", "s996+m1@", "ab1", "e")),
+    *(f"{LOG}?q=service&{query}" for query in ("outcome=failed", "actor=nobody", "until=2020-01-01")),
+)
+# Each word is in every block of the index, and no event has both.
+WORST_SEARCH = (f"{LOG}?q=m1@+m2@",)
+REPORTS = (
+    "/admin/timeline/?person=m1@big.example",
+    "/admin/timeline/?client=dcr_benchmark",
+    "/admin/reach/",
+    "/admin/unused/",
 )
 
 
@@ -50,18 +64,18 @@ def calls(site: Site, server: Service, tokens: dict[str, list[str]], upstream: S
     report(f"{site.engine}: memory after calling all 5,000 tools", f"{server.megabytes:.0f} MB")
 
 
-def pages(site: Site, server: Service, cookie: str) -> None:
+def pages(site: Site, server: Service, cookie: str, name: str, paths: tuple[str, ...]) -> None:
     def milliseconds(path: str) -> float:
         started = time.perf_counter()
         if (status := rig.get(server.port, path, {"Cookie": cookie})[0]) != 200:
             raise SystemExit(f"{path} answered {status}.")
         return (time.perf_counter() - started) * 1000
 
-    medians = {path: statistics.median(milliseconds(path) for _ in range(5)) for path in PAGES}
+    medians = {path: statistics.median(milliseconds(path) for _ in range(5)) for path in paths}
     slowest = sorted(medians, key=medians.__getitem__)[-1]
     typical = statistics.median(medians.values())
     report(
-        f"{site.engine}: {len(PAGES)} console pages",
+        f"{site.engine}: {len(paths)} {name}",
         f"median {typical:.0f} ms, slowest {medians[slowest]:.0f} ms: {slowest}",
     )
 
@@ -72,7 +86,9 @@ def audit(site: Site) -> None:
     exporting = site.measured("audit", "export", "--tenant", "big", output=file)
     verifying = site.measured("audit", "verify", file, "--key", key, output=site.folder / "said")
     events = int((site.folder / "said").read_text().split()[1])
-    for name, (seconds, megabytes) in (("export", exporting), ("verify", verifying)):
+    period = site.folder / "evidence.zip"
+    packing = site.measured("audit", "evidence", "--tenant", "big", "--since", "2020-01-01", output=period)
+    for name, (seconds, megabytes) in (("export", exporting), ("verify", verifying), ("evidence", packing)):
         report(
             f"{site.engine}: audit {name}, {events:,} events", f"{events / seconds:6,.0f}/s, {megabytes:.0f} MB peak"
         )
@@ -90,7 +106,9 @@ def measure(engine: str) -> None:
             site.postgres.execute("VACUUM ANALYZE")
             site.postgres.execute("CHECKPOINT")
         with site.serve() as server:
-            pages(site, server, seeded["cookie"])
+            lists = {"console pages": PAGES, "searches": SEARCHES, "worst search": WORST_SEARCH, "reports": REPORTS}
+            for name, paths in lists.items():
+                pages(site, server, seeded["cookie"], name, paths)
         with site.serve() as server:
             calls(site, server, seeded["tokens"], upstream, engine)
         audit(site)

@@ -5,6 +5,7 @@ import os
 import sys
 from datetime import timedelta
 from typing import Any
+from uuid import NAMESPACE_OID, uuid5
 
 import django
 
@@ -20,7 +21,7 @@ from django.utils import timezone
 from access import tokens
 from access.endpoints import Endpoint
 from access.models import Authorization, Client
-from audit import log
+from audit import log, search
 from catalog.editing import bundles
 from catalog.editing.kinds.base import OPERATOR
 from foundation.scope import tenant_scope
@@ -81,8 +82,14 @@ def oauth_token(slug: str, member_id: int) -> str:
 
 
 def add_events(slug: str, count: int) -> None:
+    """Each has an id of its own among its arguments, so the search index gains little from repeated words."""
+
     def entry(n: int) -> log.Entry:
-        data = {"arguments": {"name": f"s{n % 997}"}, "rule": {"number": None, "then": "allow"}, "tool_version": 1}
+        data = {
+            "arguments": {"name": f"s{n % 997}", "id": str(uuid5(NAMESPACE_OID, str(n)))},
+            "rule": {"number": None, "then": "allow"},
+            "tool_version": 1,
+        }
         facts = {"detail": "", "service_ok": True, "duration_ms": 5 + n % 40, "trace_id": f"{n:032x}"}
         who, outcome = f"m{n % 32}@{slug}.example", "succeeded" if n % 50 else "failed"
         what = f"tool_{n % 4998}", f"service/s{n % 997}"
@@ -97,7 +104,7 @@ def main(port: int, slug: str, *, events: int = 0, neighbours: int = 0, **sizes:
     seeded |= {f"{slug}{n}": add_tenant(port, f"{slug}{n}", tools=2, members=1) for n in range(neighbours)}
     with tenant_scope(slug):
         add_events(slug, events)
-    while statistics.count_everywhere():
+    while statistics.count_everywhere() | search.list_everywhere():
         pass
     browser = Browser()
     browser.force_login(User.objects.get(email=f"admin@{slug}.example"))

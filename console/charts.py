@@ -67,7 +67,7 @@ def charts(span: Span) -> list[Chart]:
     links = {
         "calls": [link("See the calls", "audit_event", action=Action.TOOL_CALLED)],
         "errors": [
-            link(f"{total.errors:,} in reads and refused calls", "audit_event", outcome=ERROR),
+            link(f"{total.errors:,} in reads or invalid calls", "audit_event", outcome=ERROR),
             link(f"{total.failed_operations:,} in operations", "gateway_operation", outcome=ERROR),
         ],
     }

@@ -9,6 +9,7 @@ from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
+from django.utils.text import capfirst
 
 from approvals.models import Notification
 from catalog.editing import kinds
@@ -145,7 +146,9 @@ class NotificationAdmin(ConsoleAdmin[Notification]):
             return format_html("Delivered at {}", when(notification.delivered_at))
         retry = format_html("Next attempt at {}", when(notification.due_at)) if notification.due_at else ""
         return format_html(
-            "<strong>{}</strong> {}", sentence(notification.error), retry or ("" if notification.error else "Waiting")
+            "<strong>{}</strong> {}",
+            capfirst(sentence(notification.error)),
+            retry or ("" if notification.error else "Waiting"),
         )
 
     @admin.display(description="about")

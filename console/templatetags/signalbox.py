@@ -18,6 +18,8 @@ register = template.Library()
 
 # This preset escapes HTML and refuses javascript: links. Images are off, since loading one would tell its host.
 _markdown = MarkdownIt("js-default").disable("image")
+# A wide table scrolls by itself, which a keyboard must be able to do too.
+_markdown.add_render_rule("table_open", lambda *_: '<table tabindex="0">')
 _LONGEST_MARKDOWN = 50_000
 _SPELLED = re.compile(r"⟦U\+[0-9A-F]{4,6}⟧")
 
