@@ -9,7 +9,7 @@ import foundation.fields
 _APPEND_ONLY = import_module("audit.migrations.0002_append_only")
 _IS_PURGE = (
     _APPEND_ONLY._IS_PURGE.replace(
-        "NEW.target = OLD.target", "NEW.target = CASE WHEN OLD.target_hash IS NULL THEN OLD.target ELSE '' END"
+        "NEW.target = OLD.target", "NEW.target = (CASE WHEN OLD.target_hash IS NULL THEN OLD.target ELSE '' END)"
     )
     + " AND NEW.result IS NULL"
     + "".join(f" AND coalesce(NEW.{name}, '') = coalesce(OLD.{name}, '')" for name in ("seal", "target_hash"))
