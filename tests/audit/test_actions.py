@@ -5,7 +5,8 @@ from tests.support.processes import ROOT
 
 
 def test_the_docs_list_exactly_the_registered_actions():
-    rows = re.findall(r"^\| (`[a-z_]+\.[a-z_]+`.*?) \|", (ROOT / "docs/audit.md").read_text(), re.MULTILINE)
+    section = (ROOT / "docs/audit.md").read_text().partition("## Events")[2]
+    rows = re.findall(r"^\| (`[a-z_]+\.[a-z_]+`.*?) \|", section, re.MULTILINE)
     assert set(re.findall(r"`(.+?)`", " ".join(rows))) == set(Action)
 
 
