@@ -16,7 +16,7 @@ from audit.actions import Action
 from catalog.compiled.tools import MAX_REASON_LENGTH
 from catalog.policy.verdicts import Verdict
 from foundation.problems import Refused
-from foundation.text.credentials import mask_credentials
+from foundation.text.credentials import could_hide_code, mask_credentials
 from foundation.text.display import visible
 from foundation.text.jsontext import JSON, digest
 from tenants.actors import Actor
@@ -40,7 +40,8 @@ def draft(
     state = None if object_state is None else object_state | {"salt": secrets.token_hex(16)}
     approval = quorum.required_by(verdict, requester, role)
     approval.id, approval.subject_type, approval.expires_at = key, subject.name, expires_at
-    approval.request = request | approval.request | {"object_state_digest": state and digest(state)}
+    require_nothing_hidden(request := request | approval.request)
+    approval.request = mask_credentials(request) | {"object_state_digest": state and digest(state)}
     approval.request |= {"requires_signatures": True} if approval.quorum and signing.is_required() else {}
     approval.object_state, approval.reason = state, clean_note(reason)
     approval.awaits_requester = not approval.quorum or approval.needs_reason or request.get("confirms", False)
@@ -48,6 +49,14 @@ def draft(
         raise Refused(problem)
     approval.keep_in_scope()
     return approval
+
+
+def require_nothing_hidden(shown: JSON) -> None:
+    if could_hide_code(shown):
+        raise Refused(
+            "A URL in it has a password with quotes, brackets or separators. Masking that could hide a command from "
+            "whoever approves. Percent-encode the password, or leave it out."
+        )
 
 
 def submit(approval: Approval) -> None:

@@ -97,7 +97,10 @@ class _Evidence:
         yield from self._add(PASSKEYS_FILE, (canonical(one) + "\n" for one in receipts.enrolments_for(self._decided)))
         without_receipt, calls = {}, {}
         for operation in dict.fromkeys(event["operation"] for event in self._decided):
-            if Event.objects.filter(operation=operation, action=Action.TOOL_CALLED).exists():
+            actions = set(Event.objects.filter(operation=operation).values_list("action", flat=True).distinct())
+            if Action.TOOL_CALLED in actions and Action.OPERATION_FINISHED not in actions:
+                without_receipt[operation] = receipts.NO_OUTCOME
+            elif Action.TOOL_CALLED in actions:
                 try:
                     receipt = receipts.signed_receipt(receipts.events_of(operation))
                 except NotVerified:
@@ -151,7 +154,7 @@ class _Evidence:
         for event in (event for event in self._decided if event["action"] in actions):
             data = calls.get(event["operation"], {}) | (event["data"] or {})
             endings = Event.objects.filter(operation=event["operation"], action__in=_ENDINGS).order_by("-seq")
-            who = [event["seq"], event["at"], event["actor"], event["outcome"], "signature" in data]
+            who = [event["seq"], event["at"], event["actor"], event["outcome"], event["data"] and "signature" in data]
             what = [data.get("comment", data.get("reason", "")), data.get("effect", ""), data.get("requester", "")]
             outcome = endings.values_list("outcome", flat=True).first() or "open"
             yield spreadsheets.lines([[*who, *what, event["subject"], event["target"], outcome, event["operation"]]])

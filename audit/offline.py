@@ -67,7 +67,8 @@ def _verify_archive(archive: zipfile.ZipFile, key: Ed25519PublicKey, holding: Se
         places += (own := signed_places(statement, key))
         if not any(first <= seq <= last for seq, _ in own):
             raise NotVerified(
-                f"the {statement['type']} signs none of events {first} to {last}, so it cannot be compared"
+                f"the {statement['type']} signs none of this period's events. Use one from within the period, or "
+                "check it against a full export"
             )
     walk = chain.Walk.holding((seq, hashed) for seq, hashed in places if first <= seq <= last)
     walk.seq, walk.hash, walk.purged = first - 1, manifest["prev"], manifest["purged"]
@@ -143,6 +144,8 @@ def _read(line: str) -> chain.Link | JSON:
         exact = text == (link.line if link else canonical(record))
     except (ValueError, TypeError, RecursionError):
         raise NotVerified("it is not one JSON object in UTF-8") from None
+    if record.get("type") == "receipt":
+        raise NotVerified("it is a receipt, which `audit verify-receipt` checks")
     if not exact:
         raise NotVerified("it is not spelled as it was exported; it was edited or reformatted")
     if record.get("type") == chain.BROKEN:

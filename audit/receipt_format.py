@@ -10,12 +10,12 @@ from audit import assertions, chain, signatures
 from audit.actions import Action, ReceiptPart
 from audit.assertions import SIGNED_DECISIONS, Decided, Passkey
 from audit.signatures import NotVerified
-from foundation.text.credentials import mask_credentials
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON, digest, same
 
 PARTS = {str(action): action.receipt_part for action in Action if action.receipt_part}
 _OF_THE_CALL = ("tool_version", "effect", "arguments", "rule", "object_version")
+_MAY_HAVE_RUN = {"succeeded", "accepted", "unknown"}
 _NOT_FROM_EVENTS = {"type", "format", "key", "signature", "issued_at", "events", "passkeys"}
 
 
@@ -126,9 +126,12 @@ def _require_as_shown(receipt: JSON, event: JSON, shown: JSON | None) -> None:
         raise NotVerified(f"what the receipt says was shown is not what {event['actor']} signed")
     seen = {name: shown[name] for name in ("tenant", "operation", "actor", "tool", *_OF_THE_CALL)}
     seen |= {"client": shown["client"]["id"], "target": shorten(shown["target"], 500)}
-    for name, value in seen.items():
-        # The log masks a credential that stands in a rule, but not in what was shown.
-        if not (same(receipt[name], value) or same(receipt[name], mask_credentials(value))):
+    repeated = [(name, receipt[name], value) for name, value in seen.items()]
+    for data in (one["data"] for one in receipt["events"] if one["operation"] == receipt["operation"]):
+        repeated += [(name, data[name], seen[name]) for name in _OF_THE_CALL if name in data]
+        repeated += [("requester", data["requester"], seen["actor"])] if "requester" in data else []
+    for name, said, signed in repeated:
+        if not same(said, signed):
             raise NotVerified(f"the receipt's `{name}` is not what {event['actor']} signed")
 
 
@@ -136,7 +139,8 @@ def _require_signed(receipt: JSON, approvals: list[Approved]) -> None:
     for approved in approvals:
         if approved.passkey is None:
             raise NotVerified(f"the decision of {approved.by} is not signed with a passkey")
-    has_run = any(event["action"] == Action.OPERATION_STARTED for event in receipt["events"])
+    outcomes = {one["outcome"] for one in (receipt, *receipt.get("steps", ()), *receipt["events"])}
+    has_run = outcomes & _MAY_HAVE_RUN or any(one["action"] == Action.OPERATION_STARTED for one in receipt["events"])
     if has_run and not any(approved.decision == "broke_glass" for approved in approvals):
         rules = [receipt["rule"], *receipt["rule"].get("also", ())]
         needed, given = max(rule.get("quorum", 1) for rule in rules), len({approved.by for approved in approvals})

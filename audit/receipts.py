@@ -13,6 +13,7 @@ from audit.verification import Verification
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
 
+NO_OUTCOME = "This operation has no outcome yet, so it has no receipt."
 _LEAST_AT_A_TIME = 100
 
 
@@ -33,7 +34,7 @@ def signed_receipt(events: list[JSON]) -> JSON:
     events = [event for event in events if not event["data"].get("replayed")]
     receipt = summary_of(events)
     if receipt["outcome"] in ("pending_approval", "running"):
-        raise Refused("This operation has no outcome yet, so it has no receipt.")
+        raise Refused(NO_OUTCOME)
     receipt |= {"passkeys": enrolments_for(events), "issued_at": chain.timestamp(timezone.now()), "events": events}
     return signatures.sign("receipt", receipt, keys.private_key())
 

@@ -24,10 +24,11 @@ _DATA = ("arguments", "effect", "requester", "comment", "reason", "detail", "loo
 # An event's data can be large.
 _EVENTS_AT_A_TIME = 200
 _MOST_BLOCKS_AT_A_TIME = 256
+_BLOCKS_READ_AT_A_TIME = 16
 
 
 def words_in(text: str) -> list[str]:
-    return text.casefold().replace("\0", " ").split()
+    return text.casefold().replace("\0", " ").replace('"', " ").split()
 
 
 def matching(words: Sequence[str], first: int, last: int, *, newest_first: bool) -> Iterator[list[int]]:
@@ -38,17 +39,29 @@ def matching(words: Sequence[str], first: int, last: int, *, newest_first: bool)
         some, numbers, size = numbers[:size], numbers[size:], min(size * 4, _MOST_BLOCKS_AT_A_TIME)
         stored = SearchBlock.objects.filter(number__range=(min(some), max(some)))
         with_words = stored.filter(*(GreaterThan(StrIndex("words", Value(word)), 0) for word in words))
-        without = set(stored.values_list("number", flat=True)) - set(with_words.values_list("number", flat=True))
-        for number in (number for number in some if number not in without):
-            block = stored.filter(number=number).first() or _listed(number)
-            if found := [seq for seq in _holders(block, words) if first <= seq <= last]:
-                yield sorted(found, reverse=newest_first)
+        unlisted = set(some) - set(stored.values_list("number", flat=True))
+        candidates = sorted({*unlisted, *with_words.values_list("number", flat=True)}, reverse=newest_first)
+        for start in range(0, len(candidates), _BLOCKS_READ_AT_A_TIME):
+            batch = candidates[start : start + _BLOCKS_READ_AT_A_TIME]
+            blocks = {block.number: block for block in SearchBlock.objects.filter(number__in=batch)}
+            for number in batch:
+                holders = _holders(blocks.get(number) or _listed(number), words)
+                if found := [seq for seq in holders if first <= seq <= last]:
+                    yield sorted(found, reverse=newest_first)
 
 
 def _holders(block: SearchBlock, words: Sequence[str]) -> Iterator[int]:
-    lines = list(zip(block.words.split("\n"), block.places.split("\n"), strict=True))
-    each = [set(" ".join(places for line, places in lines if word in line).split()) for word in words]
+    places = block.places.split("\n")
+    each = [set(" ".join(places[line] for line in _lines_with(word, block.words)).split()) for word in words]
     return (block.number * BLOCK + 1 + int(place) for place in set.intersection(*each))
+
+
+def _lines_with(word: str, text: str) -> Iterator[int]:
+    line = start = 0
+    while (at := text.find(word, start)) >= 0:
+        line += text.count("\n", start, at)
+        yield line
+        start = at + len(word)
 
 
 def _block_of(seq: int) -> int:

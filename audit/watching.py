@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 
 from audit import keys
+from audit.actions import Action
 from audit.models import Event, Watch
 from audit.verification import Verification
 from foundation.scope import current_tenant
@@ -52,7 +53,7 @@ class Progress:
         """Verify one more page."""
         earlier = self.verification
         if earlier.is_done and not self.finding:
-            if time.time() - self.began_at > _WHOLE_EVERY_SECONDS:
+            if time.time() - self.began_at > _WHOLE_EVERY_SECONDS or self._has_another_check_failed():
                 place = [(earlier.seq, earlier.hash)] if earlier.seq else []
                 self.verification, self.began_at = Verification.begin(place), time.time()
             else:
@@ -62,6 +63,10 @@ class Progress:
         if self.is_current:
             self.checked_at = time.time()
             self._compare_with_memory()
+
+    def _has_another_check_failed(self) -> bool:
+        began = datetime.fromtimestamp(self.began_at, UTC)
+        return Event.objects.filter(action=Action.AUDIT_VERIFIED, outcome="failed", at__gt=began).exists()
 
     def _compare_with_memory(self) -> None:
         tenant, verification = current_tenant(), self.verification

@@ -190,7 +190,12 @@ class Reply:
         """With whatever has the shape of a well-known credential masked."""
         found: dict[str, str] = {}
         parts = mask_credentials({name: getattr(self, name) for name in _SAID}, found, most=most)
-        return replace(self, masked=found | self.masked, **parts) if found else self
+        if not isinstance(parts, dict):
+            return Reply(self.outcome, content=[text_block("[The response is withheld: it cannot be masked.]")])
+        if not found:
+            return self
+        parts["questions"] = dict(zip(self.questions, map(masked_question, self.questions.values()), strict=True))
+        return replace(self, masked=found | self.masked, **parts)
 
     def without_places(self, places: Collection[Steps]) -> "Reply":
         """With these places in its JSON masked, and what they held masked wherever else it stands."""
@@ -206,6 +211,12 @@ class Reply:
         data = None if any(part.get("text") == _NOT_JSON for part in content) else mask_places(self.data, places)
         masked = {secret: SENSITIVE for secret in secrets if secret != MASK} | self.masked
         return replace(self, content=content, data=data, masked=masked).without(secrets, SENSITIVE)
+
+
+def masked_question(question: JSON) -> JSON:
+    """A link is for the person to open, and works only with the token that it may carry."""
+    masked, params = mask_credentials(question), question.get("params", {})
+    return dict(masked | {"params": masked["params"] | {"url": params["url"]}} if "url" in params else masked)
 
 
 def _without_places(part: JSON, places: Collection[Steps], secrets: list[str]) -> JSON:

@@ -1,6 +1,7 @@
 """Filters on the audit log, approvals and operations. The console and the API take the same ones."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain, islice
 from typing import Any, ClassVar
@@ -75,10 +76,7 @@ class Filter(forms.Form):
 
     def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
         if name == "q":
-            anywhere = (
-                Q.create([(f"{column}__icontains", word) for column in self.searched], Q.OR) for word in value.split()
-            )
-            return rows.filter(*anywhere)
+            return rows.filter(*(_anywhere(self.searched, word) for word in value.replace('"', " ").split()))
         if (name, value) == ("outcome", ERROR):
             return self.errors_in(rows)
         lookups = self.lookups | {"since": f"{self.time}__gte", "until": f"{self.time}__lt"}
@@ -225,3 +223,9 @@ def _number_at(moment: datetime | None, otherwise: int) -> int:
     """Roughly, since the clocks of processes differ."""
     later = Event.objects.filter(at__gte=moment).order_by("at").values_list("seq", flat=True) if moment else None
     return otherwise if later is None else later.first() or 2**62
+
+
+def _anywhere(columns: Iterable[str], word: str) -> Q:
+    """SQLite's LIKE ignores case only in ASCII."""
+    lookup, given = ("icontains", word) if word.isascii() else ("iregex", re.escape(word))
+    return Q.create([(f"{column}__{lookup}", given) for column in columns], Q.OR)

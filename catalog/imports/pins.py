@@ -18,6 +18,7 @@ from catalog.imports.plans import LISTED, NOTES
 from catalog.models import ImportedItem, Pin, Tool
 from connectors.models import Connection
 from foundation.problems import Invalid, Refused
+from foundation.text.credentials import mask_credentials
 from foundation.text.jsontext import JSON, digest, same
 
 _WATCHED = ("input_schema", "annotations")
@@ -48,7 +49,7 @@ def compare(connection: Connection, offers: Iterable[Offer]) -> list[Pin]:
             if not tools_of(pin).exists():
                 pin.delete()
                 continue
-            if pin.held_at or not same(pin.accepted, now[pin.source]):
+            if pin.held_at or not _lists_as(pin.accepted, now[pin.source]):
                 pin.offered = now[pin.source]
             if pin.offered is not None and not pin.held_at:
                 pin.held_at = timezone.now()
@@ -67,7 +68,9 @@ def _outdated(connection: Connection, now: dict[str, JSON]) -> list[Pin]:
     now = {source: offered for source, offered in now.items() if source in hints}
     unused = [pin for source, pin in pins.items() if source not in hints]
     moved = [
-        pin for s, pin in pins.items() if s in now and not same(pin.offered if pin.held_at else pin.accepted, now[s])
+        pin
+        for s, pin in pins.items()
+        if s in now and not _lists_as(pin.offered if pin.held_at else pin.accepted, now[s])
     ]
     missing = now.keys() - pins.keys()
     records = ImportedItem.objects.filter(connection=connection, kind="tool") if missing else ()
@@ -77,6 +80,11 @@ def _outdated(connection: Connection, now: dict[str, JSON]) -> list[Pin]:
         for s in missing
     ]
     return [*unused, *moved, *first]
+
+
+def _lists_as(pinned: JSON | None, listed: JSON) -> bool:
+    """A listing is masked. What an earlier release pinned is not."""
+    return same(pinned, listed) or same(mask_credentials(pinned), listed)
 
 
 def _at_first_sight(offered: JSON, own_hints: JSON) -> JSON:

@@ -73,17 +73,19 @@ _PATTERNS = [_compile(shape.pattern) for shape in SHAPES]
 # The last hint, at len(SHAPES), is for text in Base64.
 _hints = _any_of([*(shape.hint for shape in SHAPES), _TEXT])
 _ANY_MASK = _compile(
-    "|".join([rf"(?:\[|%(?:25)*5[bB]){MASK[1:-1]}(?:\]|%(?:25)*5[dD])", *map(_mask_in_base64, range(3))])
+    "|".join([rf"(?:\[|%(?:25)*5[bB]){MASK[1:-1]}(?:\\*\]|%(?:25)*5[dD])", *map(_mask_in_base64, range(3))])
 )
 
 _ESCAPE = re.compile(rb"\\(?:[bfnrt]|u[0-9a-fA-F]{4})|%[0-9a-fA-F]{2}")
 _ESCAPED_SIGN = re.compile(rb"(?:\\++u00|%)(..)|\\++")
 _LINE = re.compile(rb"\\++[nrt\"]|((?:[\w+/=%-]++|\\++[/u])++)")
+_LAST_WORD = re.compile(rb"\\++[nrt]|((?:[A-Za-z0-9+/=]++|\\++[/u])++)(?=[\r\n]|\\++[nr]|$)|[A-Za-z0-9+/=]++")
 _ENDS_A_BLOCK = re.compile(rb"""[\\"'`<\r\n]|$""")
 _STANDARD = bytes.maketrans(b"-_", b"+/")
 _CONTROL = bytes([*range(9), *range(14, 27), *range(28, 32)])
 _BETWEEN_STRINGS = re.compile(rb'[",]')
 _JSON_LITERAL = re.compile(rb"[\d.eE+-]++|true|false|null")
+_CODE_SIGN = re.compile(r"['`|;&<>(){}]")
 _PLACEHOLDER = rb"[*xX.]++|\[\w++\]|(?i:redacted)"
 _NOT_SECRET = {
     # A variable, a template's field, or a port with other text after it.
@@ -143,6 +145,13 @@ def mask_credentials(value: Any, found: dict[str, str] | None = None, *, most: i
     except (RecursionError, ValueError):
         # What cannot be scanned is not passed on.
         return MASK
+
+
+def could_hide_code(value: Any) -> bool:
+    """Whether something that would be masked as a URL's password could also end a string, or start a command."""
+    found: dict[str, str] = {}
+    mask_credentials(value, found)
+    return any(shape == shapes.URL_PASSWORD and _CODE_SIGN.search(secret) for secret, shape in found.items())
 
 
 def place_of_mask(value: Any) -> Place | None:
@@ -228,7 +237,9 @@ def _secrets(text: bytes, index: int, scan: _Scan) -> Iterator[tuple[int, int]]:
         if start and text[start - 1] == ord("\\") and (escape := _ESCAPE.match(text, start - 1)):
             # The letter of an escape is not the first letter of a token.
             start = escape.end()
-        if name == shapes.PRIVATE_KEY and _BETWEEN_STRINGS.search(text, start, end):
+        if SHAPES[index].is_by_line:
+            yield from (word.span(1) for word in _LAST_WORD.finditer(text, start, end) if word[1])
+        elif name == shapes.PRIVATE_KEY and _BETWEEN_STRINGS.search(text, start, end):
             # Each line is a string of its own, and the quotes between them must stay.
             lines = [line.span() for line in _LINE.finditer(text, start, end) if line[1] and line[1].strip(b"+-")]
             yield from (line for line in lines if not _JSON_LITERAL.fullmatch(text, *line))

@@ -41,6 +41,12 @@ _KEY_MATERIAL = (
     rf"""|((?:{LINE_BREAK}{SPACE}*)+{_PADDED}{{8,31}})(?:\\*"|\.\.\.|\xe2\x80\xa6|{LINE_BREAK}*$))?"""
 )
 
+# A log, a search or a listing puts its own text before each line of a key.
+_PREFIXED = rf"""{LINE_BREAK}+(?:[^\r\n\\"]|\\+t)*?(?:[ \t:|\]-]|\\+t)"""
+_PREFIXED_KEY = (
+    rf"(?:{_PREFIXED}[\w,-]*){{0,3}}?{_PREFIXED}({_PADDED}{{48,}}(?:{_PREFIXED}{_PADDED}{{48,}})*)"
+    rf"(?:({_PREFIXED}{_PADDED}{{2,47}}){_PREFIXED}-+END)?"
+)
 _AZURE_END = rf"(?:{BASE64_SIGN}ASt|ACDb){_BASE64}{{6}}{EQUALS}{{2}}"
 _USER = r"""[^\s/?#\\":,|<>]*|<[\w-]+>"""
 _PASSWORD = r"""(?:[^\s/?#\\"@]|\\+u00(?:2[67bB]|[a-fA-F][[:xdigit:]]))"""
@@ -53,6 +59,8 @@ class Shape(NamedTuple):
     hint: str
     # The secret runs from the first group to the last one that took part in the match.
     pattern: str
+    # If set, only the last word of each line in that stretch is the secret.
+    is_by_line: bool = False
 
 
 def _token(name: str, prefix: str, rest: str, *, before: str = "") -> Shape:
@@ -70,6 +78,7 @@ def _whole(name: str, pattern: str) -> Shape:
 # Where two shapes match the same text, the earlier one names it.
 SHAPES = (
     _after(PRIVATE_KEY, _BEGIN, rf"(?: BLOCK)? ?----{_GAP}*(?:(?:{_HEADER}){_GAP}*)*{_KEY_MATERIAL}"),
+    _after(PRIVATE_KEY, _BEGIN, rf"(?: BLOCK)?-+{_PREFIXED_KEY}")._replace(is_by_line=True),
     _after(PRIVATE_KEY, "Private-Lines: ", rf"\d+{_GAP}+{_KEY_MATERIAL}"),
     _token("age_secret_key", "AGE-SECRET-KEY-(?:PQ-)?1", "[A-Za-z0-9]{50,}"),
     _token("aws_access_key", "AKIA|ASIA|ABIA|ACCA", "[A-Z0-9]{16}", before=r"(?:\b|_)"),
@@ -77,6 +86,12 @@ SHAPES = (
         "aws_secret_key",
         "(?i:secret[_. -]?access[_. -]?key|aws[_. -]?secret(?:[_. -]?key)?)",
         f"{_IS}({_BASE64}{{40,}}{EQUALS}*)",
+    ),
+    # Beside its id, as in the file that AWS offers for download, it needs no label.
+    _after(
+        "aws_secret_key",
+        "(?:AKIA|ASIA)[A-Z0-9]{16}",
+        rf"{_PUNCTUATION}(?:(?i:secret[\w-]*|password){_PUNCTUATION})?({_BASE64}{{40}})(?:[^\w+/=]|$)",
     ),
     _after("aws_session_token", "(?i:(?:session|security)[_. -]?token)", f"{_IS}({_BASE64}{{100,}}{EQUALS}*)"),
     _token("aws_session_token", "IQoJb3JpZ2lu|F[Qw]oGZXIvYXdz", f"{_BASE64}{{88,}}{EQUALS}*"),

@@ -26,6 +26,7 @@ from catalog.policy.verdicts import Match, Verdict
 from connectors.models import Webhook
 from foundation.problems import Refused
 from foundation.scope import all_tenants, current_tenant, tenant_scope
+from foundation.text.credentials import mask_credentials
 from foundation.text.display import shorten
 from foundation.text.jsontext import canonical
 from gateway.changes import recipes
@@ -131,7 +132,7 @@ def propose(held: NeedsReview, actor: Actor) -> Approval:
     }
     for earlier in ChangeSet.objects.filter(pk__in=waiting.filter(requester_id=actor.user_id).values("pk")):
         same = waiting.get(pk=earlier.pk) if canonical(earlier.recipe) == canonical(list(held.recipe)) else None
-        if same and all(same.request[name] == value for name, value in asked.items()):
+        if same and all(same.request[name] == mask_credentials(value) for name, value in asked.items()):
             return same
     if waiting.count() >= _MOST_WAITING:
         raise Refused(f"{_MOST_WAITING} changes already wait for review, so nothing was saved. Withdraw some.")
@@ -161,7 +162,8 @@ def make_again(approval: Approval, editor: Editor) -> None:
     recipes.make_again(editor, Recipe(*stored.recipe))
     if _comparable(approval, net(editor.changes)) != _comparable(approval, shown_changes(approval)):
         raise Outdated("It would now change something else than what was asked for.")
-    if more := [one.sentence for one in editor.loosenings() if one.sentence not in approval.request["loosenings"]]:
+    sentences = mask_credentials([loosening.sentence for loosening in editor.loosenings()])
+    if more := [sentence for sentence in sentences if sentence not in approval.request["loosenings"]]:
         raise Outdated(f"After other edits it would loosen more than was asked for: {more[0]}")
     for loosening in editor.loosenings():
         if loosening.tool and loosening.definition != approval.request["definitions"].get(loosening.tool):
@@ -173,7 +175,7 @@ def shown_changes(approval: Approval) -> list[Change]:
 
 
 def _comparable(approval: Approval, some: Iterable[Change]) -> list[str]:
-    return sorted(canonical(asdict(change)) for change in some if change.kind not in approval.request["merges"])
+    return sorted(canonical(mask_credentials(asdict(c))) for c in some if c.kind not in approval.request["merges"])
 
 
 def withdraw(key: UUID, *, actor: Actor) -> None:

@@ -2,9 +2,10 @@
 
 import logging
 import time
+from contextlib import suppress
 from datetime import timedelta
 
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.db.models import Q
 from django.utils import timezone
 
@@ -52,13 +53,14 @@ def watch() -> bool:
         # If another worker has saved meanwhile, it goes on from there and does the telling.
         if not progress.save():
             return False
-        if is_news:
-            logger.error("%s: %s", progress.verification.tenant, progress.finding)
-            log.record(
-                log.Entry(Action.AUDIT_VERIFIED, log.SYSTEM, outcome="failed", data={"detail": progress.finding})
-            )
         if due:
             _tell(progress, due, earlier)
+    if is_news:
+        logger.error("%s: %s", progress.verification.tenant, progress.finding)
+        # Some breaks leave the log unable to take an event. The alert has committed without it.
+        with suppress(IntegrityError), transaction.atomic():
+            data = {"detail": progress.finding}
+            log.record(log.Entry(Action.AUDIT_VERIFIED, log.SYSTEM, outcome="failed", data=data))
     return not progress.is_current
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Min, Q
 from django.utils import timezone
 
 from approvals.models import Approval, BrokenGlass, Decision
@@ -16,11 +16,17 @@ from tenants.models import Tenant
 _AT_A_TIME = 200
 
 
-def purge(before: datetime, *, by: str) -> None:
-    """For the tenant in scope, in short transactions."""
-    retention.purge(before, by=by)
+def purge(before: datetime, *, by: str) -> datetime:
+    """For the tenant in scope, in short transactions. Returns the time up to which the log is purged.
+
+    That is before the oldest request that is still open, which could otherwise never get a receipt.
+    """
+    oldest = Operation.objects.filter(due_at__isnull=False).aggregate(at=Min("created_at"))["at"]
+    reached: datetime = min(before, oldest or before)
+    retention.purge(reached, by=by)
     while retention.drop_some() | _blank_some(before):
         pass
+    return reached
 
 
 def purge_everywhere() -> None:

@@ -21,7 +21,7 @@ from connectors.python.connector import PythonConnector
 from foundation.concurrency.threads import in_database
 from foundation.problems import Refused
 from gateway.models import Operation, Status
-from gateway.operations import rebinding, repeats, store, transitions, versions
+from gateway.operations import history, rebinding, repeats, store, transitions, versions
 from gateway.operations.authorization import AuthorizedCall, NoLongerValid, recheck
 from gateway.operations.leases import Lease
 from gateway.operations.store import LeaseLost
@@ -51,8 +51,8 @@ async def authorize(operation: Operation) -> AuthorizedCall:
             twin := repeats.same_unknown_call(operation.actor_id, authorized.tool, operation.arguments)
         ):
             raise NoLongerValid(Status.STALE, f"It is the same call as operation {twin.pk}, whose outcome is unknown.")
-        if is_new_write and operation.covering_approval and store.log_shows_sent(operation, authorized.tool.is_atomic):
-            raise NoLongerValid(Status.UNKNOWN, "The audit log shows that it was sent before, so it is not sent again.")
+        if operation.is_write and operation.covering_approval:
+            history.require_as_logged(operation, is_atomic=authorized.tool.is_atomic)
         return authorized
 
     return await in_database(check)

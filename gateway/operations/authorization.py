@@ -19,6 +19,7 @@ from catalog.policy.verdicts import Verdict
 from connectors.mcp import store as sessions
 from foundation.problems import Refused
 from foundation.text import jsontext
+from foundation.text.credentials import mask_credentials
 from foundation.text.jsontext import JSON, canonical, digest, normalized
 from gateway.models import Operation, Status
 from gateway.operations import store
@@ -155,9 +156,11 @@ def _recheck_approval(operation: Operation, approval: Approval) -> None:
     if state_digest not in (None, digest(approval.object_state)):
         raise NoLongerValid(Status.STALE, "The object's state is not the one that was shown for approval.")
     shown = approval.request["steps"][operation.step - 1] if operation.step else approval.request
-    is_as_shown = all(shown[name] == value for name, value in bound(operation).items())
+    is_as_shown = all(shown[name] in (value, mask_credentials(value)) for name, value in bound(operation).items())
     has_its_terms = (
-        approval.requester_id == operation.actor_id and timestamp(approval.expires_at) <= approval.request["expires_at"]
+        approval.requester_id == operation.actor_id
+        and timestamp(approval.expires_at) <= approval.request["expires_at"]
+        and not (operation.status == Status.PENDING and operation.sent_at)
     )
     if not (same_arguments and is_as_shown and has_its_terms) or operation.step in approval.struck:
         raise NoLongerValid(Status.STALE, "The call is not the one that was shown for approval.")

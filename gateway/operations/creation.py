@@ -19,6 +19,7 @@ from foundation.problems import Refused
 from foundation.text import jsontext
 from foundation.text.display import visible
 from foundation.text.jsontext import JSON
+from foundation.text.masking import mask_places
 from gateway.models import Operation, Status
 from gateway.operations import transitions
 from gateway.operations.authorization import AuthorizedCall, arguments_mac, bound
@@ -48,6 +49,7 @@ class Draft:
         """What approvers see besides the call: a part that the audit log may hold, and what services said."""
         operation, tool = self.operation, self.authorized.tool
         runbook, arguments = tool.row.runbook, tool.own_arguments(operation.arguments)
+        await asyncio.to_thread(requests.require_nothing_hidden, mask_places(arguments, tool.secret_places))
         context: JSON = {
             "version_from": None if operation.object_version is None else self._version_from,
             "version_sent_as": tool.send_version_as,

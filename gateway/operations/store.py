@@ -17,7 +17,6 @@ from django.utils import timezone
 from approvals import requests
 from audit import log
 from audit.actions import Action
-from audit.models import Event
 from audit.results import digest_of
 from connectors.base import Reply
 from foundation.concurrency.threads import in_database
@@ -121,14 +120,6 @@ async def commit_async(operation: Operation, transition: Transition) -> None:
         raise LeaseLost
     vars(operation).update(changes)
     PROGRESS.notify(operation.pk)
-
-
-def log_shows_sent(operation: Operation, is_atomic: bool) -> bool:
-    """A row that was put back as it stood before it ran still has valid approvals, but its events stay in the log."""
-    sent = [Action.OPERATION_FINISHED, *[Action.OPERATION_STARTED] * (not is_atomic)]
-    without_effect = [Action.OPERATION_POSTPONED, Action.OPERATION_ASKED]
-    events = Event.objects.filter(operation=str(operation.pk), action__in=[*sent, *without_effect])
-    return events.order_by("-seq").values_list("action", flat=True).first() in sent
 
 
 def make_due(user_ids: Collection[int]) -> None:

@@ -154,7 +154,7 @@ def intend(operation: Operation, *, revision: int, is_external_write: bool, vers
     """
     now = timezone.now()
     sent = {"sent_at": operation.sent_at or now, "sent_version": version} if is_external_write else {}
-    data = {"attempt": operation.attempts}
+    data = {"attempt": operation.attempts} | ({"sent_version": version} if sent and version is not None else {})
     return Transition({"due_at": now + LEASE, **sent}, Action.OPERATION_STARTED, data, at_revision=revision)
 
 

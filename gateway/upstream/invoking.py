@@ -8,7 +8,7 @@ from typing import Any
 
 from catalog.compiled.tools import CompiledTool
 from catalog.compiled.versioning import Version, Versioning, as_one, versions_in
-from connectors.base import SENSITIVE, Invocation, Progress, Reply
+from connectors.base import SENSITIVE, Invocation, Progress, Reply, masked_question
 from connectors.models import Connection
 from foundation.text.credentials import MOST_ON_A_LOOP, TooManyFinds, mask_credentials, off_the_loop_if_slow
 from foundation.text.jsontext import JSON
@@ -81,6 +81,6 @@ def _masking(invocation: Invocation, secrets: list[str]) -> Invocation:
 
     async def ask(key: str, question: JSON) -> JSON:
         assert invocation.ask is not None
-        return await invocation.ask(key, await asyncio.to_thread(mask_credentials, scrub(question, secrets)))
+        return await invocation.ask(key, await asyncio.to_thread(masked_question, scrub(question, secrets)))
 
     return replace(invocation, report=report, log=log, ask=invocation.ask and ask)

@@ -18,6 +18,7 @@ from audit.receipts import issue_receipt
 from audit.signatures import NotVerified
 from gateway.jobs import retention
 from gateway.models import Operation
+from gateway.operations import store
 from tenants.models import Tenant
 from tests.support.forging import forgeries, made_consistent, signed_again
 from tests.support.host import operation
@@ -69,6 +70,11 @@ def test_a_changed_receipt_fails_even_when_the_server_signs_it_again(acme, cho):
         holder.pop("signature", None)
     emptied |= {"decisions": [], "events": [e for e in receipt["events"] if e["action"] != "approval.decided"]}
     others = [("stripped", signed_again(made_consistent(stripped))), ("emptied", signed_again(emptied))]
+    emptied = emptied | {"events": [e for e in emptied["events"] if e["action"] != "operation.started"]}
+    reworded = deepcopy(receipt)
+    for holder in (reworded["decisions"][0], *(e["data"] for e in reworded["events"] if "signature" in e["data"])):
+        holder["effect"] = "Drop production"
+    others += [("never started", signed_again(emptied)), ("reworded", signed_again(made_consistent(reworded)))]
     passed = []
     for name, forged in [*forgeries(receipt), *others]:
         try:
@@ -198,6 +204,27 @@ def test_a_row_that_is_put_back_is_not_sent_again(acme, cho, deploys):
     assert (acme.status(asked), len(deploys.writes)) == ("unknown", 1)
 
 
+@pytest.mark.parametrize("status", ["pending_approval", "running"])
+@pytest.mark.parametrize("before", ["ran", "was cancelled", "waited"])
+def test_a_row_that_claims_to_have_been_sent_gets_past_no_check(acme, cho, deploys, before, status):
+    acme.edit("connection", "deploys", honours_idempotency_key=True)
+    cho.decide(asked := acme.ask())
+    row = acme.operation(asked)
+    if before == "ran":
+        run_worker()
+    elif before == "was cancelled":
+        with acme.scope():
+            store.finish(acme.operation(asked), "cancelled", "")
+    deploys.version, sent = 99, len(deploys.writes)
+    with acme.scope():
+        row.approval.save()
+        row.status, row.sent_at, row.sent_version = status, timezone.now(), 99
+        row.save()
+    run_worker()
+    assert acme.status(asked) in ("stale", "unknown")
+    assert len(deploys.writes) == sent
+
+
 def test_removing_a_passkey_voids_what_it_approved_and_has_not_run(acme, cho, deploys):
     cho.decide(ran := acme.ask())
     run_worker()
@@ -218,6 +245,14 @@ def test_one_signature_covers_the_ticked_requests_and_no_other(acme, cho):
     assert acme.events("approval.decided") == []
     cho.browser.post("/admin/inbox/", form)
     assert [event.operation for event in acme.events("approval.decided")] == asked[:2]
+
+
+def test_a_step_that_is_marked_as_done_does_not_let_the_next_one_run(acme, cho, deploys):
+    cho.decide(plan := operation(acme.plan({"name": "a"}, {"name": "b"}))["id"])
+    with acme.scope():
+        Operation.objects.filter(plan=plan, step=1).update(status="succeeded")
+    run_worker()
+    assert (acme.steps(plan)[1], deploys.writes) == ("stale", [])
 
 
 def test_a_plan_is_signed_as_it_stands_after_steps_are_struck_out(acme, cho, deploys):

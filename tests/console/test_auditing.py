@@ -33,7 +33,7 @@ def test_the_overviews_figures_are_what_its_lists_show(acme, deploys, monkeypatc
             then = now() - timedelta(hours=length, minutes=minutes)
             patch.setattr(appending, "timezone", type("Clock", (), {"now": lambda then=then: then}))
             host.call("get_service", name="missing")
-            acme.decide("cho", old := acme.ask())
+            acme.decide("cho", old := acme.ask(release=f"v{minutes + 8}"))
         with acme.scope():
             Operation.objects.filter(pk=old).update(created_at=then)
     deploys.on_write = lambda request: (500, {})

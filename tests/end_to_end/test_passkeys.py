@@ -4,10 +4,11 @@ import asyncio
 import json
 
 import pytest
+from django.contrib.auth.hashers import make_password
 from playwright.async_api import expect
 
-from access.people.accounts import set_password
 from access.people.links import signin_link
+from tenants.models import User
 from tests.support.browser import PHONE, go, serious_findings
 from tests.support.forging import forgeries
 from tests.support.processes import alone, run_here, signalbox
@@ -79,7 +80,10 @@ def check_offline(world, asked, folder):
 
 
 async def test_a_passkey_for_signing_in_also_signs_and_can_be_skipped_where_that_is_allowed(acme, with_device):
-    await asyncio.to_thread(lambda: set_password(acme.user("eve"), "a long enough password", by="tests"))
+    await asyncio.to_thread(
+        User.objects.filter(email=acme.email("eve")).update,
+        password=make_password("a long enough password", hasher="pbkdf2_sha256"),
+    )
     first, *more = [await asyncio.to_thread(acme.ask, name=name) for name in "abc"]
     page = await with_device("eve")
     await page.goto(f"{page.origin}/accounts/2fa/webauthn/add/")

@@ -51,6 +51,10 @@ class ToolReview:
         for name, tool in self._after.tools.items():
             if how := self._of_read(tool) if tool["kind"] == "read" else self._of_write(tool):
                 yield name, f"{name} {how}."
+            elif tool.get("returns_secrets") and (
+                not self._before.tools.get(name, {}).get("returns_secrets") or self._sends_differently(tool)
+            ):
+                yield name, f"{name} would give hosts credentials unmasked."
         yield from (("", sentence) for sentence in dict.fromkeys(self._of_later_tools()))
 
     def _sends_differently(self, tool: JSON) -> bool:

@@ -99,8 +99,9 @@ class Command(SignalboxCommand):
     def _purge(self, *, tenant: str, older_than: str, **_: Any) -> None:
         before = timezone.now() - duration_option("--older-than", older_than)
         with in_tenant(tenant):
-            retention.purge(before, by=OPERATOR.name)
-        self.say(f"Payloads from before {before:%Y-%m-%d %H:%M} UTC are erased.")
+            reached = retention.purge(before, by=OPERATOR.name)
+        why = " Later events stay, because a request from then is still open." * (reached < before)
+        self.say(f"Payloads from before {reached:%Y-%m-%d %H:%M} UTC are erased.{why}")
 
     def _receipt(self, *, tenant: str, operation: str, **_: Any) -> None:
         with in_tenant(tenant):

@@ -127,6 +127,24 @@ def test_a_private_key_loses_its_material_and_keeps_its_frame(layout):
     assert mask_credentials(layout(BODY)) == layout(MASK)
 
 
+@pytest.mark.parametrize("prefix", ["2027-01-02T10:00:00.123456789Z ", "web-1  | ", "key.pem:3:", "    12\t"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_key_in_a_log_or_a_listing_is_masked_and_the_prefixes_stay(prefix, ending):
+    first, *_, last = KEY.splitlines()
+
+    def listed(lines):
+        return "".join(f"{prefix}{line}{ending}" for line in [first, *lines, last, "started"])
+
+    assert mask_credentials(listed(LINES)) == listed([MASK] * len(LINES))
+
+
+@pytest.mark.parametrize(
+    "layout", ["Access key ID,Secret access key\r\n{},{}\r\n", 'access_key = "{}"\n  secret_key = "{}"']
+)
+def test_an_aws_secret_beside_its_id_is_masked(layout):
+    assert mask_credentials(layout.format("AKIA" + "A2" * 8, "aB3/" * 10)) == layout.format(MASK, MASK)
+
+
 def test_the_checksum_of_a_pgp_key_goes_with_it():
     kind = "PGP PRIVATE KEY BLOCK"
     assert mask_credentials(armoured(kind, f"{BODY}\n=a1B2")) == armoured(kind, MASK)

@@ -11,6 +11,9 @@ from django.utils import timezone
 
 from audit import keys, signatures, watching
 from audit.models import Event, Head, Watch
+from audit.receipts import issue_receipt
+from audit.verification import verify_stored
+from foundation.problems import Refused
 from gateway.jobs import checkpoints, retention
 from tests.audit.test_seals import without_triggers
 from tests.support.host import http
@@ -146,3 +149,29 @@ def test_of_two_workers_that_began_together_one_saves(acme):
             for progress in both:
                 progress.advance()
             assert [progress.save() for progress in both] == [True, False]
+
+
+def test_a_break_that_keeps_the_log_from_growing_still_raises_the_alert(acme, watched):
+    watched.after(0)
+    with acme.scope(), without_triggers():
+        Head.objects.update(seq=Head.objects.get().seq - 1)
+    assert [message["type"] for message in watched.after(0)[0]] == ["audit.broken"]
+
+
+def test_a_break_that_an_auditor_finds_is_announced_at_once(acme, watched):
+    watched.after(0)
+    with acme.scope():
+        edit_an_old_event(acme, None)
+        with pytest.raises(Refused):
+            verify_stored(by="tests")
+    assert [message["type"] for message in watched.after(0)[0]] == ["audit.broken"]
+
+
+def test_a_purge_spares_a_request_that_still_waits(acme):
+    asked = acme.ask()
+    with acme.scope():
+        retention.purge(timezone.now(), by="tests")
+    acme.decide("cho", asked)
+    run_worker()
+    with acme.scope():
+        assert issue_receipt(asked, by="tests")["outcome"] == "succeeded"
