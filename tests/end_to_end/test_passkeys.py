@@ -100,7 +100,8 @@ async def test_a_passkey_for_signing_in_also_signs_and_can_be_skipped_where_that
     await expect(page.get_by_text("Your approval is recorded")).to_be_visible()
     await page.knows_pin(True)
     await page.goto(f"{page.origin}/admin/inbox/")
-    await press(page, "Tick all 2")
+    for box in await page.locator("input[name=item]").all():
+        await box.check()
     await press(page, "Approve the ticked")
     await expect(page.get_by_text("You approved 2 requests")).to_be_visible()
     decided = await asyncio.to_thread(acme.events, "approval.decided")
