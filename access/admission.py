@@ -26,7 +26,13 @@ class TenantRules(Protocol):
 
 
 def admit(
-    tenant: TenantRules, actor: Actor | None, *, client_id: str, client_made_by: int | None, second_factor: bool
+    tenant: TenantRules,
+    actor: Actor | None,
+    *,
+    client_id: str,
+    client_made_by: int | None,
+    second_factor: bool,
+    has_lapsed: bool,
 ) -> Actor:
     """Returns the actor, or raises NotAdmitted.
 
@@ -41,4 +47,8 @@ def admit(
         raise NotAdmitted(f"This tenant does not allow {what}.", signing_in_helps=False)
     if tenant.require_second_factor and not second_factor:
         raise NotAdmitted("This tenant now requires a second factor. Sign in again.", signing_in_helps=True)
+    if has_lapsed:
+        raise NotAdmitted(
+            "The identity provider has not confirmed this account lately. Sign in again.", signing_in_helps=True
+        )
     return actor

@@ -14,9 +14,17 @@ class AccessConfig(AppConfig):
 
         from access import clients, tokens
         from access.people import events, passkeys, sessions
+        from access.scim import syncing
+        from access.sso import confirming
+        from tenants.signals import sign_in_changing
 
         post_save.connect(clients.drop_credentials_of_former_owners, "tenants.ServiceAccount")
         post_delete.connect(clients.drop_credentials_of_former_owners, "tenants.Member")
+        post_save.connect(tokens.drop_if_deactivated, "tenants.Member")
+        for signal in (post_save, post_delete):
+            signal.connect(confirming.follow_provider, "connectors.IdentityProvider")
+            signal.connect(syncing.follow_mappings, "connectors.IdentityProvider")
+        sign_in_changing.connect(confirming.require_a_way_in)
         pre_delete.connect(clients.note_deletion_by_edit, "access.Client")
         pre_delete.connect(tokens.note_revocation_by_edit, "access.Authorization")
         for signal in (account.password_set, account.password_changed, account.password_reset):

@@ -69,7 +69,7 @@ async def authenticate_async(header: str | None, endpoint: Endpoint) -> Principa
         with tenant_scope(token.tenant):
             await log.record_async(entry)
         raise
-    return Principal(actor, client_id, token.client_name or token.name, endpoint.toolset)
+    return Principal(actor, client_id, token.client_name or token.name, endpoint.toolset, token.authorization_id)
 
 
 class _Token(NamedTuple):
@@ -82,6 +82,7 @@ class _Token(NamedTuple):
     member_id: int
     email: str
     is_active: bool
+    has_lapsed: bool | None
     client_id: str | None
     client_name: str | None
     client_has_lapsed: bool | None
@@ -100,7 +101,7 @@ class _Token(NamedTuple):
 
 _LOOK_UP = """
     SELECT token.token_checksum, token.scope, given.id, given.endpoint, given.name, given.second_factor,
-           given.member_id, person.email, person.is_active,
+           given.member_id, person.email, person.is_active, member.confirmed_until <= %s,
            client.client_id, client.name, client.usable_until <= %s, client.user_id,
            tenant.slug, tenant.revision, tenant.suspended, tenant.require_second_factor,
            tenant.allowed_clients, tenant.blocked_clients
@@ -117,7 +118,9 @@ async def _look_up(checksums: list[str]) -> list[_Token | None]:
     now = timezone.now()
     among = "IN (SELECT value FROM json_each(%s))" if sql.is_sqlite() else "= ANY(%s::text[])"
     wanted = sql.as_json(checksums) if sql.is_sqlite() else sql.as_array(set(checksums))
-    found = {row[0]: _Token._make(row) for row in await sql.fetch(_LOOK_UP + among, [now, now, wanted], prepare=True)}
+    found = {
+        row[0]: _Token._make(row) for row in await sql.fetch(_LOOK_UP + among, [now, now, now, wanted], prepare=True)
+    }
     return list(map(found.get, checksums))
 
 
@@ -134,6 +137,7 @@ def _admit(token: _Token, client_id: str, actor: Actor | None, endpoint: Endpoin
             client_id=client_id,
             client_made_by=token.client_made_by,
             second_factor=token.second_factor,
+            has_lapsed=bool(token.has_lapsed),
         )
     except admission.NotAdmitted as refusal:
         status, error = (401, "invalid_token") if refusal.signing_in_helps else (403, "access_denied")

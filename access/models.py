@@ -1,3 +1,4 @@
+import uuid
 from urllib.parse import urlsplit
 
 from django.db import models
@@ -5,7 +6,7 @@ from django.utils import timezone
 from oauth2_provider import models as toolkit
 
 from access.oauth import redirects
-from foundation.fields import JSONTextField
+from foundation.fields import EncryptedField, JSONTextField
 from tenants.models import Member, Tenant, User
 from tenants.scoping import TenantModel
 
@@ -96,12 +97,80 @@ class ExternalIdentity(TenantModel):
     member = models.ForeignKey(Member, models.CASCADE, related_name="identities")
     issuer = models.TextField()
     subject = models.CharField(max_length=255)
+    # When the provider last vouched for them. With its refresh token, the worker asks it again at `due_at`.
+    confirmed_at = models.DateTimeField(default=timezone.now)
+    refresh_token = EncryptedField(null=True)
+    due_at = models.DateTimeField(null=True, db_index=True)
+    # Whether it said, at their last sign-in, that it had checked one.
+    names_second_factor = models.BooleanField(default=False)
+    # Why its mappings were last not followed, if they were not.
+    problem = models.TextField(blank=True)
 
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant", "issuer", "subject"], name="access_identity_once")]
 
     def __str__(self) -> str:
         return self.subject
+
+
+class ScimToken(TenantModel):
+    checksum = models.CharField(max_length=64, unique=True)
+    made_by = models.CharField(max_length=254)
+    used_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"SCIM token {self.checksum[:8]}"
+
+
+class ScimResource(TenantModel):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    # Its user name or display name, in lower case.
+    name = models.CharField(max_length=255)
+    external_id = models.CharField(max_length=255, blank=True, db_index=True)
+    attributes = JSONTextField(default=dict)
+    created_at = models.DateTimeField(auto_now_add=True)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta(TenantModel.Meta):
+        abstract = True
+        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="access_%(class)s_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ScimUser(ScimResource):
+    # That of their member. Without one, they are no member.
+    address = models.CharField(max_length=254, null=True)  # noqa: DJ001
+    is_active = models.BooleanField(default=True)
+    # The groups and roles that the directory has given, and so may take away, and whether it deactivated them.
+    granted = JSONTextField(default=dict)
+    # Whether their member has yet to follow, and whether some of that waits for admins.
+    is_due = models.BooleanField(default=True, db_index=True)
+    is_held = models.BooleanField(default=False)
+
+    follows_edits = True
+
+    class Meta(ScimResource.Meta):
+        constraints = [
+            *ScimResource.Meta.constraints,
+            models.UniqueConstraint(fields=["tenant", "address"], name="access_scimuser_address"),
+        ]
+
+
+class ScimGroup(ScimResource):
+    # The group here that it stands for, unless an identity provider's mappings name it.
+    group = models.CharField(max_length=64)
+    users = models.ManyToManyField(ScimUser, related_name="groups")
+
+    def __str__(self) -> str:
+        return str(self.attributes.get("displayName", ""))
+
+    @property
+    def names(self) -> set[str]:
+        """What a mapping may call it. Entra's claims hold a group's ID, and not its name."""
+        return {str(self), self.external_id} - {""}
 
 
 class SigninLink(models.Model):

@@ -3,6 +3,8 @@
 import hashlib
 import secrets
 from datetime import timedelta
+from functools import partial
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -13,11 +15,11 @@ from access.endpoints import Endpoint
 from access.models import AccessToken, Authorization, Grant, RefreshToken, SigninLink
 from audit import log
 from audit.actions import Action
-from foundation.scope import all_tenants
+from foundation.scope import all_tenants, tenant_scope
 from tenants.actors import Actor, find_actor
 from tenants.clients import PERSONAL_TOKEN
 from tenants.curation import current_edit
-from tenants.models import Role
+from tenants.models import Member, Role
 from tenants.signals import host_revoked
 
 # How long a connected host may go without refreshing.
@@ -41,6 +43,7 @@ def admit(authorization: Authorization) -> Actor:
         client_id=client_of(authorization),
         client_made_by=authorization.client.user_id if authorization.client else None,
         second_factor=authorization.second_factor,
+        has_lapsed=Member.objects.filter(pk=authorization.member_id, confirmed_until__lte=timezone.now()).exists(),
     )
 
 
@@ -86,11 +89,18 @@ def revoke(authorization: Authorization, *, by: str, why: str = "", trusted: boo
     # Locked before the audit head, in the same order as a refresh.
     if not Authorization.objects.select_for_update().filter(pk=authorization.pk).first():
         return
-    host = {"user_id": authorization.member.user_id, "client_id": client_of(authorization), "by": by}
+    host: dict[str, Any] = {"user_id": authorization.member.user_id, "client_id": client_of(authorization), "by": by}
+    others = Authorization.objects.filter(member=authorization.member_id).exclude(pk=authorization.pk)
+    host["other_hosts"] = list(others.values_list("pk", flat=True))
     if not trusted:
-        transaction.on_commit(lambda: host_revoked.send(None, **host))
+        transaction.on_commit(partial(_announce, authorization.tenant_id, host))
     record(authorization, Action.ACCESS_REVOKED, by=by, detail=why)
     authorization.delete()
+
+
+def _announce(tenant: str, host: dict[str, Any]) -> None:
+    with tenant_scope(tenant):
+        host_revoked.send(None, **host)
 
 
 def client_id_of(authorization_id: int, client_id: str | None) -> str:
@@ -104,6 +114,12 @@ def client_of(authorization: Authorization) -> str:
 
 def record(authorization: Authorization, action: Action, *, by: str, **data: object) -> None:
     log.record(_entry(authorization, action, by, data))
+
+
+def drop_if_deactivated(instance: Member, **_: object) -> None:
+    """Or they would work again if the member came back."""
+    if instance.deactivated:
+        instance.authorizations.all().delete()
 
 
 def note_revocation_by_edit(instance: Authorization, **_: object) -> None:

@@ -1,5 +1,7 @@
 from allauth.account import views as account
+from django.http import HttpRequest, HttpResponse
 from django.urls import include, path, re_path
+from django.views.decorators.csrf import csrf_exempt
 
 from access.people import links
 from access.sso import views as sso
@@ -29,4 +31,17 @@ _accounts = [
     re_path(rf"{_PROVIDER}/callback/$", sso.callback, name="openid_connect_callback"),
 ]
 
-urlpatterns = [path("", include("access.oauth.urls")), path("accounts/", include(_accounts))]
+
+@csrf_exempt
+def _scim(request: HttpRequest, tenant: str, path: str | None = None) -> HttpResponse:
+    # Its library takes almost half a second to load.
+    from access.scim import views
+
+    return views.serve(request, tenant, path or "")
+
+
+urlpatterns = [
+    path("", include("access.oauth.urls")),
+    path("accounts/", include(_accounts)),
+    re_path(r"^scim/v2/t/(?P<tenant>[a-z0-9_-]{1,40})(?P<path>/.*)?$", _scim, name="scim"),
+]

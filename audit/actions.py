@@ -74,6 +74,10 @@ class Action(StrEnum):
     # People
     MEMBER_INVITED = "member.invited", "Member invited"
     USER_SIGNED_IN = "user.signed_in", "Sign-in"
+    USER_NOT_CONFIRMED = "user.not_confirmed", "Identity provider did not confirm"
+    MAPPING_SKIPPED = "user.mapping_skipped", "Identity provider's mappings not followed"
+    OPERATOR_ADDED = "user.operator_added", "Made an operator"
+    OPERATOR_REMOVED = "user.operator_removed", "No longer an operator"
     USER_SIGNIN_LINK_ISSUED = "user.signin_link_issued", "Sign-in link issued"
     USER_PASSWORD_CHANGED = "user.password_changed", "Password changed"
     USER_SECOND_FACTOR_ADDED = "user.second_factor_added", "Second factor added"

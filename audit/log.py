@@ -1,7 +1,8 @@
 """Writing to the audit log of the tenant in scope."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 from audit import appending, chain, keys, results
 from audit.actions import Action, EditAction
@@ -42,7 +43,12 @@ def begin() -> None:
 
 def record(*entries: Entry) -> None:
     """Append inside the caller's transaction, so that an action and its event commit together or not at all."""
-    appending.append([appending.Item(_draft(entry)) for entry in entries])
+    prepare(entries)()
+
+
+def prepare(entries: Iterable[Entry]) -> Callable[[], object]:
+    """Do the masking and hashing that need no lock. Calling the result does as `record`."""
+    return partial(appending.append, [appending.Item(_draft(entry)) for entry in entries])
 
 
 def record_with(entry: Entry, change: RowChange) -> bool:

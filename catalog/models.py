@@ -6,7 +6,7 @@ from catalog.formats.templating import Template
 from catalog.policy.policies import SharedPolicy
 from connectors.models import Connection, HoldsUrls
 from foundation.fields import EncryptedField, JSONTextField
-from tenants.models import EVERYONE, Group, Named, Versioned
+from tenants.models import EVERYONE, Group, Named, User, Versioned
 from tenants.scoping import TenantModel
 
 OPERATION_KEY = "operation_key"
@@ -165,6 +165,9 @@ class Version(TenantModel):
     author = models.CharField(max_length=254)
     via = models.CharField(max_length=20)
     at = models.DateTimeField(auto_now_add=True)
+    # For a deletion: the id that the item's row had, and the toolsets that held it.
+    row_id = models.BigIntegerField(null=True)
+    held_in = JSONTextField(null=True)
 
     class Meta(TenantModel.Meta):
         constraints = [
@@ -173,6 +176,10 @@ class Version(TenantModel):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.key} v{self.number}"
+
+    @property
+    def kind_in_words(self) -> str:
+        return self.kind.replace("_", " ")
 
 
 class ImportedItem(TenantModel):
@@ -188,6 +195,20 @@ class ImportedItem(TenantModel):
 
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["connection", "kind", "source"], name="catalog_imported_once")]
+
+    def __str__(self) -> str:
+        return self.source
+
+
+class DeclinedOffer(TenantModel):
+    """Something that a source offers, and that an admin left unticked in an import."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="+")
+    kind = models.CharField(max_length=20)
+    source = models.CharField(max_length=500)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["connection", "kind", "source"], name="catalog_declined_once")]
 
     def __str__(self) -> str:
         return self.source
@@ -227,11 +248,36 @@ class Upload(TenantModel):
 
     source = EncryptedField()
     prune = models.BooleanField()
+    # What it would change, and the tenant's revision for which that was worked out.
+    preview = EncryptedField(null=True)
+    revision = models.BigIntegerField(null=True)
     author = models.CharField(max_length=254)
     created_at = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
         return f"upload by {self.author}"
+
+
+class EditJob(TenantModel):
+    """An upload or an import that runs in the background."""
+
+    id = models.UUIDField(primary_key=True)
+    author = models.ForeignKey(User, models.CASCADE, related_name="+")
+    task = models.CharField(max_length=40)
+    title = models.CharField(max_length=200)
+    given = EncryptedField()
+    done = models.PositiveIntegerField(default=0)
+    total = models.PositiveIntegerField(default=0)
+    # While it runs: when it counts as abandoned.
+    due_at = models.DateTimeField(null=True)
+    # For its author: messages, each a level and HTML; why it stopped, if it did; and the path to go on to.
+    notes = JSONTextField(default=list)
+    refusal = models.TextField(blank=True)
+    onward = models.TextField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.title
 
 
 class ChangeSet(TenantModel):

@@ -259,6 +259,11 @@ class IdentityProvider(Credentialed):
     roles = JSONTextField(default=dict)
     create_members = models.BooleanField(default=False)
     enforces_second_factor = models.BooleanField(default=False)
+    confirm_within = models.CharField(max_length=20, default="24h")
+    # False from an edit that could break it until an admin has signed in through it. Admins' passwords work meanwhile.
+    is_proven = models.BooleanField(default=True)
+
+    uncurated_fields = ("is_proven",)
 
     @property
     def public_id(self) -> str:

@@ -10,7 +10,13 @@ from catalog.models import Toolset
 
 
 def warn_of_overload(request: HttpRequest, toolset: str) -> None:
+    if warning := overload_warning(toolset):
+        messages.warning(request, warning)
+
+
+def overload_warning(toolset: str) -> str:
     if overload := publishing.overload(toolset):
         url = reverse("admin:catalog_toolset_change", args=[Toolset.objects.get(name=toolset).pk])
         offer = '{} <a href="{}">Turn on search for {}</a>, so that hosts find its tools as they need them.'
-        messages.warning(request, format_html(offer, overload, url, toolset))
+        return format_html(offer, overload, url, toolset)
+    return ""

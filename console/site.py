@@ -28,14 +28,30 @@ _SECTIONS: dict[str, tuple[str | Page, ...]] = {
         Page("Unused", "unused", _OVERSEERS),
         Page("Evidence", "evidence", _OVERSEERS),
     ),
-    "Catalog": (Page("Packs", "packs", ("admin",)), "connection", "tool", "policy", "runbook", "prompt"),
+    "Catalog": (
+        Page("Packs", "packs", ("admin",)),
+        "connection",
+        "tool",
+        "policy",
+        "runbook",
+        "prompt",
+        Page("History", "edits", ("admin",)),
+    ),
     "Access": (
         "toolset",
         Page("Exposure", "exposure", ("admin",)),
         Page("View as", "view_as", ("admin",)),
         *("member", "group", "serviceaccount", "authorization"),
     ),
-    "Tenant": ("tenant", Page("Bundle", "bundle", ("admin",)), "identityprovider", "client", "webhook", "notification"),
+    "Tenant": (
+        "tenant",
+        Page("Bundle", "bundle", ("admin",)),
+        "identityprovider",
+        Page("Provisioning", "provisioning", ("admin",)),
+        "client",
+        "webhook",
+        "notification",
+    ),
 }
 
 

@@ -21,6 +21,7 @@ from tenants.models import Tenant, User
 
 COOKIE = "signalbox_tenant"
 _NO_TENANT = "No tenant is open to this sign-in. If yours has single sign-on, use that. Otherwise ask an admin."
+_OPERATORS_PAGES = "/admin/operator/"
 _TENANT_PAGE = re.compile(r"/t/([^/]+)/")
 
 
@@ -41,6 +42,16 @@ def author_of(request: HttpRequest) -> Author:
     return Author(actor_of(request).email, "console")
 
 
+def is_operator(request: HttpRequest) -> bool:
+    """A tenant's identity provider can name anyone, so its sessions never count."""
+    return getattr(request.user, "is_operator", False) and sessions.CONFINED_TO not in request.session
+
+
+def _not_open(request: HttpRequest) -> HttpResponse:
+    """The same whether or not the tenant exists, and whether or not they are a member of it."""
+    return render(request, "pages/other_tenant.html", status=404)
+
+
 class TenantMiddleware:
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
@@ -53,20 +64,26 @@ class TenantMiddleware:
             return redirect_to_login(request.get_full_path())
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             return HttpResponse("A URL cannot hold a NUL character.", status=400)
+        if request.path.startswith(_OPERATORS_PAGES):
+            if not is_operator(request):
+                raise PermissionDenied
+            return self.get_response(request)
         request.tenants = sessions.reachable_tenants(request)
         return self._enter(request, named[1]) if named else self._console(request)
 
     def _console(self, request: ConsoleRequest) -> HttpResponse:
         slugs, remembered = [tenant.slug for tenant in request.tenants], request.COOKIES.get(COOKIE)
+        if not slugs and is_operator(request):
+            return HttpResponseRedirect(_OPERATORS_PAGES)
         if not slugs:
-            context = {"title": "No tenant", "message": _NO_TENANT}
+            context = {"title": "No tenant", "message": _NO_TENANT, "offers_single_sign_on": True}
             return render(request, "pages/notice.html", context, status=403)
         if request.method not in ("GET", "HEAD"):
             return self._submit(request, slugs, remembered)
         query = request.GET.copy()
         slug = query.pop("tenant", [remembered if remembered in slugs else slugs[0]])[0]
         if slug not in slugs:
-            raise Http404
+            return _not_open(request)
         if remembered and remembered != slug:
             # Every form that is open now carries the old token, so none of them can save into the new tenant.
             rotate_token(request)
@@ -86,7 +103,7 @@ class TenantMiddleware:
     def _enter(self, request: ConsoleRequest, slug: str) -> HttpResponse:
         tenant = next((tenant for tenant in request.tenants if tenant.slug == slug), None)
         if tenant is None:
-            raise Http404
+            return _not_open(request)
         if sessions.lacks_second_factor(request, tenant):
             return sessions.ask_for_second_factor(request, tenant)
         with tenant_scope(slug):

@@ -3,6 +3,7 @@ from django.urls.converters import StringConverter
 
 from console.admin import site
 from console.api.description import openapi
+from console.operator import pages as operator
 from console.pages import (
     auditing,
     bundles,
@@ -10,6 +11,7 @@ from console.pages import (
     connect,
     exposure,
     held,
+    history,
     hosts,
     imports,
     inbox,
@@ -17,6 +19,8 @@ from console.pages import (
     overview,
     packs,
     passkeys,
+    progress,
+    provisioning,
     signing,
     verify,
 )
@@ -29,6 +33,11 @@ class NameConverter(StringConverter):
 register_converter(NameConverter, "name")
 
 urlpatterns = [
+    path("admin/operator/", operator.overview, name="operator"),
+    path("admin/operator/add/", operator.add, name="operator_add"),
+    path("admin/operator/t/<slug:slug>/", operator.tenant, name="operator_tenant"),
+    path("set-up/<str:secret>", operator.set_up, name="first_run"),
+    path("admin/provisioning/", provisioning.page, name="provisioning"),
     path("admin/import/from/<int:object_id>/", imports.source, name="import_source"),
     path("admin/import/<int:object_id>/", imports.preview, name="import_preview"),
     path("admin/import/markdown/", bundles.import_markdown, name="import_markdown"),
@@ -36,6 +45,8 @@ urlpatterns = [
     path("admin/bundle/", bundles.page, name="bundle"),
     path("admin/bundle/download/", bundles.download, name="bundle_download"),
     path("admin/upload/<int:object_id>/", bundles.review, name="upload"),
+    path("admin/job/<uuid:job_id>/", progress.page, name="job"),
+    path("admin/history/", history.page, name="edits"),
     path("admin/held/", held.page, name="held_tools"),
     path("admin/exposure/", exposure.matrix, name="exposure"),
     path("admin/view-as/", exposure.view_as, name="view_as"),

@@ -16,8 +16,8 @@ class GatewayConfig(AppConfig):
         from gateway.operations import actions, shortages, store
         from gateway.operations.subject import OPERATION
 
-        def withdraw(user_id: int, client_id: str, by: str, **_: Any) -> None:
-            actions.withdraw_requests(user_id, client_id, by=by)
+        def withdraw(user_id: int, client_id: str, other_hosts: list[int], by: str, **_: Any) -> None:
+            actions.withdraw_requests(user_id, client_id, other_hosts=other_hosts, by=by)
 
         def recheck(user_ids: Collection[int], **_: Any) -> None:
             store.make_due(user_ids)

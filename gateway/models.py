@@ -47,6 +47,8 @@ class Operation(TenantModel):
     key = models.TextField("operation key")
     client_id = models.CharField(max_length=255)
     client_name = models.CharField("client", max_length=255)
+    # The connected host that asked, which may since have been revoked.
+    host_id = models.BigIntegerField(null=True)
     toolset = models.CharField(max_length=64, blank=True)
     traceparent = models.CharField(max_length=55)
 
@@ -218,3 +220,13 @@ class CutResult(TenantModel):
 
     def __str__(self) -> str:
         return f"result of {self.tool}"
+
+
+class Heartbeat(models.Model):
+    """When a worker was last heard from."""
+
+    worker = models.CharField(max_length=300, primary_key=True)
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.worker

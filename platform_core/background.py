@@ -11,18 +11,21 @@ from django.utils import timezone
 
 from access import tokens
 from access.oauth import registration
+from access.scim import syncing
+from access.sso import refreshing
 from approvals.notifications import audit_notices
 from audit import search
 from catalog.editing import uploads
 from catalog.imports import importing
+from console import jobs
 from foundation import tracing
 from foundation.concurrency import stopping
 from foundation.concurrency.loops import wind_down
 from foundation.concurrency.threads import in_background, wait_for
 from gateway.calls import cut_results
 from gateway.changes import reviews
-from gateway.jobs import checkpoints, idle_sessions, retention, statistics
-from gateway.jobs.worker import PeriodicJob, Worker
+from gateway.jobs import checkpoints, heartbeats, idle_sessions, retention, statistics
+from gateway.jobs.worker import PeriodicJob, Queue, Worker
 from mcp_endpoint import server_requests, sessions
 
 
@@ -33,12 +36,15 @@ def _clear_expired_cache() -> None:
 
 
 PERIODIC_JOBS = (
+    PeriodicJob(heartbeats.beat, every_seconds=heartbeats.EVERY_SECONDS),
+    PeriodicJob(syncing.catch_up_everywhere, every_seconds=60),
     PeriodicJob(tokens.clear_expired),
     PeriodicJob(registration.clear_unused_clients),
     PeriodicJob(server_requests.clear_expired),
     PeriodicJob(sessions.clear_expired),
     PeriodicJob(importing.clear_old_previews),
     PeriodicJob(uploads.clear_expired),
+    PeriodicJob(jobs.resume_abandoned, every_seconds=15),
     PeriodicJob(SessionStore.clear_expired),
     PeriodicJob(_clear_expired_cache),
     PeriodicJob(retention.clear_expired_tasks),
@@ -58,7 +64,7 @@ PERIODIC_JOBS = (
 def background_work(*, with_worker: bool) -> Iterator[None]:
     """On the way out, let the writes that this process has begun finish."""
     spans = tracing.export_spans() if settings.OTEL_EXPORTER_OTLP_ENDPOINT else None
-    worker = Worker(PERIODIC_JOBS)
+    worker = Worker(PERIODIC_JOBS, [Queue(refreshing.due, refreshing.process_due, every_seconds=5)])
     running = in_background(worker.run()) if with_worker else None
 
     async def drain() -> None:

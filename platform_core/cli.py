@@ -27,7 +27,8 @@ def main() -> None:
     from platform_core.management.utility import Utility
 
     try:
-        if command in ("migrate", "demo"):
+        is_first_serve = command == "serve" and home.is_empty() and {"-h", "--help"}.isdisjoint(sys.argv)
+        if command in ("migrate", "demo") or is_first_serve:
             home.create()
         _load_apps()
         gc.freeze()

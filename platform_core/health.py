@@ -8,8 +8,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import Error as DatabaseError
-from django.db.models import Count, Min
-from django.utils import timezone
+from django.db.models import Count
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, generate_latest, multiprocess
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -18,7 +17,7 @@ from foundation.concurrency.batching import Batcher
 from foundation.concurrency.threads import in_database
 from foundation.db import sql
 from foundation.scope import all_tenants
-from gateway.jobs import checkpoints
+from gateway.jobs import checkpoints, heartbeats
 from gateway.models import UNSETTLED, Operation
 
 
@@ -76,16 +75,14 @@ class _Backlog(Collector):
         yield GaugeMetricFamily("signalbox_database_up", "Whether this process reaches the database.", self._is_up)
         if not self._is_up:
             return
-        now = timezone.now()
         with all_tenants():
             counts = dict(Operation.objects.filter(status__in=UNSETTLED).values_list("status").annotate(Count("pk")))
-            oldest = Operation.objects.filter(due_at__lt=now).aggregate(at=Min("due_at"))["at"] or now
         operations = GaugeMetricFamily("signalbox_operations", "Operations that are not settled.", labels=["status"])
         for status in UNSETTLED:
             operations.add_metric([status.value], counts.get(status, 0))
         yield operations
         about = "How long the oldest due operation has waited for a worker."
-        yield GaugeMetricFamily("signalbox_worker_lag_seconds", about, (now - oldest).total_seconds())
+        yield GaugeMetricFamily("signalbox_worker_lag_seconds", about, heartbeats.lag_seconds())
         broken, age = checkpoints.health()
         yield GaugeMetricFamily("signalbox_audit_logs_broken", "Audit logs in which the worker found a break.", broken)
         about = "The longest time since a worker last checked an audit log to its end."

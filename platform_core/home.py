@@ -5,7 +5,7 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-DEFAULT_URL = "http://127.0.0.1:8000"
+DEFAULT_URL = "http://localhost:8000"
 
 
 def folder() -> Path:
@@ -30,6 +30,11 @@ def remember_url(url: str) -> None:
     """Without SIGNALBOX_URL, links from other commands lead to wherever `serve` last listened."""
     folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder() / "url").write_text(url + "\n")
+
+
+def is_empty() -> bool:
+    """Whether there is no installation here, and none is named elsewhere."""
+    return not (os.environ.get("DATABASE_URL") or (folder() / "signalbox.sqlite3").exists())
 
 
 def create() -> None:

@@ -4,6 +4,8 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Any
 
+from django.db.models import QuerySet
+
 from foundation.concurrency.batching import Batcher
 from foundation.concurrency.threads import in_database
 from foundation.scope import all_tenants
@@ -40,20 +42,40 @@ class Principal:
     client_id: str
     client_name: str
     toolset: str = ""
+    # Which of the actor's connected hosts it is. Several may use one client.
+    host_id: int | None = None
+
+
+def active_members() -> QuerySet[Member]:
+    return Member.objects.filter(user__is_active=True, deactivated=False)
+
+
+def active_admins() -> QuerySet[Member]:
+    """People, not service accounts."""
+    return active_members().filter(is_admin=True, owner=None).select_related("user")
+
+
+def ownerless_accounts() -> QuerySet[Member]:
+    """The service accounts that have stopped working, because their owner has left or is deactivated."""
+    return Member.objects.filter(owner__isnull=False).exclude(owner__in=active_members().values("user"))
 
 
 def actors(**conditions: Any) -> list[Actor]:
     """The actors among the members in scope that meet the conditions."""
-    rows = Member.objects.filter(user__is_active=True, tenant__suspended=False, **conditions).values(
-        "pk",
-        "tenant_id",
-        "owner_id",
-        "user_id",
-        "user__email",
-        "tenant__revision",
-        "tenant__catalog_revision",
-        "groups__name",
-        *(f"is_{r}" for r in Role),
+    rows = (
+        active_members()
+        .filter(tenant__suspended=False, **conditions)
+        .values(
+            "pk",
+            "tenant_id",
+            "owner_id",
+            "user_id",
+            "user__email",
+            "tenant__revision",
+            "tenant__catalog_revision",
+            "groups__name",
+            *(f"is_{r}" for r in Role),
+        )
     )
     return _with_active_owners(_assemble(rows))
 
@@ -62,7 +84,7 @@ def _with_active_owners(found: list[Actor]) -> list[Actor]:
     """A service account works only while someone answers for it."""
     if not (owners := {actor.owner_id for actor in found if actor.owner_id}):
         return found
-    present = set(Member.objects.filter(user_id__in=owners, user__is_active=True).values_list("tenant_id", "user_id"))
+    present = set(active_members().filter(user_id__in=owners).values_list("tenant_id", "user_id"))
     return [actor for actor in found if not actor.owner_id or (actor.tenant, actor.owner_id) in present]
 
 
@@ -125,7 +147,7 @@ _loads: Batcher[int, Actor | None] = Batcher(lambda member_ids: in_database(_loa
 def tenants_of(user: User) -> list[Tenant]:
     """Those that the user has joined come first, so that no admin can make theirs someone's default."""
     with all_tenants():
-        members = Member.objects.filter(user=user, tenant__suspended=False).select_related("tenant")
+        members = Member.objects.filter(user=user, deactivated=False, tenant__suspended=False).select_related("tenant")
         ordered = list(members.order_by("-has_joined", "tenant__name", "tenant_id"))
     for member in ordered:
         member.tenant.is_joined = member.has_joined

@@ -37,6 +37,8 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
 
     email = models.EmailField(unique=True)
     is_active = models.BooleanField(default=True)
+    # They may open the operator's pages. Only the command line sets it.
+    is_operator = models.BooleanField(default=False)
 
     USERNAME_FIELD = EMAIL_FIELD = "email"
 
@@ -144,10 +146,14 @@ class Member(Versioned):
     groups = models.ManyToManyField(Group, related_name="members")
     # False while only an admin has said so: the person has yet to enter the tenant or to connect a host to it.
     has_joined = models.BooleanField(default=True)
+    # They keep their roles and groups, but have no access.
+    deactivated = models.BooleanField(default=False)
+    # For someone who uses single sign-on: when their tokens stop working, unless the provider confirms them again.
+    confirmed_until = models.DateTimeField(null=True)
     # Set for a service account: the person who answers for it.
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
 
-    uncurated_fields = ("has_joined",)
+    uncurated_fields = ("has_joined", "confirmed_until")
 
     class Meta(Versioned.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="tenants_member_user")]

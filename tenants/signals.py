@@ -2,7 +2,7 @@
 
 from django.dispatch import Signal
 
-# With `user_id`, `client_id` and `by`: a host's access was revoked.
+# With `user_id`, `client_id` and `by`: a host's access was revoked. `other_hosts` are that person's others.
 host_revoked = Signal()
 
 # With `user_ids`: these users' roles, groups, membership or owner have changed.
@@ -13,3 +13,5 @@ loosened_without_review = Signal()
 
 # With `user_id` and `name`: this user has a new passkey that can sign approvals.
 passkey_enrolled = Signal()
+# An admin is changing how admins sign in. It is sent inside the edit, and a receiver can raise Refused.
+sign_in_changing = Signal()

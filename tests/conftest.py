@@ -88,6 +88,11 @@ def _no_work_left_over():
             model.objects.filter(due_at__isnull=False).delete()
 
 
+@pytest.fixture(autouse=True)
+def _jobs_end_within_their_request(monkeypatch):
+    monkeypatch.setattr("console.jobs.SECONDS_TO_WAIT", 120)
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio"

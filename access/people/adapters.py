@@ -1,3 +1,4 @@
+import logging
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
@@ -8,6 +9,8 @@ from access.people.sessions import CONFINED_TO
 from foundation.keys import storage_cipher
 from tenants.models import SERVICE_DOMAIN, User
 
+logger = logging.getLogger(__name__)
+
 
 class AccountAdapter(DefaultAccountAdapter):
     def is_open_for_signup(self, request: HttpRequest) -> bool:
@@ -16,6 +19,13 @@ class AccountAdapter(DefaultAccountAdapter):
     def get_login_stages(self) -> list[str]:
         """A provider can name anyone, so it must not get to try codes, and lock a person out of other tenants."""
         return [] if CONFINED_TO in self.request.session else list(super().get_login_stages())
+
+    def send_mail(self, *args: Any, **kwargs: Any) -> None:
+        """An error page here would tell anyone which addresses have an account."""
+        try:
+            super().send_mail(*args, **kwargs)
+        except OSError as error:
+            logger.warning("A message about an account could not be sent: %r", error)
 
     def pre_login(self, request: HttpRequest, user: User, **kwargs: Any) -> Any:
         if user.email.endswith(SERVICE_DOMAIN):

@@ -1,6 +1,8 @@
 """A passkey that someone adds for signing in can also sign their approvals, in the tenants that they can enter."""
 
+from ipaddress import ip_address
 from typing import Any
+from urllib.parse import urlsplit
 
 from allauth.mfa.adapter import get_adapter
 from allauth.mfa.models import Authenticator
@@ -50,3 +52,13 @@ def remove_everywhere(user: User, fingerprint: str | None = None, *, by: str) ->
     for slug in slugs:
         with tenant_scope(slug):
             passkeys.remove(user.email, fingerprint, by=by)
+
+
+def rp_id_of(request: HttpRequest) -> str | None:
+    """Browsers tie a passkey to a host name, and allow none on an IP address."""
+    host = urlsplit(f"//{request.get_host()}").hostname or ""
+    try:
+        ip_address(host)
+    except ValueError:
+        return host
+    return None

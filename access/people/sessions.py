@@ -6,22 +6,26 @@ from typing import Any, cast
 from urllib.parse import urlencode
 
 from allauth.account.authentication import get_authentication_records
-from django.db.models import Exists, OuterRef
+from django.contrib.auth import logout
+from django.db.models import Exists, OuterRef, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.utils import timezone
 
 from access.models import ExternalIdentity
 from connectors.models import IdentityProvider
-from foundation.scope import all_tenants
+from foundation.scope import all_tenants, tenant_scope
 from tenants.actors import tenants_of
-from tenants.models import Tenant, User
+from tenants.models import Member, Tenant, User
 
 # A session that began at a tenant's identity provider holds that tenant's slug here, until it ends.
 CONFINED_TO = "confined_to"
 # These two hold the user's id.
 BY_OPERATOR = "by_operator"
 _SECOND_FACTOR = "second_factor"
+# The page that asked for a second factor, to go back to once one is added.
+ONWARD = "onward"
 
 _SIGN_IN_STEPS = ("mfa_authenticate", "mfa_reauthenticate", "mfa_login_webauthn", "mfa_reauthenticate_webauthn")
 _PASSWORD_PAGES = ("account_change_password", "account_set_password", "account_reauthenticate")
@@ -40,9 +44,9 @@ def reachable_tenants(request: HttpRequest, user: User | None = None) -> list[Te
         return tenants
     with all_tenants():
         provider = IdentityProvider.objects.filter(tenant=OuterRef("tenant"), issuer=OuterRef("issuer"))
-        bound = set(
-            ExternalIdentity.objects.filter(Exists(provider), member__user=user).values_list("tenant", flat=True)
-        )
+        # After an edit that could have broken the provider, its admins need another way in.
+        binds = Exists(provider.filter(is_proven=True)) | (Exists(provider) & Q(member__is_admin=False))
+        bound = set(ExternalIdentity.objects.filter(binds, member__user=user).values_list("tenant", flat=True))
     return [tenant for tenant in tenants if tenant.slug not in bound]
 
 
@@ -61,6 +65,7 @@ def lacks_second_factor(request: HttpRequest, tenant: Tenant) -> bool:
 
 def ask_for_second_factor(request: HttpRequest, tenant: Tenant) -> HttpResponse:
     user: Any = request.user
+    request.session[ONWARD] = request.get_full_path() if request.method == "GET" or "client_id" in request.GET else ""
     context = {"needed_by": tenant, "enrolled": user.authenticator_set.exists(), "tenants": reachable_tenants(request)}
     return render(request, "pages/second_factor.html", context, status=403)
 
@@ -72,6 +77,11 @@ def signed_in_at(request: HttpRequest) -> datetime | None:
     return datetime.fromtimestamp(max(times), UTC) if times else None
 
 
+def _has_lapsed(request: HttpRequest) -> bool:
+    with tenant_scope(request.session[CONFINED_TO]):
+        return Member.objects.filter(user=request.user.pk, confirmed_until__lte=timezone.now()).exists()
+
+
 class ConfinementMiddleware:
     """A password or second factor opens every tenant, so a session that proved less cannot change or try one."""
 
@@ -79,6 +89,8 @@ class ConfinementMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
+        if CONFINED_TO in request.session and request.user.is_authenticated and _has_lapsed(request):
+            logout(request)
         return self.get_response(request)
 
     def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:

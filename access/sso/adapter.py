@@ -2,20 +2,27 @@
 
 import time
 from typing import Any
+from urllib.parse import quote
 
 from allauth.account.internal.flows.login import record_authentication
 from allauth.account.utils import perform_login
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialApp
+from django.contrib import messages
 from django.contrib.auth import logout
 
 from access.people import sessions
 from access.sso import members
+from access.sso.claims import GOOGLE, Claims, issuers_of
 from access.sso.transport import guarded_session
 from connectors.models import IdentityProvider
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
+
+# In the session: when the provider was asked for a fresh sign-in, if it was.
+ASKED_AFRESH = "asked_afresh"
+_OFFLINE = "offline_access"
 
 
 class ProviderAdapter(DefaultSocialAccountAdapter):
@@ -23,14 +30,23 @@ class ProviderAdapter(DefaultSocialAccountAdapter):
         provider: IdentityProvider | None = getattr(request, "identity_provider", None)
         if provider is None:
             return []
+        scopes, parameters = provider.scopes.split(), {}
+        if provider.issuer == GOOGLE and _OFFLINE in scopes:
+            # Google refuses that scope, and has its own way to ask for a refresh token.
+            scopes.remove(_OFFLINE)
+            parameters = {"access_type": "offline", "prompt": "consent"}
         options = {
             "server_url": f"{provider.issuer}/.well-known/openid-configuration",
-            "scope": provider.scopes.split(),
+            "openid_configuration_overrides": {"issuer": issuers_of(provider)},
+            "scope": scopes,
+            "auth_params": parameters,
             "oauth_pkce_enabled": True,
             "token_auth_method": "client_secret_basic",
         }
         names = {"provider": "openid_connect", "provider_id": provider.public_id, "name": provider.name}
-        return [SocialApp(**names, client_id=provider.client_id, secret=provider.reveal(), settings=options)]
+        # OAuth wants the secret form-encoded inside the Basic header, and allauth sends it as it is.
+        secret = quote(provider.reveal(), safe="")
+        return [SocialApp(**names, client_id=provider.client_id, secret=secret, settings=options)]
 
     def get_requests_session(self) -> Any:
         return guarded_session(self.request.identity_provider.tenant.egress)
@@ -44,18 +60,25 @@ class ProviderAdapter(DefaultSocialAccountAdapter):
         """Finish the sign-in here. allauth's own ending would create users and link accounts across tenants."""
         provider: IdentityProvider = request.identity_provider
         claims = _claims(provider, sociallogin.account.extra_data)
-        user, onward = members.member_for(provider, claims).user, sociallogin.get_redirect_url(request)
+        identity = members.identity_for(claims, sociallogin.token.token_secret or None)
+        members.note_sign_in(identity, claims)
+        user, onward = identity.member.user, sociallogin.get_redirect_url(request)
+        # A provider that gives no time, as Google does, is taken at its word if it was asked for a fresh sign-in.
+        auth_time = float(claims.given.get("auth_time", request.session.get(ASKED_AFRESH, 0)))
         logout(request)
         request.session[sessions.CONFINED_TO] = provider.tenant_id
-        if members.used_second_factor(provider, claims):
+        if provider.enforces_second_factor or claims.names_second_factor:
             sessions.note_second_factor(request, user)
-        auth_time = min(float(claims.get("auth_time", 0)), time.time())
-        record_authentication(request, user, "sso", provider=provider.name, auth_time=max(auth_time, 0))
+        record_authentication(
+            request, user, "sso", provider=provider.name, auth_time=max(min(auth_time, time.time()), 0)
+        )
+        if identity.problem:
+            messages.warning(request, identity.problem)
         raise ImmediateHttpResponse(perform_login(request, user, email_verification="none", redirect_url=onward))
 
 
-def _claims(provider: IdentityProvider, received: JSON) -> JSON:
+def _claims(provider: IdentityProvider, received: JSON) -> Claims:
     token, profile = received["id_token"], received["userinfo"]
-    if token["iss"].rstrip("/") != provider.issuer or token["sub"] != profile["sub"]:
-        raise Refused("The provider's answers do not agree with its issuer, or with each other.")
-    return {**profile, **token}
+    if token["sub"] != profile["sub"]:
+        raise Refused("The provider's answers do not agree with each other.")
+    return Claims(provider, {**profile, **token})

@@ -1,8 +1,9 @@
 import logging
 import re
+import time
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from allauth.socialaccount.providers.oauth2.client import OAuth2Error
 from allauth.socialaccount.providers.openid_connect import views as oidc
@@ -14,6 +15,7 @@ from django.views.decorators.http import require_GET, require_POST
 from requests import RequestException
 
 from access import throttle
+from access.sso.adapter import ASKED_AFRESH
 from audit import log
 from audit.actions import Action
 from connectors.models import IdentityProvider
@@ -45,6 +47,8 @@ def choose(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def login(request: HttpRequest, provider_id: str) -> HttpResponse:
+    is_fresh = dict(parse_qsl(request.GET.get("auth_params", ""))).get("max_age") == "0"
+    request.session[ASKED_AFRESH] = time.time() if is_fresh else 0
     return _with_provider(oidc.login, request, provider_id)
 
 

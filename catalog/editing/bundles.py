@@ -18,6 +18,7 @@ from catalog.formats.specs import place
 from foundation.problems import Invalid, Problem
 from foundation.scope import tenant_scope
 from foundation.text.jsontext import JSON
+from tenants.models import Tenant
 
 FORMAT = 1
 _MAX_PROBLEMS = 20
@@ -44,12 +45,14 @@ def apply(
             raise Invalid.at("overwrite", message="this bundle only adds items, so it cannot be used to prune")
         with place("tenant"):
             slug = TENANT.spec.parse(bundle.get("tenant")).slug
-        with tenant_scope(slug) if by.is_operator else nullcontext(), transaction.atomic():
-            if by.is_operator:
+        is_new = by.is_operator and not Tenant.objects.filter(slug=slug).exists()
+        with tenant_scope(slug) if by.is_operator else nullcontext(), transaction.atomic() if is_new else nullcontext():
+            if is_new:
                 add_tenant(slug)
-            with editing(by, dry_run=dry_run) as editor, observe(editor):
+            with editing(by, dry_run=dry_run, large=True) as editor, observe(editor):
                 _apply(editor, bundle, prune)
-            transaction.set_rollback(dry_run)
+            if is_new:
+                transaction.set_rollback(dry_run)
         return editor.changes
     except Invalid as error:
         raise yamltext.with_lines(error, source) from None
@@ -87,6 +90,7 @@ def _check_outline(bundle: Any) -> None:
 
 def _apply(editor: Editor, bundle: JSON, prune: bool) -> None:
     overwrite, version = bundle.get("overwrite", True), TENANT.rows().get().version
+    editor.expected = 1 + sum(len(bundle.get(kind.section) or ()) for kind in SECTIONS)
     with place("tenant"):
         tenant = editor.put(TENANT, (OPERATOR_KEYS if prune and editor.by.is_operator else {}) | bundle["tenant"])
         if not overwrite and version not in (0, tenant.version):
@@ -101,7 +105,9 @@ def _apply(editor: Editor, bundle: JSON, prune: bool) -> None:
     if prune:
         listed[GROUPS] |= editor.mentioned_groups | editor.required_groups
         for kind in reversed(SECTIONS):
-            editor.remove_all(kind, [row for row in kind.rows() if kind.key_of(row) not in listed[kind]])
+            unlisted = [row for row in kind.rows() if kind.key_of(row) not in listed[kind]]
+            editor.expected += len(unlisted)
+            editor.remove_all(kind, unlisted)
 
 
 def _apply_section(editor: Editor, kind: Kind[Any, Any], documents: list[Any], overwrite: bool) -> set[str]:

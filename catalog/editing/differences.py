@@ -1,3 +1,7 @@
+from collections.abc import Iterable
+from typing import Any
+
+from catalog.editing.changes import Change
 from catalog.formats import yamltext
 from foundation.text.diffs import diff_lines
 from foundation.text.jsontext import JSON, pretty
@@ -13,3 +17,7 @@ def changed_lines(before: JSON | None, after: JSON | None) -> list[tuple[str, st
 
 def _quickly(document: JSON) -> str:
     return pretty(document).replace("\\n", "\\n\n")
+
+
+def with_diffs(changes: Iterable[Change]) -> list[tuple[Change, Any]]:
+    return [(change, changed_lines(change.before, change.after)) for change in changes]

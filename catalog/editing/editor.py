@@ -2,34 +2,42 @@
 
 import copy
 import json
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from django.db import transaction
+from django.apps import apps
+from django.db import IntegrityError, connection, transaction
 from django.db.models import Max, ProtectedError
 
 from audit import log
 from audit.actions import Action
 from catalog.editing.changes import Change, net
-from catalog.editing.kinds import GROUPS, TOOLSETS
-from catalog.editing.kinds.base import Author, Kind
+from catalog.editing.kinds import GROUPS, SECTIONS, TOOLSETS
+from catalog.editing.kinds.base import DIRECTORY, Author, Kind
 from catalog.editing.review.loosening import Loosening, is_reviewing, loosenings
 from catalog.formats.specs import place
 from catalog.models import Version
+from foundation.db import sql
+from foundation.db.scratch import Scratch, with_dependants
 from foundation.problems import Refused
 from foundation.scope import current_tenant
+from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
 from tenants import curation, revisions
-from tenants.models import EVERYONE, Group, Tenant
+from tenants.models import EVERYONE, Group, Tenant, User
 from tenants.signals import loosened_without_review
-
-_MAX_SECONDS = 3
 
 
 class Outdated(Refused):
     """The editor did not start from the item's current version."""
+
+
+class Overtaken(Outdated):
+    """Another edit was saved while a large one was being worked out. Making it again may succeed."""
+
+    def __init__(self) -> None:
+        super().__init__("The tenant was edited while this was being worked out, so it was not saved. Try again.")
 
 
 class Recipe(NamedTuple):
@@ -69,11 +77,12 @@ class Editor:
         self.mentioned_groups: set[str] = set()
         self.required_groups: set[str] = set()
         self._edit = curation.Edit(by.name, self.entries)
-        self._started = time.monotonic()
+        # For showing progress: how many items it has dealt with, and how many there are, if that is known.
+        self.handled = self.expected = 0
 
     def put(self, kind: Kind[Any, Any], document: Any, *, expected_version: int | None = None) -> Any:
         """Create or replace an item, and return its row. An `expected_version` of 0 means that it must be new."""
-        self._keep_time()
+        self.handled += 1
         spec = kind.spec.parse(document)
         key = getattr(spec, kind.key)
         row = kind.find(key)
@@ -94,33 +103,45 @@ class Editor:
 
     def keep(self, kind: Kind[Any, Any], document: JSON) -> None:
         """As `put`, for a document that is known to be the stored one."""
+        self.handled += 1
         self._note_groups(kind, kind.spec.parse(document))
 
     def remove(self, kind: Kind[Any, Any], key: str, *, expected_version: int | None = None) -> None:
-        self._keep_time()
         row = kind.find(key)
         if row is None:
             raise Refused(f"There is no {kind.name} {key!r}.")
+        self.remove_all(kind, [row], expected_version=expected_version)
+
+    def remove_all(self, kind: Kind[Any, Any], rows: Iterable[Any], *, expected_version: int | None = None) -> None:
+        """A write goes before the reads that supply its version and its preview."""
+        keys = [kind.key_of(row) for row in sorted(rows, key=lambda row: getattr(row, "kind", "") != "write")]
+        held_in: dict[str, list[str]] = {key: [] for key in keys}
+        for toolset in map(TOOLSETS.document, TOOLSETS.rows()) if keys and hasattr(kind.model, "toolsets") else ():
+            held = toolset.get(kind.section, []) if kind is not GROUPS else []
+            for key in held_in.keys() & held:
+                held_in[key].append(toolset["name"])
+            if not held_in.keys().isdisjoint(held):
+                self.put(TOOLSETS, toolset | {kind.section: [key for key in held if key not in held_in]})
+        for key in keys:
+            self._delete(kind, key, held_in[key], expected_version)
+
+    def _delete(self, kind: Kind[Any, Any], key: str, held_in: list[str], expected_version: int | None) -> None:
+        self.handled += 1
+        row = kind.find(key)
         _require_version(kind, key, row, expected_version)
+        if row is None:
+            return
         kind.before_removal(row, self.by)
-        for toolset in row.toolsets.all() if hasattr(row, "toolsets") else ():
-            document = TOOLSETS.document(toolset)
-            document[kind.section].remove(key)
-            self.put(TOOLSETS, document)
-        before = kind.document(row)
+        before, row_id = kind.document(row), row.pk
         try:
             with curation.storing(self._edit):
                 row.delete()
         except ProtectedError as error:
-            users = ", ".join(sorted(map(str, error.protected_objects)))
+            users = shorten(", ".join(sorted(map(str, error.protected_objects))), 500)
             raise Refused(f"The {kind.name} {key} is still used by {users}.") from None
-        self._record(kind, row, key, before, None)
+        number = self._record(kind, row, key, before, None)
+        Version.objects.filter(kind=kind.name, key=key, number=number).update(row_id=row_id, held_in=held_in)
         self.steps.append(("remove", kind.name, key))
-
-    def remove_all(self, kind: Kind[Any, Any], rows: Iterable[Any], *, expected_version: int | None = None) -> None:
-        """A write goes before the reads that supply its version and its preview."""
-        for row in sorted(rows, key=lambda row: getattr(row, "kind", "") != "write"):
-            self.remove(kind, kind.key_of(row), expected_version=expected_version)
 
     def note(self, action: Action, subject: str, **data: Any) -> None:
         """Record a change that affects calls but is not in any document, such as holding a tool."""
@@ -132,14 +153,13 @@ class Editor:
         if self._loosenings is None:
             is_checked = self.by.is_admin and self.changes
             self._loosenings = (
-                loosenings(self.changes, author=self.by.name, was_reviewing=self.is_reviewed) if is_checked else []
+                loosenings(
+                    self.changes, author=self.by.name, was_reviewing=self.is_reviewed and self.by.via != DIRECTORY
+                )
+                if is_checked
+                else []
             )
         return self._loosenings
-
-    def _keep_time(self) -> None:
-        """On SQLite an edit holds the only write lock, so a tenant's admin may not hold it for long."""
-        if not (self.by.is_operator or self.by.reviewer) and time.monotonic() - self._started > _MAX_SECONDS:
-            raise Refused("This is too large for one edit, so nothing was saved. Split it, or ask the operator.")
 
     def _note_groups(self, kind: Kind[Any, Any], spec: Any) -> None:
         self.required_groups.update(kind.required_groups(spec))
@@ -184,38 +204,71 @@ def is_unchanged(before: Any, after: Any) -> bool:
     return json.dumps(before) == json.dumps(after)
 
 
-def add_tenant(slug: str) -> None:
-    """If there is none of this name. The edit that gives it its settings must follow in the same transaction."""
+def add_tenant(slug: str) -> bool:
+    """False if there is one of this name. The edit that gives it its settings must follow in the same transaction."""
     with curation.storing(curation.Edit(log.SYSTEM, [])):
-        if Tenant.objects.get_or_create(slug=slug)[1]:
+        if is_new := Tenant.objects.get_or_create(slug=slug)[1]:
             log.begin()
+    return is_new
 
 
 @contextmanager
-def editing(by: Author, *, dry_run: bool = False) -> Iterator[Editor]:
+def editing(by: Author, *, dry_run: bool = False, large: bool = False) -> Iterator[Editor]:
     """Edit the tenant in scope, all or nothing, one editor at a time. A dry run is an edit that is rolled back.
 
-    Raises NeedsReview, with nothing saved, if the edit must wait for a second admin.
+    Raises NeedsReview, with nothing saved, if the edit must wait for a second admin. On SQLite, a `large` edit that is
+    in no other transaction is made on a copy, so that it holds up no other tenant. It can then raise Overtaken.
     """
-    with transaction.atomic():
-        tenant = Tenant.objects.filter(slug=current_tenant())
-        tenant.select_for_update(no_key=True).get()
-        editor = Editor(by)
+    tenant = Tenant.objects.filter(slug=current_tenant()).values_list("revision", flat=True)
+    scratch = Scratch(_edited_models()) if large and sql.is_sqlite() and not connection.in_atomic_block else None
+    with scratch.working() if scratch else transaction.atomic():
+        revision, editor = tenant.select_for_update(no_key=True).get(), Editor(by)
         yield editor
+        transaction.set_rollback(dry_run or transaction.get_rollback())
         if dry_run:
-            transaction.set_rollback(True)
-        elif editor.entries:
-            unreviewed = [] if by.reviewer else [loosening.sentence for loosening in editor.loosenings()]
-            if unreviewed and editor.is_reviewed:
-                raise NeedsReview(editor)
-            if unreviewed:
-                data = {"via": by.via, "loosenings": unreviewed}
-                editor.entries.append(log.Entry(Action.CHANGE_UNREVIEWED, actor=by.name, data=data))
+            return
+        conclude = _conclusion(editor)
+        if scratch is None:
+            conclude()
+            return
+    try:
+        with transaction.atomic():
+            if tenant.get() != revision:
+                raise Overtaken
+            scratch.move_over()
+            conclude()
+    except IntegrityError:
+        raise Overtaken from None
+    finally:
+        scratch.discard()
+
+
+def _edited_models() -> list[Any]:
+    """With those that other apps change in answer to an edit."""
+    followers = [model for model in apps.get_models() if getattr(model, "follows_edits", False)]
+    return [*with_dependants([Version, *(kind.model for kind in SECTIONS), *followers]), Tenant, User]
+
+
+def _conclusion(editor: Editor) -> Callable[[], None]:
+    """What must commit together with the edit's rows."""
+    by = editor.by
+    unreviewed = [] if by.reviewer else [loosening.sentence for loosening in editor.loosenings()]
+    if unreviewed and editor.is_reviewed:
+        raise NeedsReview(editor)
+    if unreviewed:
+        data = {"via": by.via, "loosenings": unreviewed}
+        editor.entries.append(log.Entry(Action.CHANGE_UNREVIEWED, actor=by.name, data=data))
+    record = log.prepare(editor.entries)
+
+    def conclude() -> None:
+        if editor.entries:
             revisions.advance(catalog=editor.changes_catalog, users=editor.changed_users)
             # Last, because the tenant's calls wait from here until the commit.
-            log.record(*editor.entries)
-            if unreviewed:
-                loosened_without_review.send(None, by=by.name, loosenings=unreviewed)
+            record()
+        if unreviewed:
+            loosened_without_review.send(None, by=by.name, loosenings=unreviewed)
+
+    return conclude
 
 
 def _require_version(kind: Kind[Any, Any], key: str, row: Any, expected: int | None) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from catalog.compiled.compatibility import MOST_LISTED_BYTES, MOST_TOOLS
 from catalog.editing.changes import Change
-from catalog.editing.editor import editing
+from catalog.editing.editor import Editor, editing
 from catalog.editing.kinds import TENANT, TOOLSETS
 from catalog.editing.kinds.base import Author, Kind
 from catalog.models import Tool, Toolset
@@ -19,13 +19,14 @@ _LISTED_KEYS = ("description", "input_schema", "output_schema")
 _MOST_BUILT_IN = 5
 
 
-def publish(kind: Kind[Any, Any], keys: Collection[str], *, toolset: str, by: Author) -> None:
-    with editing(by) as editor:
-        row = TOOLSETS.find(toolset)
-        if row is None:
-            raise Refused("Choose the toolset to publish to.")
-        document = TOOLSETS.document(row)
-        editor.put(TOOLSETS, document | {kind.section: sorted({*document.get(kind.section, ()), *keys})})
+def publish(editor: Editor, kind: Kind[Any, Any], keys: Collection[str], *, toolset: str) -> set[str]:
+    """Returns those that it did not hold before."""
+    row = TOOLSETS.find(toolset)
+    if row is None:
+        raise Refused("Choose the toolset to publish to.")
+    document = TOOLSETS.document(row)
+    editor.put(TOOLSETS, document | {kind.section: sorted({*document.get(kind.section, ()), *keys})})
+    return set(keys).difference(document.get(kind.section, ()))
 
 
 def let_hosts_search(toolset: str, *, by: Author) -> None:
@@ -61,13 +62,16 @@ def overload(toolset: str, adding: Collection[JSON] = ()) -> str:
     )
 
 
-def withdraw(kind: Kind[Any, Any], keys: Collection[str], *, toolset: str = "", by: Author) -> None:
-    """From one toolset, or from all."""
+def withdraw(kind: Kind[Any, Any], keys: Collection[str], *, toolset: str = "", by: Author) -> set[str]:
+    """From one toolset, or from all. Returns those that were in one."""
+    withdrawn: set[str] = set()
     with editing(by) as editor:
         for document in map(TOOLSETS.document, TOOLSETS.rows().filter(**{"name": toolset} if toolset else {})):
             held = set(document.get(kind.section, ()))
             if not held.isdisjoint(keys):
                 editor.put(TOOLSETS, document | {kind.section: sorted(held.difference(keys))})
+                withdrawn |= held.intersection(keys)
+    return withdrawn
 
 
 def expose(groups: Mapping[str, list[str]], *, opened_versions: Mapping[str, int], by: Author) -> list[Change]:
@@ -80,16 +84,20 @@ def expose(groups: Mapping[str, list[str]], *, opened_versions: Mapping[str, int
     return editor.changes
 
 
-def stop_tools(names: Collection[str], stopped: bool, *, by: Author) -> None:
+def stop_tools(names: Collection[str], stopped: bool, *, by: Author) -> set[str]:
+    """Returns those that were not so before."""
     with editing(by) as editor:
         now = set(Tenant.objects.get(slug=current_tenant()).stopped_tools)
         wanted = now.union(names) if stopped else now.difference(names)
         editor.put(TENANT, {"slug": current_tenant(), "stopped_tools": sorted(wanted)})
+    return now ^ wanted
 
 
-def stop_writes(stopped: bool, *, by: Author) -> None:
+def stop_writes(stopped: bool, *, by: Author) -> bool:
+    """False if it was so before."""
     with editing(by) as editor:
         editor.put(TENANT, {"slug": current_tenant(), "writes_stopped": stopped})
+    return bool(editor.changes)
 
 
 def admit_clients(client_ids: set[str], admitted: bool, *, by: Author) -> Tenant:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from django.db import transaction
 from django.utils import timezone
 
 from catalog.editing import bundles
@@ -19,8 +18,6 @@ _LIFETIME = timedelta(hours=1)
 
 
 def stage(source: bytes | str, *, prune: bool, by: Author) -> Upload:
-    """Raises Invalid for a bundle that could not be applied."""
-    bundles.apply(source, by=by, dry_run=True, prune=prune)
     # As Latin-1, any bytes are text, and come back the same.
     as_text = (source.encode() if isinstance(source, str) else source).decode("latin-1")
     return Upload.objects.create(source=as_text, prune=prune, author=by.name)
@@ -34,11 +31,11 @@ def fingerprint(changes: list[Change]) -> str:
     return digest([[change.kind, change.key, change.before, change.after] for change in changes])
 
 
-@transaction.atomic
-def accept(upload: Upload, *, shown: str, by: Author) -> list[Change]:
+def accept(upload: Upload, *, shown: str, by: Author, observe: bundles.Observe) -> list[Change]:
     @contextmanager
     def require_as_shown(editor: Editor) -> Iterator[None]:
-        yield
+        with observe(editor):
+            yield
         if fingerprint(editor.changes) != shown:
             raise Outdated(
                 "Someone else changed this tenant after you opened the page, so nothing was saved. Look again."

@@ -15,6 +15,8 @@ from foundation.problems import Invalid, Problem
 from foundation.text.durations import parse_duration
 from foundation.text.jsontext import JSON
 
+REQUIRED = "this is required"
+
 
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
@@ -40,7 +42,7 @@ class Spec(BaseModel):
 def _reword(fault: ErrorDetails) -> str:
     match fault["type"]:
         case "missing":
-            return "this is required"
+            return REQUIRED
         case "extra_forbidden":
             return "this key is not known here; check its spelling and indentation"
         case "string_type" if isinstance(fault["input"], int | float):

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -12,19 +13,20 @@ from django.db import transaction
 from django.utils import timezone
 
 from catalog.editing.editor import Editor, NeedsReview, Recipe, editing
+from catalog.editing.history import versions_of
 from catalog.editing.kinds import TOOLS, TOOLSETS
 from catalog.editing.kinds.base import Author
 from catalog.editing.kinds.imported import fitted
 from catalog.imports import pins
 from catalog.imports.plans import KINDS, LISTED, Step
-from catalog.models import ImportedItem, ImportPreview
+from catalog.models import DeclinedOffer, ImportedItem, ImportPreview
 from connectors.models import Connection
-from foundation.problems import Refused
+from foundation.problems import Invalid, Refused
 from foundation.scope import all_tenants
 from foundation.text.display import visible
 from foundation.text.jsontext import JSON, digest, same
 
-_SECONDS_AT_A_TIME = 1.0
+_SECONDS_AT_A_TIME = 3.0
 
 
 def order(step: Step) -> bool:
@@ -49,7 +51,7 @@ def apply_some(
     done: list[Step] = []
     run = partial(_apply_all, connection=connection, publish_to=publish_to, picked=picked)
     try:
-        with editing(by) as editor:
+        with editing(by, large=True) as editor:
             done = run(editor, steps, seconds=_SECONDS_AT_A_TIME)
     except NeedsReview as held:
         if propose is None:
@@ -71,7 +73,7 @@ def _apply_or_propose(
 ) -> list[Step]:
     done: list[Step] = []
     try:
-        with editing(by) as editor:
+        with editing(by, large=True) as editor:
             done = run(editor)
     except NeedsReview as held:
         propose(held)
@@ -148,7 +150,37 @@ def _apply(editor: Editor, connection: Connection, step: Step, toolset: JSON, *,
     if name in earlier and not picked:
         return replace(step, reason=f"an admin took it out of {name}; name it with --only to publish it again")
     toolset[kind.section] = sorted([*toolset.get(kind.section, ()), step.key])
-    return step if step.action == "new" else replace(step, reason=f"published to {name}")
+    return replace(step, is_published=True, reason=step.reason if step.action == "new" else f"published to {name}")
+
+
+def accept_read_hints(editor: Editor, names: Collection[str]) -> list[str]:
+    """Publishing a draft accepts its server's word that it is a read. Returns their names."""
+    drafts = {row.name: row for row in TOOLS.rows().filter(name__in=names, toolsets=None).exclude(mcp="")}
+    accepted = []
+    for record in ImportedItem.objects.filter(kind="tool", key__in=drafts):
+        row = drafts[record.key]
+        step = Step("new", "tool", record.source, after=(document := TOOLS.document(row)))
+        # One that was a read before has been made a write on purpose.
+        is_edited = any((old.document or {}).get("kind") == "read" for old in versions_of(TOOLS, row.name))
+        if step.suggests_read and record.connection_id == row.connection_id and not (is_edited or record.published_to):
+            with suppress(Invalid):
+                editor.put(TOOLS, _as_read(document, record.document))
+                accepted.append(row.name)
+    return accepted
+
+
+def declined(connection: Connection) -> set[tuple[str, str]]:
+    """The kind and source of what an admin has left unticked before, or has imported and may since have deleted."""
+    return {
+        pair
+        for model in (DeclinedOffer, ImportedItem)
+        for pair in model.objects.filter(connection=connection).values_list("kind", "source")
+    }
+
+
+def decline(connection: Connection, steps: list[Step]) -> None:
+    rows = (DeclinedOffer(connection=connection, kind=step.kind, source=step.source) for step in steps)
+    DeclinedOffer.objects.bulk_create(rows, ignore_conflicts=True)
 
 
 def _as_read(document: JSON, offered: JSON) -> JSON:

@@ -46,6 +46,8 @@ class Step:
     version_note: str = ""
     # Whether it was saved without the version that the preview showed.
     lacks_version: bool = False
+    # Whether applying it put it into a toolset.
+    is_published: bool = False
 
     @property
     def all_notes(self) -> list[str]:

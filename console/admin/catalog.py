@@ -8,7 +8,7 @@ from catalog.compiled.prompts import CompiledPrompt
 from catalog.models import Prompt, Runbook, Toolset
 from console.admin.content import ContentAdmin, sample_arguments
 from console.admin.documents import DocumentAdmin
-from console.forms.catalog import PromptForm, RunbookForm, ToolsetForm
+from console.forms.content import PromptForm, RunbookForm, ToolsetForm
 from console.overload import warn_of_overload
 from foundation.text.jsontext import JSON
 

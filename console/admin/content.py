@@ -3,22 +3,28 @@
 from typing import Any, ClassVar
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.admin.helpers import ActionForm
 from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.shortcuts import render
 
 from catalog.editing import publishing
+from catalog.editing.editor import editing
+from catalog.editing.kinds import TOOLS
 from catalog.formats import yamltext
+from catalog.imports import importing
 from catalog.models import Toolset
 from console.admin.base import M
 from console.admin.documents import DocumentAdmin
 from console.forms.fields import names_of
+from console.outcomes import report
 from console.overload import warn_of_overload
 from console.tenancy import author_of
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
+
+_FEW = 50
 
 
 class ToolsetActionForm(ActionForm):
@@ -58,25 +64,26 @@ class ContentAdmin(DocumentAdmin[M]):
 
     @admin.action(description="Publish to the toolset")
     def publish(self, request: HttpRequest, selected: QuerySet[M]) -> None:
-        toolset = request.POST.get("toolset", "")
-        try:
-            publishing.publish(self.kind, self.keys_of(selected), toolset=toolset, by=author_of(request))
-        except Refused as refusal:
-            messages.error(request, str(refusal))
-        else:
-            messages.success(request, f"Published to {toolset}.")
-            if self.kind.name == "tool":
-                warn_of_overload(request, toolset)
+        toolset, keys = request.POST.get("toolset", ""), self.keys_of(selected)
+        with editing(author_of(request), large=len(keys) > _FEW) as editor:
+            reads = importing.accept_read_hints(editor, keys) if self.kind is TOOLS else []
+            added = publishing.publish(editor, self.kind, keys, toolset=toolset)
+        report(request, keys, added, done=f"Published to {toolset}: {{}}.", skipped=f"Already in {toolset}: {{}}.")
+        report(
+            request, reads, reads, done="Their server says that these only read, so they are now reads: {}.", skipped=""
+        )
+        if self.kind is TOOLS:
+            warn_of_overload(request, toolset)
 
     @admin.action(description="Withdraw from the toolset, or from all")
     def withdraw(self, request: HttpRequest, selected: QuerySet[M]) -> None:
-        toolset = request.POST.get("toolset", "")
-        try:
-            publishing.withdraw(self.kind, self.keys_of(selected), toolset=toolset, by=author_of(request))
-        except Refused as refusal:
-            messages.error(request, str(refusal))
-        else:
-            messages.success(request, f"Withdrawn from {toolset or 'every toolset'}.")
+        toolset, keys = request.POST.get("toolset", ""), self.keys_of(selected)
+        gone = publishing.withdraw(self.kind, keys, toolset=toolset, by=author_of(request))
+        done, skipped = (
+            f"Withdrawn from {toolset or 'every toolset'}: {{}}.",
+            f"Not in {toolset or 'any toolset'}: {{}}.",
+        )
+        report(request, keys, gone, done=done, skipped=skipped)
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:
         """What the form holds now, as a dry run of saving it would leave it."""

@@ -9,8 +9,10 @@ from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.html import format_html
 
 from access import clients, tokens
 from access.endpoints import Endpoint
@@ -20,7 +22,9 @@ from catalog.compiled.snapshots import catalog_for
 from catalog.editing import publishing
 from catalog.editing.kinds import SERVICE_ACCOUNTS
 from console.admin.base import ConsoleAdmin
-from console.pages.base import show
+from console.outcomes import report
+from console.pages.base import show, show_once
+from console.templatetags.signalbox import badge
 from console.tenancy import actor_of, author_of
 from foundation.net.origin import absolute
 from foundation.problems import Refused
@@ -29,18 +33,17 @@ from tenants.models import Role, Tenant
 
 
 def _shown_once(
-    request: HttpRequest, fields: dict[str, forms.Field], make: Callable[..., dict[str, Any]], **words: str
+    request: HttpRequest, fields: dict[str, forms.Field], make: Callable[..., dict[str, Any]], **context: Any
 ) -> HttpResponse:
-    """A form whose result is a secret. It is in this one response, and in no session or message."""
+    """A form whose result is a secret."""
     form = forms.Form(request.POST if request.method == "POST" else None)
     form.fields.update(fields)
-    context: dict[str, Any] = {"form": form, **words}
     if form.is_valid():
         try:
-            context["shown_once"] = make(**form.cleaned_data)
+            return show_once(request, make(**form.cleaned_data), title=context["title"], onward="../")
         except Refused as refusal:
             form.add_error(None, str(refusal))
-    return show(request, "form", **context)
+    return show(request, "form", form=form, **context)
 
 
 @admin.register(Authorization)
@@ -48,7 +51,7 @@ class AuthorizationAdmin(ConsoleAdmin[Authorization]):
     roles = None
     views = ("changelist",)
     first_step = "No host is connected yet. “Connect a host” shows how."
-    list_display = ("host", "member", "endpoint", "created_at", "renewed_at", "expires_at")
+    list_display = ("host", "state", "member", "endpoint", "created_at", "renewed_at", "expires_at")
     list_display_links = None
     search_fields = ("name", "client__name", "member__user__email")
     actions = ("revoke",)
@@ -64,6 +67,13 @@ class AuthorizationAdmin(ConsoleAdmin[Authorization]):
 
     def host(self, authorization: Authorization) -> str:
         return f"{authorization} ({authorization.client.provenance if authorization.client else 'personal token'})"
+
+    def state(self, authorization: Authorization) -> str:
+        try:
+            tokens.admit(authorization)
+        except Refused as refusal:
+            return format_html('{} <span class="quiet">{}</span>', badge("refused"), refusal)
+        return badge("active")
 
     @admin.action(description="Revoke")
     def revoke(self, request: HttpRequest, selected: QuerySet[Authorization]) -> None:
@@ -95,6 +105,13 @@ class AuthorizationAdmin(ConsoleAdmin[Authorization]):
         actor = actor_of(request)
         owned = {SERVICE_ACCOUNTS.key_of(row): row for row in SERVICE_ACCOUNTS.rows().filter(owner_id=actor.user_id)}
 
+        issued = Client.objects.filter(service_account__in=list(owned.values()))
+        if "revoke" in request.POST:
+            for client in (client for client in issued if str(client.pk) == request.POST["revoke"]):
+                clients.delete(client, by=actor.email)
+                messages.success(request, f"The credentials of {client.name} and their tokens are revoked.")
+            return redirect(request.path)
+
         def make(account: str) -> dict[str, Any]:
             made = clients.issue_service_credentials(owned[account], by=actor)
             token_url = absolute(reverse("oauth2_provider:token"))
@@ -102,7 +119,9 @@ class AuthorizationAdmin(ConsoleAdmin[Authorization]):
 
         fields: dict[str, forms.Field] = {"account": forms.ChoiceField(choices=[(name, name) for name in owned])}
         about = "For a service account that you own. Its earlier credentials and tokens stop working at once."
-        return _shown_once(request, fields, make, title="New credentials", about=about, button="Create credentials")
+        return _shown_once(
+            request, fields, make, title="New credentials", about=about, button="Create credentials", issued=issued
+        )
 
 
 @admin.register(Client)
@@ -156,15 +175,28 @@ class ClientAdmin(ConsoleAdmin[Client]):
         self._set_admitted(request, selected, True)
 
     @admin.action(description="Delete (registered here only)")
-    def remove(self, request: HttpRequest, selected: QuerySet[Client]) -> None:
-        for client in selected:
-            try:
-                clients.delete(client, by=actor_of(request).email)
-            except Refused as refusal:
-                messages.error(request, str(refusal))
+    def remove(self, request: HttpRequest, selected: QuerySet[Client]) -> HttpResponse | None:
+        own = [client for client in selected if client.home_id]
+        if own and "post" not in request.POST:
+            return show(request, "delete_clients", title="Delete these clients?", clients=list(selected))
+        for client in own:
+            clients.delete(client, by=actor_of(request).email)
+        names, skipped = [client.name for client in selected], "Not registered here, so they can only be blocked: {}."
+        report(request, names, [client.name for client in own], done="Deleted: {}.", skipped=skipped)
+        return None
 
     def _set_admitted(self, request: HttpRequest, selected: QuerySet[Client], admitted: bool) -> None:
-        ids = {client.client_id for client in selected}
-        tenant = publishing.admit_clients(ids, admitted, by=author_of(request))
-        if admitted and not all(map(tenant.admits, ids)):
-            messages.warning(request, "A wider entry under Settings still blocks it.")
+        names, before = (
+            {client.client_id: client.name for client in selected},
+            Tenant.objects.get(slug=current_tenant()),
+        )
+        after = publishing.admit_clients(set(names), admitted, by=author_of(request))
+        asked = {key: name for key, name in names.items() if after.admits(key) == admitted}
+        changed, word = (
+            [name for key, name in asked.items() if before.admits(key) != admitted],
+            "allowed" if admitted else "blocked",
+        )
+        report(request, asked.values(), changed, done=f"Now {word}: {{}}.", skipped=f"Already {word}: {{}}.")
+        if len(asked) < len(names):
+            still = ", ".join(name for key, name in names.items() if key not in asked)
+            messages.warning(request, f"A wider entry under Settings still blocks {still}.")

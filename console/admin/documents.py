@@ -4,23 +4,25 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib import messages
+from django.contrib.admin.helpers import AdminForm
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.html import format_html
 
 from catalog.editing import history
-from catalog.editing.differences import changed_lines
 from catalog.editing.editor import editing
 from catalog.editing.kinds.base import Kind
 from console.admin.base import ConsoleAdmin, M
-from console.forms.documents import DocumentForm
-from console.pages.base import show
+from console.forms.documents import HIDDEN_FIELDS, SWITCH, DocumentForm
+from console.pages.history import of_item
 from console.tenancy import author_of
 from foundation.problems import Refused
 from gateway.changes.impact import impact_of
 from tenants.models import Role
 
-_VERSIONS_PER_PAGE = 20
+_MOST_LINES = 50
 
 
 class DocumentAdmin(ConsoleAdmin[M]):
@@ -55,19 +57,37 @@ class DocumentAdmin(ConsoleAdmin[M]):
         return type(self.form.__name__, (self.form,), {"Meta": meta, "author": author_of(request)})
 
     def get_fieldsets(self, request: HttpRequest, obj: M | None = None) -> Any:
-        names: Any = [name for name in self.form.declared_fields if name != "opened_version"]
-        return [
-            *(self.fieldsets or [(None, {"fields": names})]),
-            (None, {"fields": ["opened_version"], "classes": ["hidden"]}),
-        ]
+        """`render_change_form` gives the real ones, once it is known which view the form shows."""
+        return []
 
-    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+    def changeform_view(
+        self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
+    ) -> Any:
+        """Without the admin's own transaction, which on SQLite would hold the write lock while the page is made."""
         if not self.may_enter(request):
             raise PermissionDenied
-        return self._reporting_refusals(super().changeform_view, request, *args, **kwargs)
+        view = self._changeform_view  # type: ignore[attr-defined]
+        return self._reporting_refusals(view, request, object_id, form_url, extra_context)
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        return super().render_change_form(request, context | {"shows_impact": self.shows_impact}, *args, **kwargs)
+        form = context["adminform"].form
+        plain = [(None, {"fields": [name for name in form.fields if name not in HIDDEN_FIELDS]})]
+        sections: Any = [
+            *(plain if form.shows_yaml else self.fieldsets or plain),
+            (None, {"fields": HIDDEN_FIELDS, "classes": ["hidden"]}),
+        ]
+        own = {"adminform": AdminForm(form, sections, {}, model_admin=self), "shows_impact": self.shows_impact}
+        return super().render_change_form(request, context | own | {"switch": SWITCH}, *args, **kwargs)
+
+    def _get_obj_does_not_exist_redirect(self, request: HttpRequest, opts: Any, object_id: str) -> HttpResponse:
+        if self._deleted_key(object_id) is None:
+            messages.warning(request, f"There is no such {self.opts.verbose_name}.")
+            return redirect(self.changelist_url())
+        messages.warning(request, f"This {self.opts.verbose_name} has been deleted.")
+        return redirect(f"admin:{self.opts.app_label}_{self.opts.model_name}_history", object_id)
+
+    def _deleted_key(self, object_id: str) -> str | None:
+        return history.key_of_deleted(self.kind, int(object_id[:18])) if object_id.isdecimal() else None
 
     def impact_view(self, request: HttpRequest) -> HttpResponse:
         """For the form as it stands. Nothing is saved."""
@@ -90,7 +110,21 @@ class DocumentAdmin(ConsoleAdmin[M]):
         return super().render_delete_form(request, context)
 
     def save_form(self, request: HttpRequest, form: Any, change: bool) -> Any:
-        return form.put()
+        saved = form.put()
+        request.saved_nothing = change and not form.has_saved  # type: ignore[attr-defined]
+        for place in form.dropped_secrets(saved):
+            what = f"the header {place[1]}" if place[0] == "headers" else "its earlier credential"
+            messages.warning(request, f"The secret of {what} is no longer used, and was erased.")
+        return saved
+
+    def message_user(
+        self, request: HttpRequest, message: Any, level: Any = messages.INFO, *args: Any, **more: Any
+    ) -> None:
+        if level == messages.SUCCESS and getattr(request, "saved_nothing", False):
+            message, level = "Nothing was different, so nothing was saved.", messages.INFO
+        elif level == messages.SUCCESS and getattr(request, "has_deleted", False):
+            message = format_html('{} <a href="{}?deleted">Undo it from History.</a>', message, reverse("edits"))
+        super().message_user(request, message, level, *args, **more)
 
     def save_model(self, *args: Any, **kwargs: Any) -> None:
         """`save_form` has done it."""
@@ -101,20 +135,31 @@ class DocumentAdmin(ConsoleAdmin[M]):
         return []
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        opened = request.POST.get("opened_version", "")[:9]
+        """What depends on them, and what stands in the way."""
+        opened, rows = request.POST.get("opened_version", "")[:9], list(objs)
         try:
-            with editing(author_of(request), dry_run=True) as editor:
-                editor.remove_all(self.kind, objs, expected_version=int(opened) if opened.isdecimal() else None)
+            with editing(author_of(request), dry_run=True, large=len(rows) > 1) as editor:
+                editor.remove_all(self.kind, rows, expected_version=int(opened) if opened.isdecimal() else None)
         except Refused as refusal:
-            return [str(row) for row in objs], {}, set(), [str(refusal)]
-        return [str(row) for row in objs], {}, set(), []
+            return [], {}, set(), [str(refusal)]
+        lines = [line for row in rows for line in self.dependants(row)]
+        return (
+            lines[:_MOST_LINES] + [f"And {len(lines) - _MOST_LINES:,} more."] * (len(lines) > _MOST_LINES),
+            {},
+            set(),
+            [],
+        )
+
+    def dependants(self, row: M) -> list[str]:
+        return self.kind.dependants(row)
 
     def delete_model(self, request: HttpRequest, obj: M) -> None:
         self.delete_queryset(request, [obj])
 
     def delete_queryset(self, request: HttpRequest, queryset: Any) -> None:
-        with editing(author_of(request)) as editor:
+        with editing(author_of(request), large=len(queryset) > 1) as editor:
             editor.remove_all(self.kind, queryset)
+        request.has_deleted = True  # type: ignore[attr-defined]
 
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         return self._reporting_refusals(super().delete_view, request, *args, **kwargs)
@@ -131,32 +176,7 @@ class DocumentAdmin(ConsoleAdmin[M]):
             return redirect(request.path)
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
-        row = self.get_or_404(request, object_id)
-        if request.method == "POST":
-            self._restore(request, row)
-            return redirect(request.path)
-        versions = history.versions_of(self.kind, self.kind.key_of(row))
-        if (before := request.GET.get("before", "")).isdecimal():
-            versions = versions.filter(number__lt=int(before[:9]))
-        latest = list(versions[: _VERSIONS_PER_PAGE + 1])
-        shown = {v: v.document and self.kind.for_log(v.document) for v in latest}
-        entries = [
-            (v, changed_lines(shown[older] if older else None, shown[v]))
-            for v, older in zip(latest[:_VERSIONS_PER_PAGE], [*latest[1:], None], strict=False)
-        ]
-        older = latest[-2].number if len(latest) > _VERSIONS_PER_PAGE else None
-        return show(
-            request, "history", title=f"History of {row}", opts=self.opts, object=row, entries=entries, older=older
-        )
-
-    def _restore(self, request: HttpRequest, row: M) -> None:
-        try:
-            wanted, opened = (int(request.POST.get(name, "")[:9]) for name in ("restore", "opened_version"))
-        except ValueError:
-            raise Http404 from None
-        try:
-            history.restore(self.kind, self.kind.key_of(row), wanted, by=author_of(request), expected_version=opened)
-        except Refused as refusal:
-            messages.error(request, f"Version {wanted} cannot be restored. {refusal}")
-        else:
-            messages.success(request, f"Version {wanted} is restored.")
+        if not self.may_enter(request):
+            raise PermissionDenied
+        key = self._deleted_key(object_id) or self.kind.key_of(self.get_or_404(request, object_id))
+        return of_item(request, self.kind, key)

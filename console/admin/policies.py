@@ -8,10 +8,10 @@ from catalog.editing import kinds
 from catalog.models import Policy, Tool, Toolset
 from connectors.models import Connection
 from console.admin.documents import DocumentAdmin
+from console.forms import rowsets
 from console.forms.documents import DocumentForm
-from console.forms.fields import LongText, Picker, YamlField, names_of
+from console.forms.fields import LongText, Picker, names_of
 from foundation.text.display import shorten
-from foundation.text.jsontext import JSON
 
 _SELECTS = ("connections", "toolsets", "tools")
 
@@ -22,7 +22,7 @@ class PolicyForm(DocumentForm):
 
     name = forms.CharField()
     description = LongText(rows=2)
-    rules = YamlField(required=True, help_text="The first match decides: - {then: approve, approvers: sre, quorum: 2}")
+    rules = rowsets.rules(required=True)
     access = forms.ChoiceField(
         label="Kind",
         choices=[("write", "Writes"), ("read", "Reads"), ("", "Both")],
@@ -32,9 +32,6 @@ class PolicyForm(DocumentForm):
     connections = Picker(names_of(Connection))
     toolsets = Picker(names_of(Toolset))
     tools = Picker(names_of(Tool))
-
-    def from_document(self, document: JSON) -> dict[str, Any]:
-        return {"access": ""} | super().from_document(document)
 
 
 @admin.register(Policy)

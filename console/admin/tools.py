@@ -15,8 +15,10 @@ from catalog.imports import pins
 from catalog.models import Tool
 from console.admin.content import ContentAdmin, Published, sample_arguments
 from console.forms.arguments import ArgumentsForm
-from console.forms.catalog import ToolForm
+from console.forms.tools import ToolForm
+from console.outcomes import report
 from console.pages.base import show
+from console.pages.overview import start_tools
 from console.templatetags.signalbox import badge
 from console.tenancy import actor_of, author_of
 from foundation.problems import Refused
@@ -38,33 +40,20 @@ class ToolAdmin(ContentAdmin[Tool]):
     search_fields = ("name", "description")
     fieldsets = (
         (None, {"fields": ("name", "title", "description", "access")}),
+        ("Where it runs", {"fields": ("connection", "method", "path", "mcp", "python", "input_schema")}),
+        ("How it is governed", {"fields": ("rules", "target", "effect", "runbook")}),
         (
-            "Where it runs",
-            {"fields": ("connection", "method", "path", "mcp", "python", "input_schema", "long_running")},
+            "The object that it changes",
+            {"fields": [name for name in ToolForm.places if name.startswith(("version_", "preview_"))]},
         ),
-        (
-            "How it is governed",
-            {
-                "fields": (
-                    "rules",
-                    "target",
-                    "effect",
-                    "sensitive",
-                    "returns_secrets",
-                    "fixed",
-                    "runbook",
-                    "version",
-                    "preview",
-                )
-            },
-        ),
+        ("What stays hidden", {"fields": ("sensitive", "returns_secrets", "fixed")}),
         (
             "More",
             {
                 "fields": (
-                    *("parameters", "body", "content_type", "accept", "body_optional", "select", "success", "job"),
-                    *("mcp_arguments", "annotations"),
-                    *("output_schema", "ask", "requires_task", "relay"),
+                    *("parameters", "body", "content_type", "accept", "body_optional", "select", "success"),
+                    *("job_url", "job_done", "job_success", "mcp_arguments"),
+                    *("ask", "long_running", "requires_task", "relay"),
                 ),
                 "classes": ["collapse"],
             },
@@ -91,13 +80,13 @@ class ToolAdmin(ContentAdmin[Tool]):
 
     @admin.action(description="Stop at once")
     def stop(self, request: HttpRequest, selected: QuerySet[Tool]) -> None:
-        publishing.stop_tools(self.keys_of(selected), True, by=author_of(request))
-        messages.success(request, "Stopped. New calls are refused, and those that were waiting will not run.")
+        stopped = publishing.stop_tools(keys := self.keys_of(selected), True, by=author_of(request))
+        done = "Stopped: {}. New calls are refused, and those that were waiting will not run."
+        report(request, keys, stopped, done=done, skipped="Already stopped: {}.")
 
     @admin.action(description="Start again")
     def start(self, request: HttpRequest, selected: QuerySet[Tool]) -> None:
-        publishing.stop_tools(self.keys_of(selected), False, by=author_of(request))
-        messages.success(request, "Started again.")
+        start_tools(request, self.keys_of(selected))
 
     def preview(self, request: HttpRequest, row: Tool) -> JSON:
         tool = CompiledTool.alone(row)

@@ -5,14 +5,16 @@ from uuid import uuid4
 
 from django import forms
 from django.utils.html import escape
+from jsonpointer import resolve_pointer
 
 from catalog.compiled.tools import CompiledTool
 from catalog.models import OPERATION_KEY
-from console.forms.fields import YamlField, field_for
+from console.forms.fields import LongText, YamlField, field_for
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
 
 _MORE = "(more)"
+_DEEPEST = 3
 
 
 class ArgumentsForm(forms.Form):
@@ -23,7 +25,7 @@ class ArgumentsForm(forms.Form):
         schema = tool.listing_with_reader["inputSchema"]
         for name, part in schema.get("properties", {}).items():
             part = part if isinstance(part, dict) else {}
-            field = self.fields[name] = _field(name, part, sensitive=[name] in tool.secret_places)
+            field = self.fields[name] = _field(name, _plain(part, schema), sensitive=[name] in tool.secret_places)
             field.label = name if name in schema.get("required", ()) else f"{name} (optional)"
             field.help_text = escape(shorten(str(part.get("description", "")), 300))
         if tool.is_write:
@@ -43,12 +45,29 @@ class ArgumentsForm(forms.Form):
         return dict(more) | given
 
 
+def _plain(part: JSON, whole: JSON, depth: int = 0) -> JSON:
+    """The type and values of an argument that may be nullable, a union or a reference. What can be text, is."""
+    target = resolve_pointer(whole, part["$ref"][1:], None) if str(part.get("$ref")).startswith("#/") else None
+    options = [one for key in ("anyOf", "oneOf", "allOf") for one in part.get(key, ())] + [target]
+    inner = [_plain(one, whole, depth + 1) for one in options if isinstance(one, dict) and depth < _DEEPEST]
+    own = part.get("type") or ("object" if "properties" in part else "array" if "items" in part else [])
+    types = {*([own] if isinstance(own, str) else own), *(one["type"] for one in inner if not own)} - {"null"}
+    values = [value for value in part.get("enum", ()) if value is not None]
+    if values and not all(isinstance(value, str) for value in values):
+        return {"type": "values"}
+    kind = "null" if own == "null" else "string" if "string" in types or not types else "".join(sorted(types))
+    return {"type": kind} | ({"enum": values} if values else {})
+
+
 def _field(name: str, schema: JSON, *, sensitive: bool) -> forms.Field:
-    kind = schema.get("type")
+    kind = schema["type"]
     if sensitive and kind == "string":
-        return forms.CharField(required=False, strip=False, widget=forms.PasswordInput({"autocomplete": "off"}))
+        widget = forms.PasswordInput({"autocomplete": "off"})
+        return forms.CharField(required=False, strip=False, widget=widget)
+    if kind == "string" and "enum" not in schema:
+        return LongText(rows=1)
     if kind == "boolean":
         return forms.NullBooleanField(widget=forms.Select(choices=[("", ""), ("true", "true"), ("false", "false")]))
-    if kind == "string" or (kind in ("integer", "number") and "enum" not in schema):
-        return field_for(name, {key: schema[key] for key in ("type", "enum") if key in schema}, required=False)
+    if kind in ("string", "integer", "number"):
+        return field_for(name, schema, required=False)
     return YamlField(rows=2, exact=True)

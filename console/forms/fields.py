@@ -8,11 +8,10 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from catalog.formats import yamltext
+from console.forms.rows import Choices
 from foundation.problems import Invalid
 from foundation.text.jsontext import JSON, number
 from tenants.models import Group
-
-Choices = list[tuple[str, str]]
 
 
 class LongText(forms.CharField):
@@ -22,6 +21,9 @@ class LongText(forms.CharField):
 
     def to_python(self, value: Any) -> Any:
         return str(super().to_python(value)).replace("\r\n", "\n")
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return super().has_changed(self.to_python(initial), data)
 
 
 class YamlField(LongText):
@@ -56,12 +58,17 @@ class _PickerWidget(forms.CheckboxSelectMultiple):
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
         picked = {value} if isinstance(value, str) else set(value or ())
+        keys = dict.fromkeys([*(key for key, _ in self.choices), *picked])
         boxes = format_html_join(
             "",
             '<label><input type="checkbox" name="{0}" value="{1}"{2}> {1}</label>',
-            ((name, key, " checked" * (key in picked)) for key, _ in self.choices),
+            ((name, key, " checked" * (key in picked)) for key in sorted(keys, key=lambda key: key not in picked)),
         )
-        return format_html('<div class="picker" data-picker="{}">{}</div>', name, boxes or "There are none yet.")
+        return format_html(
+            '<div class="picker" role="group" aria-label="{0}" data-picker="{0}">{1}</div>',
+            name,
+            boxes or "There are none yet.",
+        )
 
 
 class Picker(forms.MultipleChoiceField):
@@ -74,6 +81,25 @@ class Picker(forms.MultipleChoiceField):
             raise forms.ValidationError(self.error_messages["invalid_choice"], params={"value": unknown})
 
 
+class _SearchWidget(forms.TextInput):
+    options: Callable[[], Choices]
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        own = {"list": f"{name}-list", "autocomplete": "off", "placeholder": "Type to search"}
+        options = format_html_join("", '<option value="{}">', ((key,) for key, _ in self.options()))
+        box = super().render(name, value, (attrs or {}) | own, renderer)
+        return format_html('{}<datalist id="{}-list">{}</datalist>', box, name, options)
+
+
+class Searched(forms.CharField):
+    """One of many names, which the browser offers as they are typed. The editor checks that it exists."""
+
+    def __init__(self, options: Callable[[], Choices], *, required: bool = False, **more: Any) -> None:
+        widget = _SearchWidget()
+        widget.options = options
+        super().__init__(widget=widget, required=required, **more)
+
+
 def choices(*values: str) -> Choices:
     return [(value, value or "—") for value in values]
 
@@ -84,7 +110,9 @@ def names_of(model: Any, field: str = "name", *first: str) -> Callable[[], Choic
 
 
 def secret_field(**options: Any) -> forms.CharField:
-    return forms.CharField(required=False, widget=forms.PasswordInput({"autocomplete": "new-password"}), **options)
+    """It shows only what was just typed, so that an error elsewhere does not lose it. No document has a stored one."""
+    widget = forms.PasswordInput({"autocomplete": "new-password"}, render_value=True)
+    return forms.CharField(required=False, widget=widget, **options)
 
 
 def relay_field(help_text: str) -> forms.MultipleChoiceField:

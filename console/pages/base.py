@@ -11,6 +11,7 @@ from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
 from django.views.decorators.cache import never_cache
 
+from console.repeats import keep_for_reloads
 from console.tenancy import actor_of
 
 View = Callable[..., HttpResponseBase]
@@ -34,3 +35,8 @@ def page_for(*roles: str) -> Callable[[View], View]:
 
 def show(request: HttpRequest, template: str, **context: Any) -> HttpResponse:
     return TemplateResponse(request, f"console/{template}.html", admin.site.each_context(request) | context)
+
+
+def show_once(request: HttpRequest, made: dict[str, Any], *, title: str, onward: str) -> HttpResponse:
+    """New secrets. They are in no session or message, and only a reload of this page shows them again."""
+    return keep_for_reloads(show(request, "form", title=title, shown_once=made, onward=onward))

@@ -11,8 +11,9 @@ from django.views.decorators.http import require_http_methods
 
 from approvals import quorum
 from approvals.models import Approval
-from catalog.editing.differences import changed_lines
+from catalog.editing.differences import with_diffs
 from catalog.editing.editor import NeedsReview
+from console.jobs import WAITS_FOR_REVIEW
 from console.pages import deciding
 from console.pages.base import page_for
 from console.tenancy import ConsoleRequest
@@ -42,14 +43,14 @@ def page(request: ConsoleRequest, tenant: str, change_id: UUID) -> HttpResponse:
         "next_to_decide": quorum.open_to(request.actor).exclude(pk=change_id).first(),
         "status": reviews.status_of(approval),
         "detail": reviews.detail_of(approval),
-        "rows": [(change, changed_lines(change.before, change.after)) for change in reviews.shown_changes(approval)],
+        "rows": with_diffs(reviews.shown_changes(approval)),
         "can_withdraw": approval.is_open
         and request.actor.user_id in (approval.requester_id, approval.requester_owner_id),
     }
     if approval.is_open:
         try:
             author = reviews.author_of(approval, request.actor.email)
-            context["impact"] = impact_of(partial(reviews.make_again, approval), author)
+            context["impact"] = impact_of(partial(reviews.make_again, approval), author, large=True)
         except Refused as obstacle:
             context["cannot_apply"] = obstacle
     return render(request, "pages/change.html", context, status=409 if refusal else 200)
@@ -80,5 +81,5 @@ class ReviewMiddleware:
             approval: Approval = reviews.propose(error, request.actor)
         except Refused as refusal:
             return render(request, "pages/notice.html", {"title": "Not saved", "message": refusal}, status=409)
-        messages.warning(request, "Nothing is saved yet. This change waits for a second admin, who is being told.")
+        messages.warning(request, WAITS_FOR_REVIEW)
         return redirect(approval.summary.path)

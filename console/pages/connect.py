@@ -12,6 +12,7 @@ from connectors.models import Connection
 from console.tenancy import ConsoleRequest
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
+from gateway.upstream.probes import probe
 from tenants.models import Role
 
 _ATTEMPT = "connecting"
@@ -54,6 +55,11 @@ def _act(request: ConsoleRequest, connection: Connection) -> HttpResponse:
         return HttpResponseRedirect(url)
     else:
         grants.connect_with_key(connection, request.actor, request.POST.get("key", ""))
+        found = probe(connection, request.actor)
+        if not found.ok:
+            if not grants.is_connected(connection, request.actor.member_id):
+                raise Refused("The service refused that key, so it was not kept.")
+            messages.warning(request, f"Your key is kept, but a test with it failed. {found.detail}")
     return redirect(request.path)
 
 

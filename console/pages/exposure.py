@@ -67,6 +67,7 @@ def view_as(request: ConsoleRequest) -> HttpResponse:
         "view_as",
         title="View as",
         groups=sorted(actor.groups),
+        stopped={name for name, tool in exposure.tools.items() if catalog.why_stopped(tool)},
         lists={"Tools": listed, "Runbooks": list(exposure.runbooks), "Prompts": list(exposure.prompts)},
         most_tools=compatibility.MOST_TOOLS if len(listed) > compatibility.MOST_TOOLS else None,
         findings=Paginator(findings, 100).get_page(request.GET.get("page")),

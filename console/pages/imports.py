@@ -1,7 +1,6 @@
 """Importing in the console: name a source, look at the preview, pick, and watch it go in."""
 
 from collections import Counter
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -10,6 +9,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
 from django.utils.html import format_html
 
 from catalog.compiled.compatibility import MOST_TOOLS
@@ -17,15 +17,19 @@ from catalog.editing import publishing
 from catalog.editing.differences import changed_lines
 from catalog.editing.editor import NeedsReview
 from catalog.imports import importing, plans
-from catalog.imports.offers import Offer, listed
+from catalog.imports.offers import listed
 from catalog.imports.openapi import archives, files
 from catalog.imports.plans import Step
 from catalog.models import ImportPreview, Toolset
 from connectors.models import Connection
-from console.overload import warn_of_overload
+from console import jobs
+from console.overload import overload_warning
 from console.pages.base import page_for, show
-from console.tenancy import ConsoleRequest, author_of
+from console.pages.progress import follow
+from console.tenancy import ConsoleRequest
 from foundation.problems import Refused
+from foundation.text.display import counted
+from foundation.text.jsontext import JSON
 from gateway.changes import reviews
 from gateway.upstream import drift
 from gateway.upstream.importing import offers_from
@@ -44,28 +48,45 @@ def source(request: ConsoleRequest, object_id: int) -> HttpResponse:
     form = (SourceForm if connection.type == "http" else forms.Form)(request.POST or None, request.FILES or None)
     if request.method == "POST" and form.is_valid():
         try:
-            steps = plans.plan(connection, _offers(request, connection, **form.cleaned_data))
+            given = {"connection": connection.pk} | (_given(request, **form.cleaned_data) if form.fields else {})
+            title = f"Reading what {connection} offers"
+            job = jobs.start(plan_import, given, title=title, back=request.path, by=request.actor)
+            if not job.refusal:
+                return follow(request, job)
+            form.add_error(None, job.refusal)
         except Refused as refusal:
             form.add_error(None, str(refusal))
-        else:
-            preview = ImportPreview.objects.create(connection=connection, steps=[asdict(step) for step in steps])
-            return redirect("import_preview", preview.pk)
     most_files = settings.DATA_UPLOAD_MAX_NUMBER_FILES
     return show(request, "import_source", title=f"Import from {connection}", form=form, most_files=most_files)
 
 
-def _offers(
-    request: ConsoleRequest, connection: Connection, file: Any = None, url: str = "", main: str = ""
-) -> list[Offer]:
-    if connection.type == "mcp":
-        offers = offers_from(connection, request.actor)
-        drift.compare(connection, offers)
-        return offers
-    folder = _uploaded_folder(request)
+def _given(request: ConsoleRequest, file: Any, url: str, main: str) -> JSON:
+    """Files go into the job as Latin-1, in which any bytes are text."""
+    folder = {path: content.decode("latin-1") for path, content in _uploaded_folder(request).items()}
     if sum(map(bool, (file, folder, url))) != 1:
         raise Refused("Give either a file, a folder or a URL.")
-    given = file.read(files.MAX_BYTES + 1) if file else folder or url
-    return offers_from(connection, request.actor, given, main=main)
+    text = file and file.read(files.MAX_BYTES + 1).decode("latin-1")
+    return {"file": text, "folder": folder, "url": url, "main": main}
+
+
+def _connection_of(run: jobs.Run) -> Connection:
+    connection = Connection.objects.select_related("tenant").filter(pk=run.given["connection"]).first()
+    if connection is None:
+        raise Refused("The connection has been deleted.")
+    return connection
+
+
+@jobs.task
+def plan_import(run: jobs.Run) -> str:
+    connection, given = _connection_of(run), run.given
+    if connection.type == "mcp":
+        drift.compare(connection, offers := offers_from(connection, run.actor))
+    else:
+        folder = {path: text.encode("latin-1") for path, text in given["folder"].items()}
+        source = given["file"].encode("latin-1") if given["file"] else folder or given["url"]
+        offers = offers_from(connection, run.actor, source, main=given["main"])
+    steps = [vars(step) for step in plans.plan(connection, offers)]
+    return reverse("import_preview", args=[ImportPreview.objects.create(connection=connection, steps=steps).pk])
 
 
 def _uploaded_folder(request: ConsoleRequest) -> dict[str, bytes]:
@@ -80,69 +101,94 @@ def _uploaded_folder(request: ConsoleRequest) -> dict[str, bytes]:
 @page_for(Role.ADMIN)
 def preview(request: ConsoleRequest, object_id: int) -> HttpResponse:
     """What is applied is what this page showed, even if the source has changed again since."""
-    stored = get_object_or_404(ImportPreview.objects.select_related("connection"), pk=object_id)
-    steps = [Step(**step) for step in stored.steps]
-    title, toolsets = f"Import from {stored.connection}", list(Toolset.objects.values_list("name", flat=True))
-    if request.method != "POST":
-        rows = [(step, changed_lines(step.before, step.after) if step.action == "changed" else None) for step in steps]
-        counts = Counter(step.action for step in steps)
-        totals = {
-            "counts": ", ".join(f"{count:,} {action}" for action, count in counts.items()),
-            "noted": sum(bool(step.all_notes) for step in steps),
-            "most_tools": MOST_TOOLS if sum(s.can_apply and s.kind == "tool" for s in steps) > MOST_TOOLS else None,
-        }
-        return show(request, "import_preview", title=title, rows=rows, toolsets=toolsets, **totals)
-    wanted = set(request.POST.getlist("step"))
-    picked = [number for number, step in enumerate(steps) if step.can_apply and str(number) in wanted]
-    picked.sort(key=lambda number: importing.order(steps[number]))
-    toolset = request.POST.get("publish_to", "") if request.POST.get("publish_to") in toolsets else ""
-    total = request.POST.get("total") or str(len(picked))
-    if toolset and picked and request.POST.get("search"):
-        publishing.let_hosts_search(toolset, by=author_of(request))
-    chosen, by = [steps[number] for number in picked], author_of(request)
-    done = importing.apply_some(
-        stored.connection, chosen, by=by, publish_to=toolset, picked=True, propose=partial(_propose, request)
-    )
-    for step in (step for step in done if not step.can_apply and step.action != "waiting"):
-        messages.warning(request, str(step))
-    saved = _count(request.POST.get("saved", "")) + sum(step.can_apply for step in done)
-    if unversioned := [step.key for step in done if step.lacks_version]:
-        messages.warning(request, f"Saved without a version, as its read was not imported: {listed(unversioned)}.")
-    if left := picked[len(done) :]:
-        # The warnings wait for the last page.
-        return show(
-            request,
-            "import_progress",
-            title=title,
-            left=left,
-            total=total,
-            saved=saved,
-            publish_to=toolset,
-            messages=[],
+    stored = ImportPreview.objects.select_related("connection").filter(pk=object_id).first()
+    if stored is None:
+        messages.info(request, "That import was carried out, or has expired.")
+        return redirect("admin:catalog_tool_changelist")
+    steps, title = [Step(**step) for step in stored.steps], f"Import from {stored.connection}"
+    toolsets = list(Toolset.objects.values_list("name", flat=True))
+    if request.method == "POST":
+        wanted, toolset = set(request.POST.getlist("step")), request.POST.get("publish_to", "")
+        picked = [number for number, step in enumerate(steps) if step.can_apply and str(number) in wanted]
+        picked.sort(key=lambda number: importing.order(steps[number]))
+        given = {"preview": stored.pk, "picked": picked, "publish_to": toolset if toolset in toolsets else ""}
+        given |= {"connection": stored.connection_id, "search": "search" in request.POST}
+        try:
+            return follow(request, jobs.start(apply_import, given, title=title, back=request.path, by=request.actor))
+        except Refused as refusal:
+            messages.error(request, str(refusal))
+    declined = importing.declined(stored.connection)
+    rows = [
+        (
+            step,
+            changed_lines(step.before, step.after) if step.action == "changed" else None,
+            step.action == "new" and (step.kind, step.source) in declined,
         )
+        for step in steps
+    ]
+    totals = {
+        "counts": ", ".join(f"{count:,} {action}" for action, count in Counter(s.action for s in steps).items()),
+        "noted": sum(bool(step.all_notes) for step in steps),
+        "most_tools": MOST_TOOLS if sum(s.can_apply and s.kind == "tool" for s in steps) > MOST_TOOLS else None,
+    }
+    return show(request, "import_preview", title=title, rows=rows, toolsets=toolsets, **totals)
+
+
+@jobs.task
+def apply_import(run: jobs.Run) -> str:
+    connection, given, toolset = _connection_of(run), run.given, run.given["publish_to"]
+    stored = ImportPreview.objects.filter(pk=given["preview"]).first()
+    if stored is None:
+        raise Refused("That import was carried out, or has expired.")
+    steps, picked = [Step(**step) for step in stored.steps], given["picked"]
+    run.progress = lambda: (given.get("done", 0), len(picked))
+    if toolset and picked and given["search"]:
+        publishing.let_hosts_search(toolset, by=run.by)
+    while left := [steps[number] for number in picked[given.get("done", 0) :]]:
+        options: JSON = {"by": run.by, "publish_to": toolset, "picked": True, "propose": partial(_propose, run)}
+        _count(run, importing.apply_some(connection, left, **options))
+        run.remember()
+    left_out = set(range(len(steps))).difference(picked)
+    importing.decline(connection, [steps[number] for number in left_out if steps[number].action == "new"])
     stored.delete()
-    if saved:
-        what = f"Imported {saved:,} item{'s' * (saved > 1)}"
-        messages.success(
-            request, f"{what}, and published to {toolset}." if toolset else f"{what}. New ones are drafts."
-        )
-    else:
-        messages.warning(request, "Nothing was imported.")
-    if toolset:
-        warn_of_overload(request, toolset)
-    return redirect("admin:catalog_tool_changelist")
+    _sum_up(run, toolset)
+    return reverse("admin:catalog_tool_changelist")
 
 
-def _count(text: str) -> int:
-    return int(text[:9]) if text.isdecimal() else 0
+def _count(run: jobs.Run, done: list[Step]) -> None:
+    for step in (step for step in done if not step.can_apply and step.action != "waiting"):
+        run.say(messages.WARNING, str(step))
+    if unversioned := [step.key for step in done if step.lacks_version]:
+        run.say(messages.WARNING, f"Saved without a version, as its read was not imported: {listed(unversioned)}.")
+    counts = {
+        "done": len(done),
+        "saved": sum(step.action in ("new", "changed") for step in done),
+        "published": sum(step.is_published for step in done),
+    }
+    run.given |= {name: run.given.get(name, 0) + count for name, count in counts.items()}
 
 
-def _propose(request: ConsoleRequest, held: NeedsReview) -> None:
+def _sum_up(run: jobs.Run, toolset: str) -> None:
+    saved, published = (run.given.get(name, 0) for name in ("saved", "published"))
+    what = f"Imported {counted(saved, 'item')}" if saved else "Nothing was imported"
+    more = (
+        f". {counted(published, 'item')} went into {toolset}."
+        if published
+        else ". New ones are drafts."
+        if saved
+        else "."
+    )
+    run.say(messages.SUCCESS if saved or published else messages.WARNING, what + more)
+    if warning := toolset and overload_warning(toolset):
+        run.say(messages.WARNING, warning)
+
+
+def _propose(run: jobs.Run, held: NeedsReview) -> None:
     tools = listed([change.key for change in held.changes if change.kind == "tool"])
     try:
-        path = reviews.propose(held, request.actor).summary.path
+        path = reviews.propose(held, run.actor).summary.path
     except Refused as refusal:
-        messages.error(request, f"Not imported: {tools}. {refusal}")
+        run.say(messages.ERROR, f"Not imported: {tools}. {refusal}")
     else:
         words = 'Not imported yet: {}. <a href="{}">That change</a> waits for a second admin.'
-        messages.warning(request, format_html(words, tools, path))
+        run.say(messages.WARNING, format_html(words, tools, path))

@@ -3,28 +3,32 @@
 from typing import Any, NamedTuple
 
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
 from access.models import Authorization
+from access.scim import syncing
 from approvals import emergencies, quorum
 from audit.actions import Action
 from audit.models import Event, Watch
 from catalog.editing import publishing
 from catalog.imports import pins
-from catalog.models import Tool, Toolset
+from catalog.models import EditJob, Tool, Toolset
 from connectors.models import Connection
 from console.charts import SPANS, charts
+from console.outcomes import report
 from console.pages.base import page_for, show
 from console.pages.held import with_health
 from console.tenancy import ConsoleRequest, author_of
+from foundation.scope import current_tenant
 from gateway.changes import reviews
 from gateway.jobs import statistics
 from gateway.models import Status
 from gateway.operations import permissions
+from tenants.actors import Actor, actors, ownerless_accounts
 from tenants.clients import CONSOLE
-from tenants.models import Member, Role
+from tenants.models import Role, Tenant
 
 _SHOWN = 8
 
@@ -56,14 +60,16 @@ def page(request: ConsoleRequest) -> HttpResponse:
         context["broken_log"] = Watch.objects.values_list("problem", flat=True).first()
         context |= {"charts": charts(SPANS[span]), "span": span, "spans": SPANS, "is_behind": is_behind}
     if actor.has_role(Role.ADMIN):
-        steps = _set_up()
+        steps = _set_up(actor)
+        context["jobs"] = EditJob.objects.filter(author_id=actor.user_id, due_at__isnull=False).defer("given")
         context["steps"] = [] if all(step.done for step in steps) else steps
         context["connections"] = with_health(Connection.objects.all()).order_by("health__ok", "name")[:100]
+        context |= {"ownerless": ownerless_accounts().count(), "held_people": len(syncing.held())}
         context["held"] = pins.held().count()
     return show(request, "overview", title="Overview", **context)
 
 
-def _set_up() -> list[Step]:
+def _set_up(actor: Actor) -> list[Step]:
     connection, has_tool = Connection.objects.first(), Tool.objects.exists()
     exposed = Toolset.objects.exclude(everyone=False, groups=None).filter(tools__isnull=False)
     first_toolset = f"{reverse('admin:catalog_toolset_add')}?name=default&groups=everyone"
@@ -95,9 +101,9 @@ def _set_up() -> list[Step]:
             reverse("connect_host"),
         ),
         Step(
-            Member.objects.filter(is_approver=True).exists(),
+            any(other.user_id != actor.user_id for other in actors(is_approver=True)),
             "Add an approver",
-            "A write waits for a second person, unless a rule allows it.",
+            "A write waits for someone other than who asked, unless a rule allows it.",
             f"{reverse('admin:tenants_member_add')}?roles=approver",
         ),
     ]
@@ -106,7 +112,17 @@ def _set_up() -> list[Step]:
 @page_for(Role.ADMIN)
 def switch_writes(request: ConsoleRequest) -> HttpResponse:
     if (wanted := request.POST.get("writes")) in ("stop", "start"):
-        publishing.stop_writes(wanted == "stop", by=author_of(request))
-        if wanted == "start":
+        if not publishing.stop_writes(wanted == "stop", by=author_of(request)):
+            messages.info(request, f"Writes were already {'stopped' if wanted == 'stop' else 'allowed'}.")
+        elif wanted == "start":
             messages.success(request, "Writes are allowed again.")
+    elif "start_tool" in request.POST:
+        start_tools(request, [request.POST["start_tool"]])
     return redirect("admin:index")
+
+
+def start_tools(request: HttpRequest, names: list[str]) -> None:
+    started = publishing.stop_tools(names, False, by=author_of(request))
+    report(request, names, started, done="Started again: {}.", skipped="Not stopped: {}.")
+    if started and Tenant.objects.filter(slug=current_tenant(), writes_stopped=True).exists():
+        messages.warning(request, "All writes are still stopped. The overview has that switch.")

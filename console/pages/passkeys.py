@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 from fido2.webauthn import PublicKeyCredentialUserEntity, ResidentKeyRequirement, UserVerificationRequirement
 
 from access.people import passkeys as enrolment
+from access.people.passkeys import rp_id_of
 from access.people.sessions import signed_in_at
 from approvals import quorum
 from audit import assertions, passkeys
@@ -45,7 +46,7 @@ def page(request: ConsoleRequest) -> HttpResponse:
         own=[passkey for passkey in listed if passkey.holder == actor.email],
         others=sorted((passkey for passkey in listed if passkey.holder != actor.email), key=lambda one: one.holder),
         without=sorted(set(deciders) - {passkey.holder for passkey in listed}),
-        rp_id=signing.rp_id_of(request),
+        rp_id=rp_id_of(request),
         signing=signing.for_page(request),
         is_fresh=quorum.is_fresh(signed_in_at(request)),
     )
@@ -77,7 +78,7 @@ def _require_may_enrol(request: ConsoleRequest) -> str:
         raise Refused("Sign in again before you add a passkey.")
     if len(passkeys.enrolled(request.actor.email)) >= _MOST_PER_PERSON:
         raise Refused(f"You have {_MOST_PER_PERSON} passkeys. Remove one first.")
-    if (rp_id := signing.rp_id_of(request)) is None:
+    if (rp_id := rp_id_of(request)) is None:
         raise Refused("Browsers allow no passkeys on an IP address.")
     return rp_id
 

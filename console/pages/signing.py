@@ -1,6 +1,5 @@
 """Signing a decision with a passkey: what the browser is asked to sign, and what it sends back."""
 
-from ipaddress import ip_address
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -9,6 +8,7 @@ from django.http import HttpResponse, JsonResponse
 from django.views.decorators.http import require_POST
 from fido2.webauthn import UserVerificationRequirement
 
+from access.people.passkeys import rp_id_of
 from approvals import quorum, signing
 from approvals.models import Approval, Decision
 from audit import assertions, passkeys
@@ -29,16 +29,6 @@ class Signing(NamedTuple):
     can_sign: bool
     # Where this page can use passkeys, if that is not here.
     other_url: str
-
-
-def rp_id_of(request: ConsoleRequest) -> str | None:
-    """Browsers tie a passkey to a host name, and allow none on an IP address."""
-    host = urlsplit(f"//{request.get_host()}").hostname or ""
-    try:
-        ip_address(host)
-    except ValueError:
-        return host
-    return None
 
 
 def url_at_localhost(request: ConsoleRequest) -> str:

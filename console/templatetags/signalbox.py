@@ -8,6 +8,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 
+from access.people.passkeys import rp_id_of
 from catalog.policy.verdicts import Verdict
 from foundation.text import display
 from foundation.text.credentials import mask_credentials
@@ -72,3 +73,8 @@ def as_lines(text: str) -> list[tuple[str, str]]:
     """For `console/diff.html`. Only a unified diff is coloured."""
     kinds = {"+": "added", "-": "removed", "@": "gap"} if re.search(r"^@@ -\d", text, re.MULTILINE) else {}
     return [(kinds.get(line[:1], "same"), line or " ") for line in text.split("\n")]
+
+
+@register.filter
+def allows_passkeys(request: Any) -> bool:
+    return rp_id_of(request) is not None

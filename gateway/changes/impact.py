@@ -77,10 +77,10 @@ class Impact:
         return f"It would void {count or 'no'} waiting request{'s' * (count != 1)}{among}."
 
 
-def impact_of(edit: Callable[[Editor], object], by: Author) -> Impact:
+def impact_of(edit: Callable[[Editor], object], by: Author, *, large: bool = False) -> Impact:
     """Nothing is saved."""
     observer = Observer()
-    with editing(by, dry_run=True) as editor, observer.watching(editor):
+    with editing(by, dry_run=True, large=large) as editor, observer.watching(editor):
         edit(editor)
     return observer.impact()
 

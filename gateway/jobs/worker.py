@@ -35,7 +35,7 @@ _job_threads = ThreadPoolExecutor(2, thread_name_prefix="periodic")
 
 class Queue:
     def __init__(
-        self, due: Callable[[], QuerySet[Any]], handle: Callable[[UUID], Awaitable[None]], every_seconds: float = 0
+        self, due: Callable[[], QuerySet[Any]], handle: Callable[[Any], Awaitable[None]], every_seconds: float = 0
     ) -> None:
         self._due, self._handle, self._every_seconds = due, handle, every_seconds
         self._next_look = 0.0
@@ -77,12 +77,13 @@ class PeriodicJob(NamedTuple):
 
 
 class Worker:
-    def __init__(self, periodic_jobs: Sequence[PeriodicJob] = ()) -> None:
+    def __init__(self, periodic_jobs: Sequence[PeriodicJob] = (), more_queues: Sequence[Queue] = ()) -> None:
         self._queues = [
             Queue(claims.due, execution.process_due),
             Queue(outbox.due, outbox.deliver),
             Queue(escalation.due, escalation.process_due, every_seconds=1),
             Queue(drift.due, drift.process_due, every_seconds=2),
+            *more_queues,
         ]
         self._periodic_jobs = periodic_jobs
         self._stopping = asyncio.Event()

@@ -53,10 +53,10 @@ def _cancel(operation: Operation, why: str, *, by: str) -> None:
         store.finish(operation, Status.CANCELLED, why, by=by)
 
 
-def withdraw_requests(user_id: int, client_id: str, *, by: str) -> None:
+def withdraw_requests(user_id: int, client_id: str, *, other_hosts: list[int], by: str) -> None:
     """Cancel what a host asked for in this user's name, now that the host is revoked."""
     asked = Operation.objects.filter(actor_id=user_id, client_id=client_id, due_at__isnull=False)
-    for operation_id in asked.values_list("pk", flat=True):
+    for operation_id in asked.exclude(host_id__in=other_hosts).values_list("pk", flat=True):
         with store.locked(operation_id) as operation:
             if operation.can_be_cancelled:
                 _cancel(operation, "The host that asked for it was revoked.", by=by)

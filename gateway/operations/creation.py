@@ -142,6 +142,7 @@ def asked_by(principal: Principal, given: JSON, traceparent: str, *, is_write: b
         key=key_in(given) if is_write and OPERATION_KEY in given else str(operation_id),
         client_id=principal.client_id,
         client_name=principal.client_name,
+        host_id=principal.host_id,
         toolset=principal.toolset,
         traceparent=traceparent,
         is_write=is_write,

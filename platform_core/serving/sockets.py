@@ -26,6 +26,7 @@ def listen(host: str, port: int) -> socket.socket:
     # Accepted connections inherit this. Without it, a small reply waits some 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if not os.environ.get("SIGNALBOX_URL"):
-        settings.SIGNALBOX_URL = f"http://{'[::1]' if ':' in host else '127.0.0.1'}:{listener.getsockname()[1]}"
+        # Browsers allow no passkeys on an IP address.
+        settings.SIGNALBOX_URL = f"http://localhost:{listener.getsockname()[1]}"
         home.remember_url(settings.SIGNALBOX_URL)
     return listener

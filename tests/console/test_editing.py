@@ -2,7 +2,7 @@ import pytest
 
 from catalog.editing.differences import changed_lines
 from catalog.models import Tool
-from tests.support.forms import Form, url_of
+from tests.support.forms import Form, errors_of, rows, url_of
 from tests.support.world import hidden_fields
 
 
@@ -40,8 +40,8 @@ def test_an_admin_makes_a_working_tool_with_forms_alone(acme, admin, deploys):
         auth_type="bearer",
         secret="typed-in",
     )
-    schema = "type: object\r\nproperties:\r\n  id: {type: string}"
-    add("catalog/tool", name="look", access="read", connection="api", method="GET", path="/x/{id}", input_schema=schema)
+    arguments = rows("input_schema", {"key": "id", "schema.type": "string"})
+    add("catalog/tool", name="look", access="read", connection="api", method="GET", path="/x/{id}", **arguments)
     add("catalog/toolset", name="all", groups=["everyone"], tools=["look"])
     assert not acme.host("dee").call("look", id="1")["isError"]
     assert deploys.received[0].headers["Authorization"] == "Bearer typed-in"
@@ -51,13 +51,17 @@ def test_an_admin_makes_a_working_tool_with_forms_alone(acme, admin, deploys):
 
 def test_a_mistake_is_shown_at_its_field(acme, admin):
     url = url_of(acme, "tool", "rollback")
-    for field, value, words in (
-        ("rules", "- {when: 'args.x', then: allow}", "[0].when: the tool has no"),
-        ("path", "x", "leading slash"),
-        ("version", "{", "not valid YAML"),
+    for field, typed, words in (
+        ("rules", rows("rules", {"when": "args.x", "then": "allow"}), "Rule 1, When: the tool has no"),
+        ("rules", rows("rules", {"then": "approve", "quorum": "two"}), "Rule 1, How many: write a whole number"),
+        ("rules", rows("rules", {"then": "approve", "approvers": "sree"}), "Approvers: there is no group 'sree'"),
+        ("path", {"path": "x"}, "leading slash"),
+        ("path", {"path": "/{nothing}"}, "is not one of the arguments"),
+        ("version_pointer", {"version_pointer": "version"}, "JSON Pointer"),
+        ("version_arguments", rows("version_arguments", {"key": "id", "value": "1"}), "has no such argument"),
+        ("input_schema", rows("input_schema", {"key": "a"}, {"key": "a"}), "Argument 2, Name: a is listed twice"),
     ):
-        errors = admin.post(url, Form(admin.get(url)).values | {field: value}).context["adminform"].form.errors
-        assert words in errors[field][0]
+        assert words in errors_of(admin.post(url, Form(admin.get(url)).values | typed))[field][0]
 
 
 def test_two_admins_do_not_silently_overwrite_each_other(acme, admin):

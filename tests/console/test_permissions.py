@@ -4,6 +4,7 @@ A new route or action fails here until it has an entry.
 """
 
 import re
+from uuid import uuid4
 
 import pytest
 from django.contrib import admin
@@ -15,9 +16,11 @@ from approvals.models import Approval
 from catalog.editing import uploads
 from catalog.editing.kinds import SECTIONS
 from catalog.editing.kinds.base import Author
-from catalog.models import ImportPreview, Upload
+from catalog.models import EditJob, ImportPreview, Upload
 from console.routing import websockets
 from tenants.models import Tenant
+from tests.support.host import http
+from tests.support.processes import run_here
 from tests.support.sockets import socket_of
 from tests.support.world import KINDS, run_worker
 
@@ -29,7 +32,8 @@ ACCESS = {
     rf"admin:\w+_({CURATED})_(changelist|add|change|delete|history|impact)": ADMIN,
     r"admin:(catalog_(tool|runbook|prompt)_preview|catalog_tool_try|connectors_connection_(test|oauth))": ADMIN,
     r"import_(source|preview|markdown)|bundle|bundle_download|upload|exposure|view_as|switch_writes|held_tools": ADMIN,
-    r"packs": ADMIN,
+    r"packs|edits|job|provisioning": ADMIN,
+    r"operator(_add|_tenant)?": set(),
     r"connect": {"ben"},
     r"inbox|inbox_socket": ROLES,
     r"request_socket": MEMBERS,
@@ -52,7 +56,8 @@ ACCESS = {
     # Of their own hosts.
     r"action:access_authorization:revoke": MEMBERS,
 }
-PUBLIC = {"openapi", "upstream_client"}
+BODY = {"data": {}, "content_type": "application/scim+json"}
+PUBLIC = {"openapi", "upstream_client", "first_run"}
 ONLY_POST = r".*_impact|.*_preview$(?<!import_preview)|api:audit-verify|api:connections-test|.*_options"
 
 
@@ -80,7 +85,7 @@ NOT_CURATING = r"send_invitation|revoke|remove|api:(audit-verify|connections-tes
 
 def who_may(name):
     expected = next((who for pattern, who in ACCESS.items() if re.fullmatch(pattern, name)), None)
-    assert expected, f"{name} has no entry"
+    assert expected is not None, f"{name} has no entry"
     return expected
 
 
@@ -90,6 +95,7 @@ def url_for(world, name, asked):
         keys = {kind.section: kind.key_of(kind.rows().first()) for kind in SECTIONS}
         rows["import"] = ImportPreview.objects.get() if name == "import_preview" else rows["connection"]
         rows["upload"] = Upload.objects.get()
+        job = EditJob.objects.filter(task="none").get().pk
         change = Approval.objects.get(subject_type="change").pk
     rows["event"] = world.events()[0]
     values = {
@@ -101,6 +107,8 @@ def url_for(world, name, asked):
         "key": lambda: keys[name[4:].partition("-")[0]],
         **dict.fromkeys(("pk", "operation_id"), lambda: change if "changes" in name else asked),
         "change_id": lambda: change,
+        "job_id": lambda: job,
+        "slug": lambda: world.slug,
         "seq": lambda: world.events("operation.finished")[0].seq,
     }
     parameters = [*ROUTES[name], *(["tenant"] if name.startswith("api:") else [])]
@@ -134,6 +142,7 @@ def asked(acme):
     acme.remove("member", acme.email("gil"))
     own = acme.put("connection", {"name": "own", "url": acme.upstream.url, "auth": {"type": "user_key"}})
     with acme.scope():
+        EditJob.objects.create(id=uuid4(), author=acme.user("ana"), task="none", given={}, onward="/admin/")
         ImportPreview.objects.create(connection=own, steps=[])
         source = f"{{format: 1, tenant: {{slug: {acme.slug}}}, groups: [name: new]}}"
         uploads.stage(source, prune=False, by=Author(acme.email("ana"), "console"))
@@ -169,11 +178,41 @@ def test_each_route_opens_for_its_roles_and_for_nobody_else(acme, other, asked):
         response = getattr(outsider[is_api], opening)(url, follow=True)
         assert response.status_code < 500
         assert response.streaming or f"{acme.slug}.example" not in response.text, route
-        if set(ROUTES[route]) - {"app_label"} or is_api:
+        if route.startswith("operator"):
+            assert response.status_code == 403
+        elif set(ROUTES[route]) - {"app_label"} or is_api:
             assert response.status_code in (401, 404) or response.redirect_chain, route
             assert outsider[is_api].post(url, {"post": "yes"}).status_code in (302, 401, 404), route
     deletions = [event for event in acme.events(action__endswith=".deleted") if event.actor != "operator"]
     assert deletions == acme.events(actor=other.email("ana")) == []
+
+
+def test_an_operator_opens_the_operators_routes_and_no_other(acme, asked):
+    run_here("user", "operator", acme.email("op"))
+    operator = acme.browser("op")
+    for route in (route for route in ROUTES if route not in PUBLIC):
+        response = operator.get(url_for(acme, route, asked), follow=True)
+        is_theirs = response.request["PATH_INFO"].startswith("/admin/operator/")
+        assert response.status_code == 200 if is_theirs else response.status_code in (401, 404), route
+        assert is_theirs or not route.startswith("operator")
+        assert not any(content in response.text for content in ("rollback", "deploys", acme.email("cho"))), route
+
+
+def test_scim_opens_for_its_own_tenants_scim_token_which_opens_nothing_else(acme, other):
+    own, foreign = (run_here("token", "--scim", "--tenant", world.slug).strip() for world in (acme, other))
+    strangers = [acme.browser("ana"), acme.api("ana"), bearing(foreign), bearing(acme.token("ana")), bearing("")]
+    for path in ("Users", "Groups", "Users/.search", ".search", "Schemas", "ResourceTypes", "ServiceProviderConfig"):
+        url = f"/scim/v2/t/{acme.slug}/{path}"
+        assert (bearing(own).post if "search" in path else bearing(own).get)(url, **BODY).status_code == 200
+        for method in ("get", "post", "put", "patch", "delete"):
+            assert {getattr(client, method)(url, **BODY).status_code for client in strangers} == {401}
+    assert bearing(own).get(f"/api/v1/t/{acme.slug}/members/").status_code == 401
+    assert bearing(own).get("/admin/").url.startswith("/accounts/login/")
+    assert http.post(acme.host().url, headers={"Authorization": f"Bearer {own}"}, json={}).status_code == 401
+
+
+def bearing(token):
+    return Client(SERVER_NAME="127.0.0.1", headers={"Authorization": f"Bearer {token}"})
 
 
 @pytest.mark.parametrize(("model", "action"), ACTIONS, ids=str)
@@ -204,7 +243,9 @@ def test_each_action_works_for_its_roles_and_for_nobody_else(acme, other, model,
         toolset = "spare" if action == "publish" else ""
         picked = picked[-1:] if action == "delete_selected" else picked
         form = {"action": action, "_selected_action": picked, "toolset": toolset}
-        response = client.post(url, form | ({"post": "yes"} if action == "delete_selected" else {"index": 0}))
+        response = client.post(
+            url, form | ({"post": "yes"} if action in ("delete_selected", "remove") else {"index": 0})
+        )
         assert response.status_code in (302, 403)
         return is_accounted_for(action, before, marks(acme))
 

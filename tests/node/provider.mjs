@@ -9,12 +9,14 @@ const [port, accountsFile, ...redirectUris] = process.argv.slice(2);
 const account = (login) => JSON.parse(readFileSync(accountsFile, "utf8"))[login];
 
 const provider = new Provider(`http://127.0.0.1:${port}`, {
-  clients: [{ client_id: "signalbox", client_secret: "provider-secret", redirect_uris: redirectUris }],
-  claims: { openid: ["sub", "amr"], email: ["email", "email_verified"], profile: ["groups"] },
+  clients: [{ client_id: "signalbox", client_secret: "provider+secret %/", redirect_uris: redirectUris, grant_types: ["authorization_code", "refresh_token"] }],
+  claims: { openid: ["sub", "amr"], email: ["email", "email_verified"], profile: ["groups", "oid", "tid", "xms_edov", "hasgroups"] },
+  issueRefreshToken: (_, __, code) => Boolean(account(code.accountId).stays_signed_in),
+  rotateRefreshToken: true,
   cookies: { keys: ["for the tests only"] },
   features: { devInteractions: { enabled: false } },
   pkce: { required: () => true },
-  findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, ...account(sub) }) }),
+  findAccount: (_, sub) => account(sub) && ({ accountId: sub, claims: () => ({ sub, ...account(sub) }) }),
   async loadExistingGrant({ oidc }) {
     const grant = new provider.Grant({ clientId: oidc.client.clientId, accountId: oidc.session.accountId });
     grant.addOIDCScope("openid email profile");

@@ -16,6 +16,10 @@ M = TypeVar("M", bound=models.Model)
 S = TypeVar("S", bound=Spec)
 
 
+# Two of the ways in which an edit can come.
+DIRECTORY, OPERATOR_PAGES = "scim", "operator pages"
+
+
 @dataclass(frozen=True)
 class Author:
     """Who is editing, and whether through the console, the API or a command."""
@@ -27,12 +31,12 @@ class Author:
 
     @property
     def is_admin(self) -> bool:
-        """Otherwise it is the operator, an identity provider or Signalbox itself, and none of those is reviewed."""
-        return self.via in ("console", "api")
+        """An admin may hold a SCIM token. The operator, an identity provider and Signalbox itself are not reviewed."""
+        return self.via in ("console", "api", DIRECTORY)
 
     @property
     def is_operator(self) -> bool:
-        return self.via == "command"
+        return self.via in ("command", OPERATOR_PAGES)
 
     def require_operator(self, *place: str) -> None:
         if not self.is_operator:
@@ -98,6 +102,10 @@ class Kind(Generic[M, S]):
         """What the document leaves out, but whose change still makes a new version."""
         return None
 
+    def secrets(self, row: M) -> dict[FieldPath, bool]:
+        """The place of each secret that the item holds or needs, and whether it holds it."""
+        return {}
+
     def hidden_in_request(self, row: M) -> Any:
         """The part of `hidden` that could send a call elsewhere."""
         return None
@@ -127,6 +135,13 @@ class Kind(Generic[M, S]):
     def further_actions(self, before: JSON | None, after: JSON | None) -> list[Action]:
         """What else to record of an edit, each as an event of its own."""
         return []
+
+    def dependants(self, row: M) -> list[str]:
+        """In sentences, what else changes or stops working if the row is deleted."""
+        toolsets = sorted(map(str, row.toolsets.all())) if hasattr(row, "toolsets") else []
+        return [f"{row} is taken out of the toolset {name}." for name in toolsets] + [
+            f"The secret of {row} is erased, and Undo does not bring it back."
+        ] * any(self.secrets(row).values())
 
     def before_removal(self, row: M, by: Author) -> None:
         """Raise Refused if the row must stay."""

@@ -14,7 +14,7 @@ from catalog.editing.kinds.versions import POINTER
 from catalog.formats.specs import Line, Name, Paragraph, Relay, Spec, WebUrl, duration, place, shaped
 from connectors.models import CLIENT_KEY, Connection
 from foundation.net.origin import is_loopback
-from foundation.problems import Invalid
+from foundation.problems import FieldPath, Invalid
 from foundation.text.jsontext import JSON
 from foundation.text.masking import MASK
 from foundation.text.urlsecrets import take_parameter
@@ -121,11 +121,28 @@ class ConnectionKind(Kind[Connection, ConnectionSpec]):
     def hidden(self, row: Connection) -> Any:
         return row.secret, row.url_secrets, row.other_secrets
 
+    def secrets(self, row: Connection) -> dict[FieldPath, bool]:
+        others: dict[FieldPath, tuple[str, Any]] = {("headers", k): (k.lower(), v) for k, v in row.headers.items()}
+        others["client_certificate", "secret"] = CLIENT_KEY, row.client_certificate
+        places = {
+            where: label in (row.other_secrets or ()) or "secret_env" in value
+            for where, (label, value) in others.items()
+            if isinstance(value, dict)
+        }
+        needs_one = row.auth and not row.is_per_user
+        return places | ({("auth", "secret"): row.has_secret} if needs_one or row.has_secret else {})
+
     def hidden_in_request(self, row: Connection) -> Any:
         return row.url_secrets, {name: value for name, value in (row.other_secrets or {}).items() if name != CLIENT_KEY}
 
     def required_groups(self, spec: ConnectionSpec) -> list[str]:
         return [spec.owner]
+
+    def dependants(self, row: Connection) -> list[str]:
+        connected = row.grants.exclude(member=None).count()
+        return super().dependants(row) + [f"The accounts that {connected} people connected are forgotten."] * bool(
+            connected
+        )
 
     def before_removal(self, row: Connection, by: Author) -> None:
         require_unmatched(self.section, row)

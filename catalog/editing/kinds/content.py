@@ -14,7 +14,7 @@ from catalog.formats.templating import MAX_OUTPUT, Template
 from catalog.formats.uris import uri_template
 from catalog.models import Prompt, Runbook
 from connectors.models import Connection
-from foundation.problems import Invalid
+from foundation.problems import Invalid, Refused
 from foundation.text.jsontext import JSON
 
 MAX_TEMPLATE_RUNBOOK = 50_000
@@ -82,6 +82,19 @@ class RunbookKind(Kind[Runbook, RunbookSpec]):
                 check_template(spec.text, names)
         super().store(row, spec, by)
 
+    def before_removal(self, row: Runbook, by: Author) -> None:
+        embedding = Prompt.objects.exclude(messages=[]).values_list("name", "messages")
+        if names := [name for name, turns in embedding if any(turn.get("runbook") == row.uri for turn in turns)]:
+            raise Refused(f"The runbook {row} is still used by the prompt {', '.join(names)}.")
+
+
+def _require_runbook(uri: str) -> None:
+    """A URI that is filled in from arguments can only be checked when it is used."""
+    if uri and not Template(uri).names and not Runbook.objects.filter(uri=uri).exists():
+        templates = Runbook.objects.filter(uri__contains="{").values_list("uri", flat=True)
+        if not any(uri_template(template).match(uri) is not None for template in templates):
+            raise Invalid.at("runbook", message=f"there is no runbook {uri!r} in this tenant")
+
 
 class PromptArgument(Spec):
     name: Annotated[str, shaped(r"[A-Za-z][A-Za-z0-9_.-]{0,63}", "use letters, digits and underscores")]
@@ -141,6 +154,7 @@ class PromptKind(Kind[Prompt, PromptSpec]):
                 if bool(message.text) == bool(message.runbook):
                     raise ValueError("a message has either text or a runbook")
                 check_template(message.text or message.runbook, names)
+                _require_runbook(message.runbook)
         check_asks(spec.ask, {name: {"type": "string"} for name in names})
         _check_suggestions(spec.suggest, names)
         super().store(row, spec, by)

@@ -8,13 +8,14 @@ from pydantic import AfterValidator, Field
 from catalog.editing.kinds.base import Author, Kind
 from catalog.editing.kinds.people import GroupNames, MemberKind
 from catalog.editing.kinds.secrets import SecretSpec, store_secret, without_variable
-from catalog.formats.specs import Email, Line, Name, Spec, WebUrl, shaped
+from catalog.formats.specs import Email, Line, Name, Spec, WebUrl, duration, place, shaped
 from connectors.models import IdentityProvider
 from foundation.net.origin import is_loopback
-from foundation.problems import Invalid
+from foundation.problems import FieldPath, Invalid
 from foundation.scope import current_tenant
 from foundation.text.jsontext import JSON
 from tenants.models import SERVICE_DOMAIN, Group, Member, ServiceAccount, User
+from tenants.signals import sign_in_changing
 
 
 def _issuer(url: str) -> str:
@@ -34,6 +35,7 @@ class IdentityProviderSpec(SecretSpec):
     roles: dict[Line, list[Literal["admin", "approver", "auditor"]]] = Field(default={}, max_length=200)
     create_members: bool = False
     enforces_second_factor: bool = False
+    confirm_within: Annotated[str, duration("5m", "90d")] = "24h"
 
 
 class IdentityProviderKind(Kind[IdentityProvider, IdentityProviderSpec]):
@@ -41,7 +43,7 @@ class IdentityProviderKind(Kind[IdentityProvider, IdentityProviderSpec]):
     is_compiled = False
     columns = (
         *("name", "issuer", "client_id", "scopes", "groups_claim", "groups", "roles"),
-        *("create_members", "enforces_second_factor"),
+        *("create_members", "enforces_second_factor", "confirm_within"),
     )
     model = IdentityProvider
     spec = IdentityProviderSpec
@@ -55,12 +57,28 @@ class IdentityProviderKind(Kind[IdentityProvider, IdentityProviderSpec]):
     def hidden(self, row: IdentityProvider) -> Any:
         return row.secret
 
+    def secrets(self, row: IdentityProvider) -> dict[FieldPath, bool]:
+        return {("secret",): row.has_secret}
+
     def mentioned_groups(self, spec: IdentityProviderSpec) -> list[str]:
         return [name for names in spec.groups.values() for name in names]
 
     def store(self, row: IdentityProvider, spec: IdentityProviderSpec, by: Author) -> None:
+        before = (row.client_id, row.scopes, row.secret)
         store_secret(row, spec, by, keep=row.issuer == spec.issuer)
+        if row.pk and by.is_admin and before != (spec.client_id, spec.scopes, row.secret):
+            row.is_proven = False
+        stops_enforcing = row.enforces_second_factor and not spec.enforces_second_factor
         super().store(row, spec, by)
+        if stops_enforcing and by.is_admin:
+            with place("enforces_second_factor"):
+                sign_in_changing.send(None)
+
+    def dependants(self, row: IdentityProvider) -> list[str]:
+        return [
+            *super().dependants(row),
+            "Those who sign in with it will need a password, which they can set by email.",
+        ]
 
 
 class ServiceAccountSpec(Spec):

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 from django.db.models import QuerySet
 from pydantic import Field
 
-from catalog.editing.kinds.base import Author, Kind
+from catalog.editing.kinds.base import DIRECTORY, OPERATOR, Author, Kind
 from catalog.editing.kinds.rules import groups_in
 from catalog.formats.specs import Email, Name, Spec
 from catalog.models import Policy, Tool
@@ -11,6 +11,7 @@ from catalog.policy.rules import Rule
 from connectors.models import Connection, Webhook
 from foundation.problems import Invalid, Refused
 from foundation.text.jsontext import JSON
+from tenants.actors import active_admins
 from tenants.models import EVERYONE, SERVICE_DOMAIN, Group, Member, Role, User
 
 GroupNames = Annotated[list[Name], Field(max_length=500)]
@@ -48,6 +49,8 @@ class MemberSpec(Spec):
     email: Email
     roles: list[Literal["admin", "approver", "auditor"]] = []
     groups: GroupNames = []
+    # Left out, it stays as it is, so that an old bundle does not bring back someone who has left.
+    deactivated: bool | None = None
 
 
 class MemberKind(Kind[Member, MemberSpec]):
@@ -73,7 +76,14 @@ class MemberKind(Kind[Member, MemberSpec]):
         return row.user_id
 
     def references(self, row: Member) -> JSON:
-        return {"email": row.user.email, "roles": row.roles, "groups": sorted(group.name for group in row.groups.all())}
+        groups = sorted(group.name for group in row.groups.all())
+        return {"email": row.user.email, "roles": row.roles, "groups": groups, "deactivated": row.deactivated or None}
+
+    def dependants(self, row: Member) -> list[str]:
+        return [
+            f"The service account {account.user.email.partition('@')[0]} stops working until it has another owner."
+            for account in Member.objects.filter(owner=row.user).select_related("user")
+        ]
 
     def mentioned_groups(self, spec: MemberSpec) -> list[str]:
         return spec.groups
@@ -81,17 +91,20 @@ class MemberKind(Kind[Member, MemberSpec]):
     def store(self, row: Member, spec: MemberSpec, by: Author) -> None:
         if spec.email.endswith(SERVICE_DOMAIN):
             raise Invalid.at("email", message="this is the address of a service account")
-        if Role.ADMIN not in spec.roles:
+        # Whoever the company's directory deactivates is out, even the last admin. The operator can invite another.
+        steps_down = Role.ADMIN not in spec.roles or bool(spec.deactivated and by.via != DIRECTORY)
+        if steps_down:
             self.before_removal(row, by)
+        row.deactivated = row.deactivated if spec.deactivated is None else spec.deactivated
         row.user = User.objects.for_email(spec.email)
         if row.pk is None:
-            row.has_joined = by.is_operator
+            row.has_joined = by.via == OPERATOR.via
         for role in Role.values:
             setattr(row, f"is_{role}", role in spec.roles)
         row.save()
         row.groups.set(Group.objects.filter(name__in=spec.groups))
 
     def before_removal(self, row: Member, by: Author) -> None:
-        others = Member.objects.filter(is_admin=True, owner=None, user__is_active=True).exclude(pk=row.pk)
-        if row.is_admin and not by.is_operator and not others.exists():
+        others = active_admins().exclude(pk=row.pk)
+        if row.is_admin and not row.deactivated and not by.is_operator and not others.exists():
             raise Invalid.at("roles", message=f"{row} is the last admin; make someone else an admin first")

@@ -6,10 +6,11 @@ from pydantic import AfterValidator, Field
 
 from audit.actions import Action
 from catalog.editing.kinds.base import Author, Kind
-from catalog.formats.specs import Line, Name, Spec, duration, shaped
+from catalog.formats.specs import Line, Name, Spec, duration, place, shaped
 from foundation.scope import current_tenant
 from foundation.text.jsontext import JSON
 from tenants.models import Tenant
+from tenants.signals import sign_in_changing
 
 # The keys that only the operator may set, each with the value that clears it.
 OPERATOR_KEYS: JSON = {"suspended": False, "private_networks": [], "python_tools": [], "limits": {}, "retention": ""}
@@ -88,7 +89,7 @@ class TenantKind(Kind[Tenant, TenantSpec]):
     def store(self, row: Tenant, spec: TenantSpec, by: Author) -> None:
         if spec.slug != current_tenant():
             raise ValueError(f"this is for the tenant {spec.slug!r}, but you are in {current_tenant()!r}")
-        stopped_before = row.stops
+        stopped_before, required_before = row.stops, row.require_second_factor
         given = spec.model_dump(exclude_unset=True, exclude_none=True)
         for name, value in given.items():
             if name in OPERATOR_KEYS:
@@ -97,3 +98,6 @@ class TenantKind(Kind[Tenant, TenantSpec]):
         row.last_stops |= dict.fromkeys(row.stops - stopped_before, row.revision)
         row.name = row.name or row.slug
         row.save()
+        if row.require_second_factor and not required_before and by.is_admin:
+            with place("require_second_factor"):
+                sign_in_changing.send(None)

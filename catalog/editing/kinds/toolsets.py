@@ -32,6 +32,10 @@ class ToolsetKind(Kind[Toolset, ToolsetSpec]):
     def mentioned_groups(self, spec: ToolsetSpec) -> list[str]:
         return spec.groups
 
+    def dependants(self, row: Toolset) -> list[str]:
+        losers = ", ".join(row.group_names)
+        return [f"Unless another toolset has them, {losers} lose what {row} holds."] * bool(losers)
+
     def before_removal(self, row: Toolset, by: Author) -> None:
         require_unmatched(self.section, row)
 

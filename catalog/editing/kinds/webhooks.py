@@ -8,7 +8,7 @@ from catalog.editing.kinds.people import GroupNames
 from catalog.editing.kinds.secrets import SecretSpec, same_origin, store_secret, without_variable
 from catalog.formats.specs import Name, WebUrl, place, shaped
 from connectors.models import Webhook
-from foundation.problems import Invalid
+from foundation.problems import FieldPath, Invalid
 from foundation.text.jsontext import JSON
 
 
@@ -37,6 +37,9 @@ class WebhookKind(Kind[Webhook, WebhookSpec]):
 
     def hidden(self, row: Webhook) -> Any:
         return row.secret, row.url_secrets
+
+    def secrets(self, row: Webhook) -> dict[FieldPath, bool]:
+        return {("url" if row.format == "slack" else "secret",): row.has_secret}
 
     def required_groups(self, spec: WebhookSpec) -> list[str]:
         return spec.groups

@@ -12,6 +12,7 @@ from catalog.editing.review.tools import ToolReview
 from catalog.models import Tool
 from foundation.scope import current_tenant
 from foundation.text.jsontext import JSON
+from tenants.actors import active_admins
 from tenants.models import SERVICE_DOMAIN, Member, Tenant
 
 
@@ -21,10 +22,15 @@ class Loosening(NamedTuple):
     tool: str = ""
     # The versions of all that decides what that tool sends. A review holds only for these.
     definition: str = ""
+    # The member that it is about, if it is about one.
+    person: str = ""
 
 
 def is_reviewing() -> bool:
-    """Whether the tenant in scope has review on, and two people who are admins."""
+    """Whether the tenant in scope has review on, and two people who are admins.
+
+    A deactivated admin counts, or whoever has a SCIM token could end review by deactivating the other.
+    """
     admins = Member.objects.filter(is_admin=True, owner=None, user__is_active=True)
     return admins.count() > 1 and Tenant.objects.filter(slug=current_tenant(), review_changes=True).exists()
 
@@ -39,14 +45,23 @@ def loosenings(all_changes: list[Change], *, author: str, was_reviewing: bool) -
         tools = list(ToolReview(before, after, changes).findings()) if kinds & setups.KINDS else []
         definitions = _definitions() if tools else {}
         found += [Loosening(sentence, tool, definitions.get(tool, "")) for tool, sentence in tools]
-        found += map(Loosening, people.PeopleReview(after, changes, _document_before(author, changes)).findings())
+        review = people.PeopleReview(after, changes, _document_before(author, changes))
+        found += [Loosening(sentence, person=person) for person, sentence in review.findings()]
     if _switches_off("require_signed_approvals", changes):
         found.append(Loosening("Approvals would no longer have to be signed."))
     if _switches_off("review_changes", changes):
         found.append(Loosening("Changes would no longer be reviewed."))
-    elif was_reviewing and MEMBERS.name in kinds and not is_reviewing():
+    elif was_reviewing and MEMBERS.name in kinds and (not is_reviewing() or _leaves_one_admin(changes)):
         found.append(Loosening("Only one admin would be left, so changes would no longer be reviewed."))
     return found
+
+
+def _leaves_one_admin(changes: list[Change]) -> bool:
+    def is_active_admin(member: JSON | None) -> bool:
+        return bool(member and "admin" in member.get("roles", ()) and not member.get("deactivated"))
+
+    ones = (change for change in changes if change.kind == MEMBERS.name)
+    return any(is_active_admin(c.before) and not is_active_admin(c.after) for c in ones) and active_admins().count() < 2
 
 
 def _switches_off(setting: str, changes: list[Change]) -> bool:

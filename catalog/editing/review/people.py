@@ -30,14 +30,24 @@ class PeopleReview:
         self._setup, self._author = setup, author
         self._changes = [change for change in changes if change.kind in KINDS and change.after]
 
-    def findings(self) -> Iterator[str]:
+    def findings(self) -> Iterator[tuple[str, str]]:
+        """The key of an item, and a sentence."""
         for change in self._changes:
             if change.kind == IDENTITY_PROVIDERS.name:
-                yield f"The identity provider {change.key} is {change.action}, and it decides who can sign in as whom."
+                yield (
+                    "",
+                    f"The identity provider {change.key} is {change.action}, and it decides who can sign in as whom.",
+                )
             else:
-                yield from self._of_person(change.key, change.before, change.after or {})
+                yield from (
+                    (change.key, words) for words in self._of_person(change.key, change.before, change.after or {})
+                )
 
     def _of_person(self, name: str, before: JSON | None, after: JSON) -> Iterator[str]:
+        # All that someone has is looked at when they come back.
+        if after.get("deactivated"):
+            return
+        before = None if before and before.get("deactivated") else before
         # A service account's new owner gets its credentials, which is as good as a new account.
         before = before if before and before.get("owner") == after.get("owner") else None
         roles, groups = (set(after.get(key, ())).difference((before or {}).get(key, ())) for key in ("roles", "groups"))

@@ -1,7 +1,13 @@
 // Small conveniences on any console page. Each page works without them.
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
-document.querySelector("form[data-continue]")?.submit();
+async function lookAgain(panel) {
+  const response = await fetch(location.href, { redirect: "manual" }).catch(() => null);
+  if (response?.type === "opaqueredirect") return location.replace(location.href);
+  if (response?.ok) panel.innerHTML = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("[data-until-done]").innerHTML;
+  setTimeout(lookAgain, 1000, panel);
+}
+for (const panel of document.querySelectorAll("[data-until-done]")) setTimeout(lookAgain, 1000, panel);
 
 for (const details of document.querySelectorAll("[data-open-when-wide]")) details.open ||= innerWidth >= 768;
 

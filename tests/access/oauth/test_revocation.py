@@ -69,3 +69,15 @@ def test_web_sessions_end_too(acme):
     set_active(acme.user("ana"), False, by="tests")
     acme.remove("member", acme.email("ben"))
     assert (ana.get("/admin/").status_code, ben.get("/admin/").status_code) == (302, 403)
+
+
+def test_revoking_one_host_spares_the_requests_of_another_with_the_same_client(acme, flow):
+    hosts = [Host(acme.host("cho").url, flow.tokens()["access_token"]) for _ in range(2)]
+    asked = [acme.ask(host) for host in hosts]
+    with acme.scope():
+        first = Authorization.objects.exclude(client=None).order_by("pk").first().pk
+    acme.browser("ana").post(
+        "/admin/access/authorization/", {"action": "revoke", "_selected_action": first, "index": 0}
+    )
+    run_worker()
+    assert list(map(acme.status, asked)) == ["cancelled", "pending_approval"]

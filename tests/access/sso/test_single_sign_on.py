@@ -1,18 +1,26 @@
 """Against a real OpenID provider in a process of its own."""
 
 import json
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import httpx2
 import pytest
 from allauth.mfa.totp.internal.auth import TOTP
 from django.test import Client
+from django.utils import timezone
 
+from access.models import ExternalIdentity
 from access.people import sessions
 from access.people.links import signin_link
+from access.sso import confirming, refreshing
+from access.sso.claims import GOOGLE, Claims
+from connectors.models import IdentityProvider
+from foundation.concurrency.threads import wait_for
+from foundation.problems import Refused
 from tests.support.node import node
 from tests.support.passkeys import Signer, at_localhost
-from tests.support.processes import free_port
+from tests.support.processes import free_port, run_here
 from tests.support.world import World, run_worker
 
 
@@ -22,7 +30,7 @@ class Provider:
         self.path = f"/accounts/sso/{world.slug}.corp"
         self.process = node("provider.mjs", urlsplit(self.url).port, accounts, f"{origin}{self.path}/callback/")
         self._host = urlsplit(origin).netloc
-        document = {"name": "corp", "issuer": self.url, "client_id": "signalbox", "secret": "provider-secret"}
+        document = {"name": "corp", "issuer": self.url, "client_id": "signalbox", "secret": "provider+secret %/"}
         world.put("identity_provider", document | {"groups": {"Platform": ["sre"]}, "roles": {"Leads": ["approver"]}})
 
     def stop(self):
@@ -37,7 +45,7 @@ class Provider:
             return there.get(there.post(form, data={"login": subject}).headers["location"]).headers["location"]
 
     def sign_in(self, name, subject=None, query="", **claims):
-        self.know(subject or name, email=self.world.email(name), **claims)
+        self.know(subject or name, **{"email": self.world.email(name), "groups": ["Platform", "Leads"]} | claims)
         browser = Client(headers={"Host": self._host})
         browser.last = browser.get(self.callback_for(browser, subject or name, query))
         return browser
@@ -174,3 +182,86 @@ def test_someone_who_has_only_single_sign_on_can_sign_approvals(acme, provider):
     run_worker()
     assert acme.status(asked) == "succeeded"
     assert not acme.user("cho").authenticator_set.exists()
+
+
+def age(world, hours):
+    with world.scope():
+        ExternalIdentity.objects.update(confirmed_at=timezone.now() - timedelta(hours=hours))
+        confirming.set_deadlines()
+
+
+def ask_the_provider(world):
+    with world.scope():
+        for key in list(refreshing.due().values_list("pk", flat=True)):
+            wait_for(refreshing.process_due(key))
+
+
+def test_access_ends_unless_the_person_signs_in_again(acme, provider):
+    host, browser = acme.host("cho"), provider.sign_in("cho")
+    age(acme, 23)
+    assert (host.post("tools/list").status_code, is_in(browser)) == (200, True)
+    age(acme, 25)
+    assert (host.post("tools/list").status_code, is_in(browser)) == (401, False)
+    assert "has not confirmed" in acme.browser("ana").get("/admin/access/authorization/").text
+    provider.sign_in("cho")
+    assert host.post("tools/list").status_code == 200
+
+
+def test_the_worker_keeps_access_alive_for_as_long_as_the_provider_agrees(acme, provider):
+    host, _ = acme.host("cho"), provider.sign_in("cho", stays_signed_in=True)
+    for groups in (["Leads"], []):
+        provider.know("cho", groups=groups)
+        age(acme, 25)
+        ask_the_provider(acme)
+        assert (host.post("tools/list").status_code, bool(acme.actor("cho").roles)) == (200, bool(groups))
+    provider.know("someone else")
+    age(acme, 25)
+    ask_the_provider(acme)
+    assert (host.post("tools/list").status_code, len(acme.events("user.not_confirmed"))) == (401, 1)
+
+
+def test_a_missing_or_overflowing_claim_changes_no_role_and_is_told(acme, provider):
+    before = acme.actor("cho")
+    assert "sent no groups" in provider.sign_in("cho", groups=None).last.text
+    assert "too many" in provider.sign_in("cho", groups=None, hasgroups=True).get("/admin/").text
+    assert (acme.actor("cho").roles, acme.actor("cho").groups) == (before.roles, before.groups)
+    assert len(acme.events("user.mapping_skipped")) == 2
+    assert "too many" in acme.browser("ana").get("/admin/tenants/member/").text
+    assert is_in(provider.sign_in("dee", groups=None))
+
+
+def test_entras_address_needs_a_verified_domain_and_its_object_id_outlasts_the_client(acme, provider):
+    entra = {"oid": "object", "tid": "directory", "email_verified": None}
+    assert not is_in(provider.sign_in("cho", email_verified=None))
+    assert "xms_edov" in provider.sign_in("cho", **entra).last.text
+    assert is_in(provider.sign_in("cho", **entra, xms_edov=True))
+    assert is_in(provider.sign_in("cho", subject="for a new client", **entra, email=None))
+
+
+def test_what_only_entra_and_google_send():
+    google = IdentityProvider(issuer=GOOGLE, groups_claim="groups")
+    assert Claims(google, {"_claim_names": {"groups": "src1"}}).has_too_many_groups
+    account = {"email": "Ana@acme.example", "email_verified": True}
+    assert Claims(google, account | {"hd": "acme.example"}).verified_email == "ana@acme.example"
+    with pytest.raises(Refused, match="Workspace"):
+        assert Claims(google, account).verified_email
+
+
+def test_no_setting_locks_out_every_admin(acme, provider):
+    acme.edit("identity_provider", "corp", roles={"Admins": ["admin"]})
+    assert "no other admin" in provider.sign_in("ana", groups=[]).get("/admin/").text
+    assert "no admin could get in" in acme.send("ana", "patch", "settings/", {"require_second_factor": True}).text
+    assert not is_in(acme.browser("ana"))
+    acme.send("ana", "patch", "identity_providers/corp/", {"secret": "mistyped"})
+    assert is_in(acme.browser("ana"))
+    acme.send("ana", "patch", "identity_providers/corp/", {"secret": "provider+secret %/"})
+    provider.sign_in("ana", groups=["Admins"], amr=["otp"])
+    assert not is_in(acme.browser("ana"))
+    assert acme.send("ana", "patch", "settings/", {"require_second_factor": True}).status_code == 200
+
+
+def test_a_provider_never_makes_an_operator_and_another_tenants_page_shows_a_way_on(acme, other, provider):
+    run_here("user", "operator", acme.email("cho"))
+    browser = provider.sign_in("cho")
+    assert browser.get("/admin/operator/").status_code == 403
+    assert "Sign in with a password" in browser.get(f"/admin/?tenant={other.slug}").text

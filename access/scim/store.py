@@ -1,0 +1,136 @@
+"""The directory's users and groups, as it sent them. `access.scim.syncing` carries them over to members."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django.db import IntegrityError
+from django.db.models import QuerySet
+from pydantic import TypeAdapter, ValidationError
+from scim2_models import InvalidValueException, Meta, NotFoundException, UniquenessException
+
+from access.models import ScimGroup, ScimUser
+from access.scim import schemas, syncing
+from access.scim.tokens import base_url
+from catalog.editing.editor import Editor
+from catalog.editing.kinds import GROUPS
+from catalog.formats.specs import Email
+from tenants.models import EVERYONE, SERVICE_DOMAIN, Group
+
+_email = TypeAdapter(Email)
+_LONGEST = 255
+
+
+class Store:
+    """One type of resource."""
+
+    schema: Any
+    model: Any
+    # The attribute that no two may share, in any case.
+    unique: str
+
+    def rows(self) -> QuerySet[Any]:
+        return self.model.objects.order_by("created_at", "pk")  # type: ignore[no-any-return]
+
+    def get(self, key: str) -> Any:
+        with suppress(ValueError, self.model.DoesNotExist):
+            return self.rows().get(pk=UUID(key))
+        raise NotFoundException(detail=f"There is no {self.schema.__name__.lower()} with this id.")
+
+    def resource(self, row: Any, *, with_members: bool = True) -> Any:
+        resource, kind = self.schema.model_validate(row.attributes), self.schema.__name__
+        resource.id, place = str(row.pk), f"{base_url()}{kind}s/{row.pk}"
+        resource.meta = Meta(resource_type=kind, created=row.created_at, last_modified=row.updated_at, location=place)
+        return resource
+
+    def save(self, editor: Editor, row: Any, resource: Any) -> None:
+        name, external_id = getattr(resource, self.unique) or "", resource.external_id or ""
+        if not (name.strip() and (name + external_id).isprintable() and max(len(name), len(external_id)) <= _LONGEST):
+            raise InvalidValueException(detail=f"A name or an id must be one line of up to {_LONGEST} characters.")
+        kept = resource.model_dump().items()
+        row.attributes = {key: value for key, value in kept if key not in ("id", "meta", "members")}
+        row.name, row.external_id = name.lower(), external_id
+        try:
+            row.save()
+        except IntegrityError:
+            raise UniquenessException(detail="Another one already has this name or address.") from None
+
+    def delete(self, editor: Editor, row: Any) -> None:
+        row.delete()
+
+
+class Users(Store):
+    schema, model, unique = schemas.User, ScimUser, "user_name"
+
+    def save(self, editor: Editor, row: ScimUser, resource: schemas.User) -> None:
+        # Only an explicit `true` brings back someone who was deactivated.
+        row.is_active = row.is_active if resource.active is None else resource.active
+        address = _address_of(resource)
+        # A user who is new, or has a new address, may be someone who comes back.
+        row.granted = row.granted or {"deactivated": True}
+        if row.address and row.address != address:
+            syncing.let_go(editor, row)
+        row.address, row.is_due = address, True
+        super().save(editor, row, resource)
+
+    def delete(self, editor: Editor, row: ScimUser) -> None:
+        syncing.let_go(editor, row)
+        row.delete()
+
+
+def _address_of(user: schemas.User) -> str | None:
+    """The user name of a guest at Entra looks like an address, but is none."""
+    emails = sorted(user.emails or (), key=lambda email: (not email.primary, email.type != "work"))
+    for given in (user.user_name, *(email.value for email in emails)):
+        with suppress(ValidationError):
+            address: str = _email.validate_python(given)
+            if "#ext#" not in address and not address.endswith(SERVICE_DOMAIN):
+                return address
+    return None
+
+
+class Groups(Store):
+    schema, model, unique = schemas.Group, ScimGroup, "display_name"
+
+    def resource(self, row: ScimGroup, *, with_members: bool = True) -> Any:
+        resource, users = super().resource(row), f"{base_url()}Users"
+        keys = row.users.order_by("pk").values_list("pk", flat=True) if with_members else ()
+        resource.members = [schemas.GroupMember(value=str(key), ref=f"{users}/{key}") for key in keys] or None
+        return resource
+
+    def save(self, editor: Editor, row: ScimGroup, resource: schemas.Group) -> None:
+        wanted, was_called = _users_among(member.value for member in resource.members or ()), row.names
+        row.group = row.group or _group_for(row, resource.display_name or "")
+        super().save(editor, row, resource)
+        if not syncing.is_mapped(row) and row.group != EVERYONE and GROUPS.find(row.group) is None:
+            editor.ensure_groups([row.group])
+        before = set(row.users.values_list("pk", flat=True))
+        row.users.set(wanted)
+        ScimUser.objects.filter(pk__in=wanted ^ before if row.names == was_called else wanted | before).update(
+            is_due=True
+        )
+
+    def delete(self, editor: Editor, row: ScimGroup) -> None:
+        row.users.update(is_due=True)
+        row.delete()
+
+
+def _users_among(values: Iterable[str | None]) -> set[UUID]:
+    known = {str(key): key for key in ScimUser.objects.values_list("pk", flat=True)}
+    try:
+        return {known[str(value)] for value in values}
+    except KeyError:
+        raise InvalidValueException(detail="Each member must be the id of a user. Groups cannot be nested.") from None
+
+
+def _group_for(row: ScimGroup, title: str) -> str:
+    """It keeps this name when the directory renames it, since rules and toolsets refer to it."""
+    name = re.sub(r"[^a-z0-9_.-]+", "-", title.lower()).strip(".-")[:55]
+    name = Group.objects.filter(name__iexact=name).values_list("name", flat=True).first() or name
+    is_taken = not title.isascii() or ScimGroup.objects.filter(group=name).exists()
+    return f"{name or 'group'}-{row.pk.hex[:8]}" if is_taken or not name else name
+
+
+STORES: dict[str, Store] = {"Users": Users(), "Groups": Groups()}

@@ -1,0 +1,131 @@
+"""From the directory's users and groups to members.
+
+Whoever has a SCIM token can say anything, so its edits are checked as an admin's are. What would need a second admin
+is held back until an admin asks for it as an edit of their own. A deactivation is never held back.
+"""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+from django.db.models import QuerySet
+
+from access.models import ExternalIdentity, ScimGroup, ScimUser
+from access.people.mappings import KEYS, Rights, keeping_an_admin, rights_for
+from catalog.editing.editor import Editor, NeedsReview, editing
+from catalog.editing.kinds import MEMBERS
+from catalog.editing.kinds.base import DIRECTORY, Author
+from connectors.models import IdentityProvider
+from foundation.scope import all_tenants, tenant_scope
+from foundation.text.jsontext import JSON
+from tenants.models import EVERYONE
+
+_AT_A_TIME = 25
+
+
+class _Extent(IntEnum):
+    """How much of what the directory says about someone is carried over."""
+
+    ALL = 0
+    LOSSES = 1
+    DEACTIVATION = 2
+
+
+def is_mapped(group: ScimGroup) -> bool:
+    return any(group.names & {*provider.groups, *provider.roles} for provider in IdentityProvider.objects.all())
+
+
+def _given(user: ScimUser, providers: list[IdentityProvider]) -> Rights:
+    """A group that an identity provider's mappings name gives what they say. Any other gives a group of its name."""
+    given: Rights = {key: set() for key in KEYS}
+    for group in user.groups.all():
+        mapped = [rights_for(p, group.names) for p in providers if group.names & {*p.groups, *p.roles}]
+        for rights in mapped or [{"groups": {group.group} - {EVERYONE}, "roles": set()}]:
+            given = {key: given[key] | rights[key] for key in KEYS}
+    return given
+
+
+def _wanted(user: ScimUser, stored: JSON | None, given: Rights, extent: _Extent) -> JSON:
+    now = stored or {"deactivated": extent != _Extent.ALL}
+    document: JSON = {"email": user.address}
+    for key in KEYS:
+        held, earlier = set(now.get(key, ())), set(user.granted.get(key, ()))
+        choices = {_Extent.ALL: held - earlier | given[key], _Extent.LOSSES: held - (earlier - given[key])}
+        document[key] = sorted(choices.get(extent, held))
+    # The directory brings back only someone whom it had deactivated, so an admin's own deactivation stays.
+    returns = extent == _Extent.ALL and user.granted.get("deactivated", False)
+    is_out = not user.is_active or (now.get("deactivated", False) and not returns)
+    return keeping_an_admin(document | {"deactivated": is_out})
+
+
+def _carry_over(editor: Editor, users: Iterable[ScimUser], extents: dict[str, _Extent]) -> None:
+    providers = list(IdentityProvider.objects.all())
+    for user in users:
+        given, extent = _given(user, providers), extents.get(user.address or "", _Extent.ALL)
+        granted: JSON = {key: sorted(given[key]) for key in KEYS} | {"deactivated": not user.is_active}
+        if user.address:
+            member = MEMBERS.find(user.address)
+            editor.put(MEMBERS, _wanted(user, member and MEMBERS.document(member), given, extent))
+            if extent != _Extent.ALL:
+                granted = {key: sorted({*granted[key], *user.granted.get(key, ())}) for key in KEYS}
+                granted["deactivated"] = not (user.is_active and member) or user.granted.get("deactivated", False)
+        ScimUser.objects.filter(pk=user.pk).update(granted=granted, is_due=False, is_held=extent != _Extent.ALL)
+
+
+def catch_up(by: Author) -> None:
+    """In short transactions. It also finishes what an interrupted request left."""
+    extents: dict[str, _Extent] = {}
+    due = ScimUser.objects.filter(is_due=True).order_by("is_active", "pk").prefetch_related("groups")
+    while due.exists():
+        try:
+            with editing(by) as editor:
+                _carry_over(editor, due[:_AT_A_TIME], extents)
+        except NeedsReview as review:
+            for address in {loosening.person for loosening in review.loosenings}:
+                extents[address] = _Extent(extents.get(address, _Extent.ALL) + 1)
+
+
+def catch_up_everywhere() -> None:
+    with all_tenants():
+        behind = set(ScimUser.objects.filter(is_due=True).values_list("tenant", flat=True))
+    for tenant in behind:
+        with tenant_scope(tenant):
+            catch_up(Author("SCIM", DIRECTORY))
+
+
+def let_go(editor: Editor, user: ScimUser) -> None:
+    """The user was deleted, or has another address. Their member stays, deactivated, for an admin to remove."""
+    if member := user.address and MEMBERS.find(user.address):
+        editor.put(MEMBERS, MEMBERS.document(member) | {"deactivated": True})
+        ExternalIdentity.objects.filter(member=member).delete()
+    user.granted = {"deactivated": True}
+
+
+def held() -> list[tuple[ScimUser, JSON, JSON]]:
+    """Those of whom something is held back, each with their member's document as it is and as it would be."""
+    providers, found = list(IdentityProvider.objects.all()), []
+    for user in _flagged().prefetch_related("groups"):
+        if member := MEMBERS.find(user.address or ""):
+            stored = MEMBERS.document(member)
+            wanted = _wanted(user, stored, _given(user, providers), _Extent.ALL)
+            if any((stored.get(key) or None) != (value or None) for key, value in wanted.items()):
+                found.append((user, stored, wanted))
+    return found
+
+
+def _flagged() -> QuerySet[ScimUser]:
+    return ScimUser.objects.filter(is_held=True).order_by("name")
+
+
+def apply_held(addresses: Iterable[str], *, by: Author) -> int:
+    """As an admin's own edit, so it raises NeedsReview."""
+    picked = set(addresses)
+    with editing(by, large=True) as editor:
+        for user, _, wanted in held():
+            if user.address in picked:
+                editor.put(MEMBERS, wanted)
+    return len(editor.changes)
+
+
+def follow_mappings(**_: object) -> None:
+    """An identity provider's mappings have changed, so every user is looked at again."""
+    ScimUser.objects.update(is_due=True)

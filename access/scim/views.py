@@ -1,0 +1,175 @@
+"""The SCIM protocol, as in RFC 7644."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from pydantic import ValidationError
+from scim2_models import (
+    Context,
+    Error,
+    InvalidSyntaxException,
+    ListResponse,
+    NotFoundException,
+    PatchOp,
+    ResponseParameters,
+    SCIMException,
+    SearchRequest,
+)
+from scim2_models.path.expressions import Comparison
+
+from access.scim import schemas, syncing, tokens
+from access.scim.store import STORES, Store
+from catalog.editing.editor import editing
+from catalog.editing.kinds.base import DIRECTORY, Author
+from foundation.problems import Refused
+from foundation.scope import tenant_scope
+from foundation.text import jsontext
+from foundation.text.jsontext import JSON
+
+_SELECTING = ("attributes", "excludedAttributes")
+_SEARCHING = ("filter", "startIndex", "count", *_SELECTING)
+# The columns that answer a directory's usual look-ups.
+_COLUMNS = {"username": "name", "externalid": "external_id"}
+
+
+def serve(request: HttpRequest, tenant: str, path: str) -> HttpResponse:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    with tenant_scope(tenant), schemas.POLICY:
+        token = tokens.find(secret.strip()) if scheme.lower() == "bearer" else None
+        if token is None:
+            response = _error(401, "Send a SCIM token of this tenant as `Authorization: Bearer`.")
+            response["WWW-Authenticate"] = "Bearer"
+            return response
+        try:
+            return _route(request, *path.strip("/").partition("/")[::2], Author(str(token), DIRECTORY))
+        except SCIMException as error:
+            return _answer(error.to_error().model_dump(), error.status)
+        except ValidationError as invalid:
+            first = Error.from_validation_errors(invalid)[0]
+            return _answer(first.model_dump(), first.status or 400)
+        except Refused as refusal:
+            return _error(400, str(refusal))
+
+
+def _route(request: HttpRequest, name: str, key: str, by: Author) -> HttpResponse:
+    if name in ("ServiceProviderConfig", "ResourceTypes", "Schemas"):
+        return _describe(name, key) if request.method == "GET" else _error(405, "This can only be read.")
+    if (name, key, request.method) == (".search", "", "POST"):
+        return _search(list(STORES.values()), _body(request))
+    if name not in STORES:
+        raise NotFoundException(detail="There is no such endpoint.")
+    store = STORES[name]
+    match request.method, key:
+        case "GET", "":
+            return _search([store], _query(request, _SEARCHING))
+        case "POST", ".search":
+            return _search([store], _body(request))
+        case "GET", _:
+            return _one(request, store, store.get(key))
+        case ("POST", "") | ("PUT" | "PATCH" | "DELETE", str()) if bool(key) != (request.method == "POST"):
+            return _write(request, store, key, by)
+    return _error(405, "This endpoint does not take that method.")
+
+
+def _write(request: HttpRequest, store: Store, key: str, by: Author) -> HttpResponse:
+    body = {} if request.method == "DELETE" else _body(request)
+    with editing(by) as editor:
+        row = store.get(key) if key else store.model()
+        if request.method == "DELETE":
+            store.delete(editor, row)
+        elif request.method == "PATCH":
+            patch = PatchOp[store.schema].model_validate(body, scim_ctx=Context.RESOURCE_PATCH_REQUEST)  # type: ignore[name-defined]
+            patch.patch(resource := store.resource(row))
+            store.save(editor, row, resource)
+        else:
+            context = Context.RESOURCE_REPLACEMENT_REQUEST if key else Context.RESOURCE_CREATION_REQUEST
+            store.save(editor, row, store.schema.model_validate(body, scim_ctx=context))
+    syncing.catch_up(by)
+    # A group can have thousands of members, and no directory reads them from this answer.
+    if request.method == "DELETE" or (request.method == "PATCH" and store.schema is schemas.Group):
+        return HttpResponse(status=204)
+    return _one(request, store, row, 200 if key else 201)
+
+
+def _one(request: HttpRequest, store: Store, row: Any, status: int = 200) -> HttpResponse:
+    wanted = ResponseParameters[store.schema].model_validate(_query(request, _SELECTING))  # type: ignore[name-defined]
+    resource = store.resource(row, with_members=_wants_members(wanted))
+    response = _answer(_dump(resource, wanted), status)
+    response["Location"] = resource.meta.location
+    return response
+
+
+def _search(stores: list[Store], given: JSON) -> HttpResponse:
+    kinds: Any = stores[0].schema if len(stores) == 1 else schemas.User | schemas.Group
+    search = SearchRequest[kinds].model_validate(given | {"schemas": [str(SearchRequest.__schema__)]})
+    start = max(search.start_index or 1, 1) - 1
+    count = min(schemas.PAGE if search.count is None else max(search.count, 0), schemas.PAGE)
+    page: list[Any] = []
+    total = 0
+    for store in stores:
+        rows = _matching(store, search.filter)
+        some = rows[max(start - total, 0) :][: count - len(page)]
+        page += [store.resource(row, with_members=_wants_members(search)) for row in some]
+        total += len(rows) if isinstance(rows, list) else rows.count()
+    return _list([_dump(resource, search) for resource in page], total, start + 1)
+
+
+def _matching(store: Store, condition: Any) -> Any:
+    rows = store.rows()
+    if condition is None:
+        return rows
+    test = condition.ast
+    if isinstance(test, Comparison) and test.op.value == "eq" and str(test.value).isprintable():
+        columns = _COLUMNS | ({"displayname": "name"} if store.schema is schemas.Group else {})
+        if column := columns.get(test.attr_path.attr.lower()):
+            rows = rows.filter(**{column: str(test.value).lower() if column == "name" else test.value})
+    reads_members = "members" in condition.lower()
+    return [row for row in rows if condition.match(store.resource(row, with_members=reads_members))]
+
+
+def _describe(name: str, key: str) -> HttpResponse:
+    def dumped(item: Any) -> JSON:
+        return dict(item.model_dump(scim_ctx=Context.RESOURCE_QUERY_RESPONSE))
+
+    if name == "ServiceProviderConfig":
+        return _answer(dumped(schemas.SERVICE.config))
+    items = list(map(dumped, schemas.SERVICE.schemas if name == "Schemas" else schemas.SERVICE.resource_types))
+    if not key:
+        return _list(items, len(items), 1)
+    for item in items:
+        if item["id"] == key:
+            return _answer(item)
+    raise NotFoundException(detail="There is none with this id.")
+
+
+def _wants_members(wanted: Any) -> bool:
+    return "members" not in [str(path).lower() for path in wanted.excluded_attributes or ()]
+
+
+def _dump(resource: Any, wanted: Any) -> JSON:
+    return dict(resource.model_dump(scim_ctx=Context.RESOURCE_QUERY_RESPONSE, response_parameters=wanted))
+
+
+def _query(request: HttpRequest, names: tuple[str, ...]) -> JSON:
+    return {name: request.GET[name] for name in names if request.GET.get(name)}
+
+
+def _body(request: HttpRequest) -> JSON:
+    try:
+        return dict(jsontext.parse(request.body))
+    except (ValueError, TypeError):
+        raise InvalidSyntaxException(detail="The body must be one JSON object.") from None
+
+
+def _list(resources: list[JSON], total: int, start: int) -> HttpResponse:
+    counts = {"totalResults": total, "startIndex": start, "itemsPerPage": len(resources)}
+    return _answer({"schemas": [str(ListResponse.__schema__)], **counts, "Resources": resources})
+
+
+def _error(status: int, detail: str) -> HttpResponse:
+    return _answer(Error(status=status, detail=detail).model_dump(), status)
+
+
+def _answer(document: JSON, status: int = 200) -> HttpResponse:
+    headers = {"Cache-Control": "no-store"}
+    return JsonResponse(document, status=status, content_type="application/scim+json", headers=headers)

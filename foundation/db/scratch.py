@@ -1,0 +1,89 @@
+"""Long work on SQLite without holding its only write lock.
+
+Temporary tables hide the real ones of the same names from this connection, and writing to them locks nothing. What the
+work changed is then moved over in a few statements.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import connection, models, transaction
+
+from foundation.scope import current_tenant
+
+# New rows are numbered this far ahead, which leaves room for those that others add meanwhile.
+_HEADROOM = 10_000
+_REFERENCE = re.compile(r' REFERENCES "\w+" \("\w+"\)( DEFERRABLE INITIALLY DEFERRED)?')
+
+
+def with_dependants(roots: Iterable[Any]) -> list[Any]:
+    """These models, and those in which deleting one of their rows deletes or changes others."""
+    found = list(dict.fromkeys(model._meta.concrete_model for model in roots))
+    for model in found:
+        for relation in model._meta.get_fields(include_hidden=True):
+            follows = getattr(relation, "on_delete", None) in (models.CASCADE, models.SET_NULL)
+            if follows and relation.related_model._meta.concrete_model not in found:
+                found.append(relation.related_model._meta.concrete_model)
+    return found
+
+
+class Scratch:
+    def __init__(self, copied: Iterable[Any]) -> None:
+        self._tables = {model._meta.db_table: model._meta for model in copied}
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """A transaction on the copies, which hold the rows of the tenant in scope. It must write to no other table."""
+        connection.ensure_connection()
+        wrapper: Any = connection
+        mode, wrapper.transaction_mode = wrapper.transaction_mode, None
+        try:
+            with transaction.atomic(), connection.cursor() as cursor:
+                for table, meta in self._tables.items():
+                    _copy(cursor, table, meta)
+                yield
+                for table in () if transaction.get_rollback() else self._tables:
+                    _keep_difference(cursor, table)
+        finally:
+            wrapper.transaction_mode = mode
+
+    def move_over(self) -> None:
+        """Inside a transaction, which raises IntegrityError if what others did meanwhile does not fit."""
+        with connection.cursor() as cursor:
+            for table, meta in self._tables.items():
+                key = meta.pk.column
+                cursor.execute(f'DELETE FROM "{table}" WHERE "{key}" IN (SELECT "{key}" FROM "old_{table}")')
+                cursor.execute(f'INSERT INTO "{table}" SELECT * FROM "new_{table}"')
+
+    def discard(self) -> None:
+        with connection.cursor() as cursor:
+            for name in (f"{side}_{table}" for table in self._tables for side in ("old", "new")):
+                cursor.execute(f'DROP TABLE IF EXISTS temp."{name}"')
+
+
+def _copy(cursor: Any, table: str, meta: Any) -> None:
+    cursor.execute(
+        "SELECT sql FROM main.sqlite_master WHERE tbl_name = %s AND sql NOT NULL ORDER BY type DESC", [table]
+    )
+    definition, *indexes = (statement for (statement,) in cursor.fetchall())
+    cursor.execute(_REFERENCE.sub("", definition).replace("CREATE TABLE", "CREATE TEMP TABLE", 1))
+    for index in indexes:
+        cursor.execute(index)
+    has_tenant = any(field.column == "tenant_id" for field in meta.concrete_fields)
+    rows = f'SELECT * FROM main."{table}"' + " WHERE tenant_id = %s" * has_tenant
+    cursor.execute(f'INSERT INTO temp."{table}" {rows}', [current_tenant()] * has_tenant)
+    cursor.execute(f'CREATE TEMP TABLE "was_{table}" AS SELECT * FROM temp."{table}"')
+    if isinstance(meta.pk, models.AutoField):
+        last = "SELECT coalesce(max(seq), 0) FROM main.sqlite_sequence WHERE name = %s"
+        cursor.execute("DELETE FROM temp.sqlite_sequence WHERE name = %s", [table])
+        cursor.execute(f"INSERT INTO temp.sqlite_sequence VALUES (%s, ({last}) + {_HEADROOM})", [table, table])
+
+
+def _keep_difference(cursor: Any, table: str) -> None:
+    now, was = f'temp."{table}"', f'temp."was_{table}"'
+    for side, one, other in (("old", was, now), ("new", now, was)):
+        cursor.execute(f'CREATE TEMP TABLE "{side}_{table}" AS SELECT * FROM {one} EXCEPT SELECT * FROM {other}')
+    cursor.execute(f"DROP TABLE {now}")
+    cursor.execute(f"DROP TABLE {was}")
