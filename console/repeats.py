@@ -14,7 +14,7 @@ from typing import Any
 from cryptography.fernet import Fernet
 from django.conf import settings
 from django.core.cache import cache
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
 
 from console.templatetags.tenant_forms import FORM_ID
@@ -77,7 +77,11 @@ def _parts_of(response: HttpResponse) -> list[Any]:
 
 def _response_from(parts: list[Any]) -> HttpResponse:
     status, headers, cookies, content = parts
-    response = HttpResponse(content, status=status, headers=headers)
+    response = (
+        HttpResponseRedirect("/", status=status) if "Location" in headers else HttpResponse(content, status=status)
+    )
+    for name, value in headers.items():
+        response[name] = value
     for cookie in cookies:
         response.cookies.load(cookie)
     return response

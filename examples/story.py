@@ -47,4 +47,4 @@ async def play(endpoint: str) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(play(sys.argv[1] if len(sys.argv) > 1 else "http://127.0.0.1:8000/t/acme/mcp"))
+    asyncio.run(play(sys.argv[1] if len(sys.argv) > 1 else "http://localhost:8000/t/acme/mcp"))

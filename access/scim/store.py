@@ -107,7 +107,7 @@ class Groups(Store):
         if not syncing.is_mapped(row) and row.group != EVERYONE and GROUPS.find(row.group) is None:
             editor.ensure_groups([row.group])
         before = set(row.users.values_list("pk", flat=True))
-        row.users.set(wanted)
+        row.users.set(wanted)  # type: ignore[arg-type]  # typed for integer keys
         ScimUser.objects.filter(pk__in=wanted ^ before if row.names == was_called else wanted | before).update(
             is_due=True
         )

@@ -64,7 +64,7 @@ def _carry_over(editor: Editor, users: Iterable[ScimUser], extents: dict[str, _E
         granted: JSON = {key: sorted(given[key]) for key in KEYS} | {"deactivated": not user.is_active}
         if user.address:
             member = MEMBERS.find(user.address)
-            editor.put(MEMBERS, _wanted(user, member and MEMBERS.document(member), given, extent))
+            editor.put(MEMBERS, _wanted(user, MEMBERS.document(member) if member else None, given, extent))
             if extent != _Extent.ALL:
                 granted = {key: sorted({*granted[key], *user.granted.get(key, ())}) for key in KEYS}
                 granted["deactivated"] = not (user.is_active and member) or user.granted.get("deactivated", False)

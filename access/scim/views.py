@@ -79,6 +79,7 @@ def _write(request: HttpRequest, store: Store, key: str, by: Author) -> HttpResp
             store.delete(editor, row)
         elif request.method == "PATCH":
             patch = PatchOp[store.schema].model_validate(body, scim_ctx=Context.RESOURCE_PATCH_REQUEST)  # type: ignore[name-defined]
+            _remove_members_by_id(patch)
             patch.patch(resource := store.resource(row))
             store.save(editor, row, resource)
         else:
@@ -89,6 +90,13 @@ def _write(request: HttpRequest, store: Store, key: str, by: Author) -> HttpResp
     if request.method == "DELETE" or (request.method == "PATCH" and store.schema is schemas.Group):
         return HttpResponse(status=204)
     return _one(request, store, row, 200 if key else 201)
+
+
+def _remove_members_by_id(patch: Any) -> None:
+    """Entra sends `"$ref": null` beside the id, which would match no member and so remove none."""
+    for operation in patch.operations:
+        if operation.op == "remove" and str(operation.path).lower() == "members" and isinstance(operation.value, list):
+            operation.value = [{"value": one.get("value") if isinstance(one, dict) else one} for one in operation.value]
 
 
 def _one(request: HttpRequest, store: Store, row: Any, status: int = 200) -> HttpResponse:

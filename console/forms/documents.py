@@ -97,7 +97,7 @@ class DocumentForm(forms.ModelForm[Any]):
                 self.initial[name] = value
                 if type(field) is forms.ChoiceField and not field.valid_value(value):
                     field.choices = [*field.widget.choices, (value, value)]
-        self.initial |= self.initial_for(document) if document else {}
+        self.initial.update(self.initial_for(document) if document else {})
 
     def initial_for(self, document: JSON) -> JSON:
         """For the fields whose values are not simply those at their places."""
@@ -123,7 +123,8 @@ class DocumentForm(forms.ModelForm[Any]):
         else:
             self._show_yaml()
             self.initial[YAML] = yamltext.dump(document)
-        self.is_bound, self._errors, self._bound_fields_cache = False, None, {}
+        self.is_bound, self._errors = False, None
+        self._bound_fields_cache: JSON = {}
 
     def _place(self, name: str) -> tuple[str, ...]:
         return self.places.get(name, (name,))

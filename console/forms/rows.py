@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from django import forms
+from django.forms.utils import pretty_name
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 
@@ -122,7 +123,8 @@ class _RowsWidget(forms.Widget):
         *rows, blank = [(key, [described(key, texts, c) for c in field.cells]) for key, texts in (*value, ("NEW", {}))]
         lists = {cell.name: options[cell.name] for cell in field.cells if cell.choices and cell.kind == "text"}
         context = {"name": name, "field": field, "rows": rows, "blank": blank, "lists": lists}
-        return render_to_string("console/forms/rows.html", context | {"shown_if": self.attrs.get("data-shown-if")})
+        more = {"label": field.label or pretty_name(name), "shown_if": self.attrs.get("data-shown-if")}
+        return render_to_string("console/forms/rows.html", context | more)
 
 
 class Rows(forms.Field):

@@ -31,7 +31,8 @@ class _Networks(LongText):
 
 class OperatorForm(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
+        super().__init__(*args, **kwargs)
+        self.label_suffix = ""
 
     def report(self, refusal: Refused) -> None:
         if not isinstance(refusal, Invalid):

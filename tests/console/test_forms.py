@@ -37,7 +37,15 @@ def tool(acme):
         {"by": "007", "count": 7, "deep": {"a": [None]}},
         {"then": "approve", "escalate": {"after": "5m", "to": "sre"}},
     )
-    acme.edit("tool", "rollback", input_schema=SCHEMA, fixed=fixed, annotations={"openWorldHint": False}, rules=[rule])
+    acme.edit(
+        "tool",
+        "rollback",
+        input_schema=SCHEMA,
+        sensitive=[],
+        fixed=fixed,
+        annotations={"openWorldHint": False},
+        rules=[rule],
+    )
     return url_of(acme, "tool", "rollback")
 
 

@@ -5,6 +5,7 @@ import pytest
 from scim2_client.engines.httpx2 import SyncSCIMClient
 from scim2_tester import Status, check_server
 
+from tenants.actors import actors
 from tests.support.processes import run_here
 from tests.support.world import run_worker
 
@@ -35,6 +36,11 @@ class Directory(httpx2.Client):
 
     def find(self, kind, condition, **more):
         return self.get(f"/{kind}", params={"filter": condition, **more}).json()["Resources"]
+
+
+def has_access(world, name):
+    with world.scope():
+        return bool(actors(user__email=world.email(name)))
 
 
 def id_of(path):
@@ -83,7 +89,7 @@ def test_entras_requests(acme, directory):
         directory.change(group, {"op": "Remove", **removal})
         assert "sre" not in acme.actor("zoe").groups
     directory.change(user, {"op": "Replace", "path": "active", "value": "False"})
-    assert (acme.actor("zoe"), directory.get(user).json()["active"]) == (None, False)
+    assert (has_access(acme, "zoe"), directory.get(user).json()["active"]) == (False, False)
     guest = {
         "userName": "gus_x.example#EXT#@a.onmicrosoft.com",
         "emails": [{"type": "work", "value": acme.email("gus")}],
@@ -107,7 +113,7 @@ def test_oktas_requests(acme, directory):
     page = directory.get("/Users", params={"startIndex": 2, "count": 1}).json()
     assert (page["totalResults"], [found["userName"] for found in page["Resources"]]) == (2, [acme.email("yan")])
     directory.change(user, {"op": "replace", "value": {"active": False}})
-    assert acme.actor("zoe") is None
+    assert not has_access(acme, "zoe")
     directory.put(user, json=directory.get(user).json() | {"active": True})
     assert directory.delete(group).status_code == 204
     assert acme.actor("zoe").groups == {"everyone"}
@@ -156,7 +162,7 @@ def test_a_token_is_no_way_round_review(acme, directory):
     directory.group("Leads", directory.user("zoe"))
     directory.change(cho := directory.user("cho"), {"op": "replace", "value": {"active": False}})
     directory.change(cho, {"op": "replace", "value": {"active": True}})
-    assert (acme.actor("zoe").roles, acme.actor("cho")) == (set(), None)
+    assert (acme.actor("zoe").roles, has_access(acme, "cho")) == (set(), False)
     admin = acme.browser("ana")
     assert "changes to 2 members" in admin.get("/admin/").text
     change = admin.post("/admin/provisioning/", {"address": [acme.email("zoe"), acme.email("cho")]}).url
@@ -165,7 +171,7 @@ def test_a_token_is_no_way_round_review(acme, directory):
     assert (acme.actor("zoe").roles, "Held back" in admin.get("/admin/provisioning/").text) == ({"approver"}, False)
 
     directory.user("gil", active=False)
-    assert acme.actor("gil") is None
+    assert not has_access(acme, "gil")
     assert acme.send("ana", "patch", "tools/rollback/", {"rules": [{"then": "allow"}]}).status_code >= 400
     assert acme.send("ana", "delete", f"members/{acme.email('gil')}/").status_code >= 400
 
@@ -177,7 +183,7 @@ def test_leaving_a_group_that_a_rule_denies_is_held_back_but_leaving_the_company
     directory.delete(group)
     assert "contractors" in acme.actor("ben").groups
     directory.change(user, {"op": "replace", "value": {"active": False}})
-    assert acme.actor("ben") is None
+    assert not has_access(acme, "ben")
 
 
 def test_a_token_is_made_and_revoked_in_the_console_and_outlives_its_maker(acme, origin):
