@@ -14,7 +14,7 @@ from audit import log
 from audit.actions import Action
 from catalog.editing.changes import Change, net
 from catalog.editing.kinds import GROUPS, SECTIONS, TOOLSETS
-from catalog.editing.kinds.base import DIRECTORY, Author, Kind
+from catalog.editing.kinds.base import Author, Kind
 from catalog.editing.review.loosening import Loosening, is_reviewing, loosenings
 from catalog.formats.specs import place
 from catalog.models import Version
@@ -153,11 +153,7 @@ class Editor:
         if self._loosenings is None:
             is_checked = self.by.is_admin and self.changes
             self._loosenings = (
-                loosenings(
-                    self.changes, author=self.by.name, was_reviewing=self.is_reviewed and self.by.via != DIRECTORY
-                )
-                if is_checked
-                else []
+                loosenings(self.changes, by=self.by, was_reviewing=self.is_reviewed) if is_checked else []
             )
         return self._loosenings
 

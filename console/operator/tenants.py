@@ -55,8 +55,9 @@ def add_first_admin(email: str, *, by: Author) -> Member:
 
 def with_usage(tenants: list[Tenant]) -> list[tuple[Tenant, JSON]]:
     def by_tenant(rows: Any, total: Any = None) -> JSON:
-        return dict(rows.filter(tenant__in=tenants).values_list("tenant").annotate(n=total or Count("pk")).order_by())
+        return dict(rows.filter(tenant__in=slugs).values_list("tenant").annotate(n=total or Count("pk")).order_by())
 
+    slugs = [tenant.slug for tenant in tenants]
     last_day = MetricBucket.objects.filter(seconds=3600, start__gt=timezone.now() - timedelta(days=1))
     with all_tenants():
         counts = {

@@ -55,7 +55,7 @@ def test_settings_bind_and_are_in_the_tenants_log(acme, operator):
 def test_the_overview_has_usage_and_workers_until_the_operator_is_none(acme, operator):
     acme.ask()
     page = operator.get("/admin/operator/", {"q": acme.slug}).text
-    assert [words in page for words in ("2 tools", "1 waiting", "Workers")] == [True] * 3
+    assert [words in page for words in ("2 tools", "1 waiting", f"{len(acme.events())} audit events")] == [True] * 3
     run_here("user", "not-operator", acme.email("op"))
     assert operator.get("/admin/operator/").status_code == 403
 

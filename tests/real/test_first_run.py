@@ -93,7 +93,7 @@ async def test_from_an_empty_folder_to_an_approved_write(gitea, mail, browser, t
         await add_row(page, "Rules", Then="Ask approvers", Expires_after="2h")
         await fill(page, Read_the_object_with="get_file", Its_version_is_at="/sha", Send_the_version_as="sha")
         await page.get_by_role("button", name="YAML").click()
-        await expect(page.get_by_label("YAML")).to_have_value(re.compile("expires: 2h"))
+        await expect(page.get_by_label("YAML:")).to_have_value(re.compile("expires: 2h"))
         await page.get_by_role("button", name="Fields").click()
         findings = await serious_findings(page)
         await press(page, "Save", "was added")
@@ -117,7 +117,7 @@ async def test_from_an_empty_folder_to_an_approved_write(gitea, mail, browser, t
         phone = await browser.open(await asyncio.to_thread(mail.handler.link, "cho@acme.example", "/key/"), **PHONE)
         for box in await phone.locator("[type=password]").all():
             await box.fill(PASSWORD)
-        await press(phone, "Save and sign in", "Overview")
+        await press(phone, "Save and sign in", "Recent writes")
 
         host, (_, where), (_, edit) = Host(url, token), repository.read, repository.write
 

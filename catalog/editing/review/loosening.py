@@ -6,6 +6,7 @@ from django.db.models.functions import Coalesce
 
 from catalog.editing.changes import Change, net
 from catalog.editing.kinds import MEMBERS, SERVICE_ACCOUNTS, TENANT
+from catalog.editing.kinds.base import DIRECTORY, Author
 from catalog.editing.review import people, setups
 from catalog.editing.review.setups import Setup
 from catalog.editing.review.tools import ToolReview
@@ -35,7 +36,7 @@ def is_reviewing() -> bool:
     return admins.count() > 1 and Tenant.objects.filter(slug=current_tenant(), review_changes=True).exists()
 
 
-def loosenings(all_changes: list[Change], *, author: str, was_reviewing: bool) -> list[Loosening]:
+def loosenings(all_changes: list[Change], *, by: Author, was_reviewing: bool) -> list[Loosening]:
     """Call it in the edit's transaction, once the changes are stored."""
     changes, found = net(all_changes), []
     kinds = {change.kind for change in changes}
@@ -45,23 +46,31 @@ def loosenings(all_changes: list[Change], *, author: str, was_reviewing: bool) -
         tools = list(ToolReview(before, after, changes).findings()) if kinds & setups.KINDS else []
         definitions = _definitions() if tools else {}
         found += [Loosening(sentence, tool, definitions.get(tool, "")) for tool, sentence in tools]
-        review = people.PeopleReview(after, changes, _document_before(author, changes))
+        review = people.PeopleReview(after, changes, _document_before(by.name, changes))
         found += [Loosening(sentence, person=person) for person, sentence in review.findings()]
     if _switches_off("require_signed_approvals", changes):
         found.append(Loosening("Approvals would no longer have to be signed."))
     if _switches_off("review_changes", changes):
         found.append(Loosening("Changes would no longer be reviewed."))
-    elif was_reviewing and MEMBERS.name in kinds and (not is_reviewing() or _leaves_one_admin(changes)):
-        found.append(Loosening("Only one admin would be left, so changes would no longer be reviewed."))
+    elif was_reviewing and MEMBERS.name in kinds:
+        sentence = "Only one admin would be left, so changes would no longer be reviewed."
+        found += [Loosening(sentence, person=person) for person in _last_other_admins(changes, by)[:1]]
     return found
 
 
-def _leaves_one_admin(changes: list[Change]) -> bool:
-    def is_active_admin(member: JSON | None) -> bool:
-        return bool(member and "admin" in member.get("roles", ()) and not member.get("deactivated"))
+def _last_other_admins(changes: list[Change], by: Author) -> list[str]:
+    """Those whose going leaves one admin. Someone whom the directory deactivates goes without review."""
 
-    ones = (change for change in changes if change.kind == MEMBERS.name)
-    return any(is_active_admin(c.before) and not is_active_admin(c.after) for c in ones) and active_admins().count() < 2
+    def is_admin(member: JSON | None, only_active: bool) -> bool:
+        return bool(member and "admin" in member.get("roles", ()) and not (only_active and member.get("deactivated")))
+
+    def going(only_active: bool) -> list[str]:
+        members = (change for change in changes if change.kind == MEMBERS.name)
+        return [c.key for c in members if is_admin(c.before, only_active) and not is_admin(c.after, only_active)]
+
+    if not is_reviewing():
+        return going(False)
+    return going(True) if by.via != DIRECTORY and active_admins().count() < 2 else []
 
 
 def _switches_off(setting: str, changes: list[Change]) -> bool:

@@ -176,6 +176,16 @@ def test_a_token_is_no_way_round_review(acme, directory):
     assert acme.send("ana", "delete", f"members/{acme.email('gil')}/").status_code >= 400
 
 
+def test_a_token_cannot_end_review_by_taking_the_other_admins_role(acme, directory):
+    acme.put("member", {"email": acme.email("gil"), "roles": ["admin"]})
+    acme.put(
+        "identity_provider",
+        {"name": "corp", "issuer": "https://a.example", "client_id": "a", "roles": {"A": ["admin"]}},
+    )
+    directory.delete(directory.group("A", directory.user("gil")))
+    assert acme.actor("gil").roles == {"admin"}
+
+
 def test_leaving_a_group_that_a_rule_denies_is_held_back_but_leaving_the_company_is_not(acme, directory):
     group = directory.group("contractors", user := directory.user("ben"))
     acme.rules({"when": "'contractors' in actor.groups", "then": "deny"})
