@@ -1,6 +1,6 @@
 from django.apps import AppConfig
 from django.contrib.auth.signals import user_logged_in, user_login_failed
-from django.db.models.signals import post_delete, post_save, pre_delete
+from django.db.models.signals import post_delete, post_save, pre_delete, pre_save
 
 from audit.actions import Action
 
@@ -20,7 +20,7 @@ class AccessConfig(AppConfig):
 
         post_save.connect(clients.drop_credentials_of_former_owners, "tenants.ServiceAccount")
         post_delete.connect(clients.drop_credentials_of_former_owners, "tenants.Member")
-        post_save.connect(tokens.drop_if_deactivated, "tenants.Member")
+        pre_save.connect(tokens.drop_if_deactivated, "tenants.Member")
         for signal in (post_save, post_delete):
             signal.connect(confirming.follow_provider, "connectors.IdentityProvider")
             signal.connect(syncing.follow_mappings, "connectors.IdentityProvider")

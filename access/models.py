@@ -144,7 +144,7 @@ class ScimUser(ScimResource):
     # That of their member. Without one, they are no member.
     address = models.CharField(max_length=254, null=True)  # noqa: DJ001
     is_active = models.BooleanField(default=True)
-    # The groups and roles that the directory has given, and so may take away, and whether it deactivated them.
+    # The groups and roles that the directory has given, and so may take away.
     granted = JSONTextField(default=dict)
     # Whether their member has yet to follow, and whether some of that waits for admins.
     is_due = models.BooleanField(default=True, db_index=True)

@@ -37,13 +37,19 @@ def new_token(request: object = None) -> str:
 
 def admit(authorization: Authorization) -> Actor:
     """Raises NotAdmitted unless a token for this authorization would work now."""
+    return admit_as(authorization, find_actor(pk=authorization.member_id))
+
+
+def admit_as(authorization: Authorization, actor: Actor | None) -> Actor:
+    """As `admit`, with its member's actor already looked up."""
+    deadline = authorization.member.confirmed_until
     return admission.admit(
         authorization.tenant,
-        find_actor(pk=authorization.member_id),
+        actor,
         client_id=client_of(authorization),
         client_made_by=authorization.client.user_id if authorization.client else None,
         second_factor=authorization.second_factor,
-        has_lapsed=Member.objects.filter(pk=authorization.member_id, confirmed_until__lte=timezone.now()).exists(),
+        has_lapsed=deadline is not None and deadline <= timezone.now(),
     )
 
 
@@ -78,7 +84,7 @@ def issue_personal_token(
 
 def revocable_by(actor: Actor) -> QuerySet[Authorization]:
     """An admin can revoke any in the tenant. Others can revoke their own, and their service accounts'."""
-    authorizations = Authorization.objects.select_related("client", "member__user").order_by("-created_at")
+    authorizations = Authorization.objects.select_related("client", "member__user", "tenant").order_by("-created_at")
     own = Q(member_id=actor.member_id) | Q(member__owner_id=actor.user_id)
     return authorizations if actor.has_role(Role.ADMIN) else authorizations.filter(own)
 
@@ -117,9 +123,9 @@ def record(authorization: Authorization, action: Action, *, by: str, **data: obj
 
 
 def drop_if_deactivated(instance: Member, **_: object) -> None:
-    """Or they would work again if the member came back."""
-    if instance.deactivated:
-        instance.authorizations.all().delete()
+    """Before a member is saved who is, or was, deactivated. Or their tokens would work again on their return."""
+    if instance.pk:
+        instance.authorizations.filter(**{} if instance.deactivated else {"member__deactivated": True}).delete()
 
 
 def note_revocation_by_edit(instance: Authorization, **_: object) -> None:

@@ -7,11 +7,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import wait
+from contextlib import suppress
 from datetime import datetime, timedelta
 from importlib import import_module
 from uuid import UUID, uuid4
 
 from django.contrib import messages
+from django.db import DatabaseError
 from django.utils import timezone
 from django.utils.html import conditional_escape
 
@@ -102,7 +104,8 @@ async def _attend(job: EditJob) -> None:
     while not (await asyncio.wait([working], timeout=1))[0]:
         done, total = run.progress()
         running = EditJob.objects.filter(pk=job.pk, due_at__isnull=False)
-        await in_database(running.update, done=done, total=total, due_at=_lease())
+        with suppress(DatabaseError):
+            await in_database(running.update, done=done, total=total, due_at=_lease())
 
 
 def _work(run: Run) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from cryptography.fernet import Fernet
 from django.conf import settings
+from django.contrib.sessions.backends.db import SessionStore
 from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
@@ -45,7 +46,9 @@ class RepeatMiddleware:
         deadline = time.monotonic() + _SECONDS_UNDER_WAY
         while not cache.add(key, _UNDER_WAY, _SECONDS_UNDER_WAY * 2):
             if earlier := cache.get(key):
-                return _response_from(json.loads(cipher.decrypt(earlier)))
+                response = _response_from(json.loads(cipher.decrypt(earlier)))
+                is_signed_out = not SessionStore().exists(request.COOKIES.get(settings.SESSION_COOKIE_NAME, ""))
+                return self.get_response(request) if response.status_code == 200 and is_signed_out else response
             if time.monotonic() > deadline:
                 words = {
                     "title": "Already sent",

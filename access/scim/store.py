@@ -15,7 +15,7 @@ from access.models import ScimGroup, ScimUser
 from access.scim import schemas, syncing
 from access.scim.tokens import base_url
 from catalog.editing.editor import Editor
-from catalog.editing.kinds import GROUPS
+from catalog.editing.kinds import GROUPS, MEMBERS
 from catalog.formats.specs import Email
 from tenants.models import EVERYONE, SERVICE_DOMAIN, Group
 
@@ -67,9 +67,7 @@ class Users(Store):
     def save(self, editor: Editor, row: ScimUser, resource: schemas.User) -> None:
         # Only an explicit `true` brings back someone who was deactivated.
         row.is_active = row.is_active if resource.active is None else resource.active
-        address = _address_of(resource)
-        # A user who is new, or has a new address, may be someone who comes back.
-        row.granted = row.granted or {"deactivated": True}
+        address = _address_of(resource, row.address)
         if row.address and row.address != address:
             syncing.let_go(editor, row)
         row.address, row.is_due = address, True
@@ -80,15 +78,17 @@ class Users(Store):
         row.delete()
 
 
-def _address_of(user: schemas.User) -> str | None:
-    """The user name of a guest at Entra looks like an address, but is none."""
-    emails = sorted(user.emails or (), key=lambda email: (not email.primary, email.type != "work"))
-    for given in (user.user_name, *(email.value for email in emails)):
+def _address_of(user: schemas.User, so_far: str | None) -> str | None:
+    """One that a member already has goes first, since a sign-in name and a mailbox can differ."""
+    emails, found = sorted(user.emails or (), key=lambda email: (not email.primary, email.type != "work")), []
+    for given in (user.user_name, *(email.value for email in emails[:1])):
         with suppress(ValidationError):
-            address: str = _email.validate_python(given)
-            if "#ext#" not in address and not address.endswith(SERVICE_DOMAIN):
-                return address
-    return None
+            found.append(_email.validate_python(given))
+    # The user name of a guest at Entra looks like an address, but is none.
+    usable: list[str] = [
+        address for address in found if "#ext#" not in address and not address.endswith(SERVICE_DOMAIN)
+    ]
+    return min(usable, key=lambda address: (address != so_far, MEMBERS.find(address) is None), default=None)
 
 
 class Groups(Store):

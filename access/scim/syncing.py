@@ -6,15 +6,18 @@ is held back until an admin asks for it as an edit of their own. A deactivation 
 
 from collections.abc import Iterable
 from enum import IntEnum
+from itertools import takewhile
 
 from django.db.models import QuerySet
 
 from access.models import ExternalIdentity, ScimGroup, ScimUser
 from access.people.mappings import KEYS, Rights, keeping_an_admin, rights_for
 from catalog.editing.editor import Editor, NeedsReview, editing
+from catalog.editing.history import versions_of
 from catalog.editing.kinds import MEMBERS
 from catalog.editing.kinds.base import DIRECTORY, Author
 from connectors.models import IdentityProvider
+from foundation.problems import Refused
 from foundation.scope import all_tenants, tenant_scope
 from foundation.text.jsontext import JSON
 from tenants.models import EVERYONE
@@ -51,24 +54,31 @@ def _wanted(user: ScimUser, stored: JSON | None, given: Rights, extent: _Extent)
         held, earlier = set(now.get(key, ())), set(user.granted.get(key, ()))
         choices = {_Extent.ALL: held - earlier | given[key], _Extent.LOSSES: held - (earlier - given[key])}
         document[key] = sorted(choices.get(extent, held))
-    # The directory brings back only someone whom it had deactivated, so an admin's own deactivation stays.
-    returns = extent == _Extent.ALL and user.granted.get("deactivated", False)
-    is_out = not user.is_active or (now.get("deactivated", False) and not returns)
-    return keeping_an_admin(document | {"deactivated": is_out})
+    is_out = now.get("deactivated", False) and not (
+        extent == _Extent.ALL and _is_the_directorys_doing(document["email"])
+    )
+    return keeping_an_admin(document | {"deactivated": is_out or not user.is_active})
 
 
-def _carry_over(editor: Editor, users: Iterable[ScimUser], extents: dict[str, _Extent]) -> None:
-    providers = list(IdentityProvider.objects.all())
-    for user in users:
-        given, extent = _given(user, providers), extents.get(user.address or "", _Extent.ALL)
-        granted: JSON = {key: sorted(given[key]) for key in KEYS} | {"deactivated": not user.is_active}
-        if user.address:
-            member = MEMBERS.find(user.address)
-            editor.put(MEMBERS, _wanted(user, MEMBERS.document(member) if member else None, given, extent))
-            if extent != _Extent.ALL:
-                granted = {key: sorted({*granted[key], *user.granted.get(key, ())}) for key in KEYS}
-                granted["deactivated"] = not (user.is_active and member) or user.granted.get("deactivated", False)
-        ScimUser.objects.filter(pk=user.pk).update(granted=granted, is_due=False, is_held=extent != _Extent.ALL)
+def _is_the_directorys_doing(email: str) -> bool:
+    """It brings back only someone whom it had deactivated, so an admin's own deactivation stays."""
+    since = list(takewhile(lambda old: (old.document or {}).get("deactivated"), versions_of(MEMBERS, email).iterator()))
+    return bool(since) and since[-1].via == DIRECTORY
+
+
+def _carry_over(editor: Editor, user: ScimUser, providers: list[IdentityProvider], extent: _Extent) -> None:
+    """The rights of someone who is inactive stay as they are, and are looked at when they come back."""
+    given, extent = _given(user, providers), extent if user.is_active else _Extent.DEACTIVATION
+    if user.address:
+        member = MEMBERS.find(user.address)
+        editor.put(MEMBERS, _wanted(user, MEMBERS.document(member) if member else None, given, extent))
+    if not user.is_active and user.external_id:
+        # They may sign in under another address than the directory has for them.
+        for identity in ExternalIdentity.objects.filter(subject=user.external_id):
+            editor.put(MEMBERS, MEMBERS.document(identity.member) | {"deactivated": True})
+    is_whole = extent == _Extent.ALL
+    granted = {key: sorted(given[key].union(() if is_whole else user.granted.get(key, ()))) for key in KEYS}
+    ScimUser.objects.filter(pk=user.pk).update(granted=granted, is_due=False, is_held=user.is_active and not is_whole)
 
 
 def catch_up(by: Author) -> None:
@@ -78,7 +88,13 @@ def catch_up(by: Author) -> None:
     while due.exists():
         try:
             with editing(by) as editor:
-                _carry_over(editor, due[:_AT_A_TIME], extents)
+                providers = list(IdentityProvider.objects.all())
+                for user in due[:_AT_A_TIME]:
+                    try:
+                        _carry_over(editor, user, providers, extents.get(user.address or "", _Extent.ALL))
+                    except Refused:
+                        # As with too many groups. It must not keep anyone else from being deactivated.
+                        _carry_over(editor, user, providers, _Extent.DEACTIVATION)
         except NeedsReview as review:
             for address in {loosening.person for loosening in review.loosenings}:
                 extents[address] = _Extent(extents.get(address, _Extent.ALL) + 1)
@@ -97,7 +113,7 @@ def let_go(editor: Editor, user: ScimUser) -> None:
     if member := user.address and MEMBERS.find(user.address):
         editor.put(MEMBERS, MEMBERS.document(member) | {"deactivated": True})
         ExternalIdentity.objects.filter(member=member).delete()
-    user.granted = {"deactivated": True}
+    user.granted = {}
 
 
 def held() -> list[tuple[ScimUser, JSON, JSON]]:

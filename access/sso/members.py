@@ -14,6 +14,7 @@ from catalog.editing.kinds.base import Author
 from connectors.models import IdentityProvider
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
+from tenants.actors import active_admins
 from tenants.models import Member
 
 _TOO_MANY = (
@@ -32,7 +33,7 @@ def identity_for(claims: Claims, refresh_token: str | None) -> ExternalIdentity:
     provider = claims.provider
     with editing(Author(f"identity provider {provider.name}", "sso")) as editor:
         identity = ExternalIdentity.objects.filter(issuer=provider.issuer, subject__in=claims.subjects).first()
-        email = identity.member.user.email if identity else _address(claims)
+        email = identity.member.user.email if identity else claims.verified_email
         member = MEMBERS.find(email)
         _require_admitted(claims, email, member, is_known=identity is not None)
         document, problem = _mapped(claims, MEMBERS.document(member) if member else {"email": email})
@@ -43,22 +44,22 @@ def identity_for(claims: Claims, refresh_token: str | None) -> ExternalIdentity:
                 log.Entry(Action.MAPPING_SKIPPED, editor.by.name, subject=email, data={"detail": problem})
             )
         identity.problem = problem
-        # A provider leaves the claim out for someone with no groups, so those rights may have ended. An admin is let
-        # in all the same, or one wrong setting would lock them all out.
-        is_doubtful = problem == _NO_GROUPS and not identity.member.is_admin
+        # A provider leaves the claim out for someone with no groups, so those rights may have ended.
+        is_doubtful = problem == _NO_GROUPS and not _is_needed_as_admin(identity.member, provider)
         if not is_doubtful:
             identity.confirmed_at, identity.refresh_token = timezone.now(), refresh_token or identity.refresh_token
-        identity.save()
-        confirming.set_deadlines(identity.member)
+        if identity.pk or not is_doubtful:
+            identity.save()
+            confirming.set_deadlines(identity.member)
     if is_doubtful:
         raise Refused(f"{_NO_GROUPS} Ask an admin to correct the provider, or to take away what it had given you.")
     return identity
 
 
-def _address(claims: Claims) -> str:
-    """A directory that provisions by Entra's object ID has said whose it is."""
-    provisioned = ScimUser.objects.filter(external_id=claims.subjects[0]).values_list("address", flat=True)
-    return provisioned.first() or claims.verified_email
+def _is_needed_as_admin(member: Member, provider: IdentityProvider) -> bool:
+    """Otherwise one wrong setting could lock out all admins."""
+    others = active_admins().exclude(pk=member.pk).exclude(confirmed_until__lt=timezone.now())
+    return member.is_admin and not (provider.is_proven and others.exists())
 
 
 def _require_admitted(claims: Claims, email: str, member: Member | None, *, is_known: bool) -> None:
@@ -75,16 +76,20 @@ def _require_admitted(claims: Claims, email: str, member: Member | None, *, is_k
 
 def _mapped(claims: Claims, document: JSON) -> tuple[JSON, str]:
     """The member's new document, and why the mappings were not followed, if they were not."""
-    if ScimGroup.objects.exists() and ScimUser.objects.filter(address=document["email"]).exists():
-        return document, ""
-    managed = rights_for(claims.provider)
+    # What a group gives that the directory sends over SCIM is left to that.
+    is_provisioned = ScimUser.objects.filter(address=document["email"]).exists()
+    sent = {name for group in ScimGroup.objects.all() for name in group.names} if is_provisioned else set()
+    every, provisioned = rights_for(claims.provider), rights_for(claims.provider, sent)
+    managed = {key: every[key] - provisioned[key] for key in KEYS}
     if claims.groups is None:
         if claims.has_too_many_groups:
             return document, _TOO_MANY * any(managed.values())
         return document, _NO_GROUPS * any(not managed[key].isdisjoint(document.get(key, ())) for key in KEYS)
     given = rights_for(claims.provider, claims.groups)
     # The provider controls the groups and roles in its mapping. Admins control the rest.
-    wanted = document | {key: sorted(set(document.get(key, ())) - managed[key] | given[key]) for key in KEYS}
+    wanted = document | {
+        key: sorted(set(document.get(key, ())) - managed[key] | (given[key] & managed[key])) for key in KEYS
+    }
     kept = keeping_an_admin(wanted)
     return kept, _LAST_ADMIN * (kept != wanted)
 

@@ -217,7 +217,7 @@ def editing(by: Author, *, dry_run: bool = False, large: bool = False) -> Iterat
     """
     tenant = Tenant.objects.filter(slug=current_tenant()).values_list("revision", flat=True)
     scratch = Scratch(_edited_models()) if large and sql.is_sqlite() and not connection.in_atomic_block else None
-    with scratch.working() if scratch else transaction.atomic():
+    with scratch.working(is_kept=not dry_run) if scratch else transaction.atomic():
         revision, editor = tenant.select_for_update(no_key=True).get(), Editor(by)
         yield editor
         transaction.set_rollback(dry_run or transaction.get_rollback())

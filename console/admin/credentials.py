@@ -29,6 +29,7 @@ from console.tenancy import actor_of, author_of
 from foundation.net.origin import absolute
 from foundation.problems import Refused
 from foundation.scope import current_tenant
+from tenants.actors import actors
 from tenants.models import Role, Tenant
 
 
@@ -68,9 +69,17 @@ class AuthorizationAdmin(ConsoleAdmin[Authorization]):
     def host(self, authorization: Authorization) -> str:
         return f"{authorization} ({authorization.client.provenance if authorization.client else 'personal token'})"
 
-    def state(self, authorization: Authorization) -> str:
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        page = super().get_changelist_instance(request)
+        rows = list(page.result_list)
+        people = {actor.member_id: actor for actor in actors(pk__in={row.member_id for row in rows})}
+        for row in rows:
+            row.actor = people.get(row.member_id)
+        return page
+
+    def state(self, authorization: Any) -> str:
         try:
-            tokens.admit(authorization)
+            tokens.admit_as(authorization, authorization.actor)
         except Refused as refusal:
             return format_html('{} <span class="quiet">{}</span>', badge("refused"), refusal)
         return badge("active")

@@ -9,7 +9,7 @@ from jsonpointer import resolve_pointer
 
 from catalog.compiled.tools import CompiledTool
 from catalog.models import OPERATION_KEY
-from console.forms.fields import LongText, YamlField, field_for
+from console.forms.fields import YamlField, field_for
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
 
@@ -65,7 +65,7 @@ def _field(name: str, schema: JSON, *, sensitive: bool) -> forms.Field:
         widget = forms.PasswordInput({"autocomplete": "off"})
         return forms.CharField(required=False, strip=False, widget=widget)
     if kind == "string" and "enum" not in schema:
-        return LongText(rows=1)
+        return forms.CharField(required=False, strip=False)
     if kind == "boolean":
         return forms.NullBooleanField(widget=forms.Select(choices=[("", ""), ("true", "true"), ("false", "false")]))
     if kind in ("string", "integer", "number"):

@@ -152,7 +152,7 @@ class Rows(forms.Field):
     def value_of(self, rows: list[JSON]) -> Any:
         return rows
 
-    def finish(self, row: JSON, changed: set[str]) -> JSON:
+    def finish(self, row: JSON, was: JSON) -> JSON:
         """For what depends on several cells. A ValueError is shown at the row."""
         return row
 
@@ -187,6 +187,7 @@ class Rows(forms.Field):
         return not any(texts[cell.name].strip() for cell in self.cells if self.is_ordered or cell.kind != "select")
 
     def _row(self, number: int, texts: dict[str, str], row: JSON) -> JSON:
+        was = copy.deepcopy(row)
         texts = {c.name: texts[c.name] if holds(c.shown_if or {}, texts.__getitem__) else "" for c in self.cells}
         changed, name = {cell.name for cell in self.cells if texts[cell.name] != cell.text_in(row)}, ""
         try:
@@ -197,7 +198,7 @@ class Rows(forms.Field):
                 if name in changed:
                     set_at(row, cell.place, cell.read(texts[name]))
             name = ""
-            return self.finish(row, changed)
+            return self.finish(row, was)
         except ValueError as error:
             raise forms.ValidationError(self._blame(number, name, str(error))) from None
 

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from console.forms.fields import choices, names_of
-from console.forms.rows import Cell, Choices, Conditions, Rows
+from console.forms.rows import Cell, Choices, Conditions, Rows, value_at
 from foundation.problems import FieldPath
 from foundation.text import jsontext
 from foundation.text.jsontext import JSON
@@ -76,7 +76,7 @@ class ArgumentValues(Pairs):
             for name, item in value.items()
         ]
 
-    def finish(self, row: JSON, changed: set[str]) -> JSON:
+    def finish(self, row: JSON, was: JSON) -> JSON:
         return row | {"value": _json(row.get("value", ""))} if row.get("as") else row
 
 
@@ -136,12 +136,19 @@ class Arguments(Rows):
         required = value.get("required", ())
         return [{"key": k, "is_required": k in required, "schema": v} for k, v in value.get("properties", {}).items()]
 
-    def finish(self, row: JSON, changed: set[str]) -> JSON:
+    def finish(self, row: JSON, was: JSON) -> JSON:
+        """A value that is still listed keeps its type, and an empty text, which no line can show, stays."""
         schema = row.setdefault("schema", {})
-        if changed & {"schema.enum", "schema.type"} and "enum" in schema:
-            texts = [item if isinstance(item, str) else json.dumps(item) for item in schema["enum"]]
-            is_text = "string" in schema.get("type", "string")
-            schema["enum"] = texts if is_text else list(map(_json, texts))
+        if schema == was.get("schema") or not isinstance(schema, dict) or "enum" not in schema:
+            return row
+        old = value_at(was, ("schema", "enum")) or []
+        is_same_type = schema.get("type") == value_at(was, ("schema", "type"))
+        if is_same_type and schema["enum"] == old:
+            return row
+        known = {_line(item): item for item in old} if is_same_type else {}
+        is_text = "string" in schema["type"] if "type" in schema else not old or any(isinstance(i, str) for i in old)
+        lines = [*map(_line, schema["enum"]), *[""] * ("" in known)]
+        schema["enum"] = [known[line] if line in known else line if is_text else _json(line) for line in lines]
         return row
 
     def value_of(self, rows: list[JSON]) -> Any:
@@ -158,6 +165,10 @@ class Arguments(Rows):
             if place[:1] == ("properties",) and place[1:]
             else None
         )
+
+
+def _line(value: Any) -> str:
+    return value.strip() if isinstance(value, str) else json.dumps(value)
 
 
 def _json(text: str) -> Any:

@@ -69,7 +69,7 @@ class IdentityProviderForm(DocumentForm):
         help_text="The provider then decides who is in these groups. A new name makes a group.",
     )
     roles = rowsets.Mappings(
-        Cell("value", "Role here", "select", [(role, role.label) for role in Role]),
+        Cell("value", "Role here", "select", [("", "No role"), *((role.value, str(role.label)) for role in Role)]),
         help_text="The provider then decides who has these roles.",
     )
     create_members = forms.BooleanField(required=False, help_text="Anyone in a mapped group joins when they sign in.")

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.db import connection, models, transaction
+from django.db import IntegrityError, connection, models, transaction
 
 from foundation.scope import current_tenant
 
-# New rows are numbered this far ahead, which leaves room for those that others add meanwhile.
-_HEADROOM = 10_000
+# In each table, this many ids are set aside for new rows. Others go on numbering after them.
+_IDS = 100_000
 _REFERENCE = re.compile(r' REFERENCES "\w+" \("\w+"\)( DEFERRABLE INITIALLY DEFERRED)?')
 
 
@@ -34,26 +34,42 @@ class Scratch:
         self._tables = {model._meta.db_table: model._meta for model in copied}
 
     @contextmanager
-    def working(self) -> Iterator[None]:
+    def working(self, *, is_kept: bool) -> Iterator[None]:
         """A transaction on the copies, which hold the rows of the tenant in scope. It must write to no other table."""
         connection.ensure_connection()
+        last_ids = self._set_ids_aside(_IDS * is_kept)
         wrapper: Any = connection
         mode, wrapper.transaction_mode = wrapper.transaction_mode, None
         try:
             with transaction.atomic(), connection.cursor() as cursor:
                 for table, meta in self._tables.items():
-                    _copy(cursor, table, meta)
+                    _copy(cursor, table, meta, last_ids.get(table))
                 yield
                 for table in () if transaction.get_rollback() else self._tables:
                     _keep_difference(cursor, table)
         finally:
             wrapper.transaction_mode = mode
 
+    def _set_ids_aside(self, count: int) -> dict[str, int]:
+        numbered = [table for table, meta in self._tables.items() if isinstance(meta.pk, models.AutoField)]
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SELECT name, seq FROM main.sqlite_sequence")
+            known = dict(cursor.fetchall())
+            for table in numbered if count else ():
+                _set_last_id(cursor, "main", table, known.get(table, 0) + count)
+        return {table: known.get(table, 0) for table in numbered}
+
     def move_over(self) -> None:
         """Inside a transaction, which raises IntegrityError if what others did meanwhile does not fit."""
         with connection.cursor() as cursor:
             for table, meta in self._tables.items():
                 key = meta.pk.column
+                cursor.execute(
+                    f'SELECT * FROM "old_{table}" EXCEPT SELECT * FROM "{table}" '
+                    f'WHERE "{key}" IN (SELECT "{key}" FROM "old_{table}")'
+                )
+                if cursor.fetchone():
+                    raise IntegrityError(f"A row of {table} was changed meanwhile.")
                 cursor.execute(f'DELETE FROM "{table}" WHERE "{key}" IN (SELECT "{key}" FROM "old_{table}")')
                 cursor.execute(f'INSERT INTO "{table}" SELECT * FROM "new_{table}"')
 
@@ -63,7 +79,7 @@ class Scratch:
                 cursor.execute(f'DROP TABLE IF EXISTS temp."{name}"')
 
 
-def _copy(cursor: Any, table: str, meta: Any) -> None:
+def _copy(cursor: Any, table: str, meta: Any, last_id: int | None) -> None:
     cursor.execute(
         "SELECT sql FROM main.sqlite_master WHERE tbl_name = %s AND sql NOT NULL ORDER BY type DESC", [table]
     )
@@ -75,10 +91,13 @@ def _copy(cursor: Any, table: str, meta: Any) -> None:
     rows = f'SELECT * FROM main."{table}"' + " WHERE tenant_id = %s" * has_tenant
     cursor.execute(f'INSERT INTO temp."{table}" {rows}', [current_tenant()] * has_tenant)
     cursor.execute(f'CREATE TEMP TABLE "was_{table}" AS SELECT * FROM temp."{table}"')
-    if isinstance(meta.pk, models.AutoField):
-        last = "SELECT coalesce(max(seq), 0) FROM main.sqlite_sequence WHERE name = %s"
-        cursor.execute("DELETE FROM temp.sqlite_sequence WHERE name = %s", [table])
-        cursor.execute(f"INSERT INTO temp.sqlite_sequence VALUES (%s, ({last}) + {_HEADROOM})", [table, table])
+    if last_id is not None:
+        _set_last_id(cursor, "temp", table, last_id)
+
+
+def _set_last_id(cursor: Any, schema: str, table: str, number: int) -> None:
+    cursor.execute(f"DELETE FROM {schema}.sqlite_sequence WHERE name = %s", [table])
+    cursor.execute(f"INSERT INTO {schema}.sqlite_sequence VALUES (%s, %s)", [table, number])
 
 
 def _keep_difference(cursor: Any, table: str) -> None:

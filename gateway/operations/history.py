@@ -3,8 +3,8 @@
 from audit.actions import Action
 from audit.models import Event
 from audit.verification import is_genuine
-from foundation.text.credentials import mask_credentials
 from gateway.models import Operation, Status
+from gateway.operations import transitions
 from gateway.operations.authorization import NoLongerValid, steps_to_run
 
 _WITHOUT_EFFECT = (Action.OPERATION_POSTPONED, Action.OPERATION_ASKED)
@@ -29,8 +29,8 @@ def _was_sent_so(operation: Operation, events: list[Event]) -> bool:
     last = next((event for event in reversed(events) if event.action != Action.OPERATION_ASKED), None)
     if last is None or last.action != Action.OPERATION_STARTED or not is_genuine(last):
         return False
-    version = mask_credentials(operation.sent_version)
-    return bool((last.data or {}).get("sent_version", version) == version)
+    version = transitions.version_digest(operation, operation.sent_version)
+    return bool((last.data or {}).get("version_digest", version) == version)
 
 
 def _has_its_turn(step: Operation, plan: Operation) -> bool:

@@ -21,7 +21,7 @@ from approvals.models import Approval
 from audit.actions import Action
 from connectors.base import Reply
 from foundation.text.display import visible
-from foundation.text.jsontext import JSON, inexact_place
+from foundation.text.jsontext import JSON, digest, inexact_place
 from gateway.models import Operation, Status
 
 LEASE = timedelta(seconds=15)
@@ -154,8 +154,15 @@ def intend(operation: Operation, *, revision: int, is_external_write: bool, vers
     """
     now = timezone.now()
     sent = {"sent_at": operation.sent_at or now, "sent_version": version} if is_external_write else {}
-    data = {"attempt": operation.attempts} | ({"sent_version": version} if sent and version is not None else {})
+    data = {"attempt": operation.attempts} | (
+        {"version_digest": version_digest(operation, version)} if sent and version is not None else {}
+    )
     return Transition({"due_at": now + LEASE, **sent}, Action.OPERATION_STARTED, data, at_revision=revision)
+
+
+def version_digest(operation: Operation, version: Any) -> str:
+    """A version can be a masked field, so the log gets only this."""
+    return digest([operation.mac_key, version])
 
 
 def postpone(operation: Operation, why: str, until: datetime) -> Transition:

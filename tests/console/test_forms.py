@@ -205,3 +205,22 @@ def test_a_double_click_and_a_reload_make_one_token_and_show_it_each_time(acme):
     with ThreadPoolExecutor(2) as clicks:
         assert len({*clicks.map(send, range(2)), send(None)}) == 1
     assert len(acme.events("token.issued", subject=acme.email("ben"))) == 1
+
+
+@pytest.mark.parametrize(("values", "wanted"), [(["a", "", None], ["a", None, "3", ""]), ([1, 2], [1, 2, 3])])
+def test_adding_a_value_leaves_the_others_as_they_are(acme, admin, values, wanted):
+    acme.edit("tool", "get_service", input_schema={"type": "object", "properties": {"name": {"enum": values}}})
+    form = Form(admin.get(url := url_of(acme, "tool", "get_service"))).values
+    admin.post(url, form | {"input_schema-0-schema.enum": form["input_schema-0-schema.enum"] + "\r\n3"})
+    assert acme.document("tool", "get_service")["input_schema"]["properties"]["name"]["enum"] == wanted
+
+
+def test_a_mapping_to_no_role_stays_so(acme, admin):
+    acme.put(
+        "identity_provider", {"name": "corp", "issuer": "https://a.example", "client_id": "a", "roles": {"Staff": []}}
+    )
+    admin.post(url := url_of(acme, "identity_provider", "corp"), Form(admin.get(url)).values | {"confirm_within": "8h"})
+    assert [acme.document("identity_provider", "corp")[key] for key in ("roles", "confirm_within")] == [
+        {"Staff": []},
+        "8h",
+    ]

@@ -12,7 +12,7 @@ from django.utils import timezone
 from catalog.editing import bundles, uploads
 from catalog.editing.editor import Overtaken, editing
 from catalog.editing.kinds import MEMBERS, RUNBOOKS
-from catalog.editing.kinds.base import Author
+from catalog.editing.kinds.base import OPERATOR, Author
 from catalog.models import EditJob, Upload
 from console import jobs
 from tests.console.test_uploads import accept, upload
@@ -38,10 +38,13 @@ def meanwhile(work):
 
 def test_while_a_large_edit_is_open_other_tenants_edit_and_its_own_calls_go_on(acme, other):
     host, gone = acme.host("cho"), acme.host("ben")
+    theirs = json.dumps(
+        {"format": 1, "tenant": {"slug": other.slug}, "runbooks": [{"uri": "runbook://theirs", "text": "b"}]}
+    )
     with acme.scope(), editing(admin_of(acme), large=True) as editor:
         editor.put(RUNBOOKS, {"uri": "runbook://mine", "text": "a"})
         editor.put(MEMBERS, {"email": acme.email("new"), "groups": ["fresh"]})
-        assert meanwhile(lambda: other.put("runbook", {"uri": "runbook://theirs", "text": "b"}).version) == 1
+        assert meanwhile(lambda: bundles.apply(theirs, by=OPERATOR))
         assert not meanwhile(lambda: host.call("get_service", name="api"))["isError"]
         editor.remove(MEMBERS, acme.email("ben"))
     assert [

@@ -5,7 +5,7 @@ from django.utils.html import strip_tags
 
 from gateway.jobs import statistics
 from gateway.models import Health
-from tests.support.forms import Form, url_of
+from tests.support.forms import Form, rows, url_of
 from tests.support.world import hidden_fields, run_worker
 
 
@@ -24,13 +24,13 @@ def preview(acme, admin, **changes):
 
 def test_the_rule_tester_judges_the_unsaved_form_and_leaves_no_trace(acme, admin, deploys):
     before = len(acme.events())
-    rules = "[{when: '\"sre\" in actor.groups', then: approve, quorum: 5}, {then: deny}]"
-    sample = {"rules": rules, "sample_arguments": "{name: api, release: v1, ticket_pin: '4821'}"}
+    rules = rows("rules", {"when": '"sre" in actor.groups', "then": "approve", "quorum": "5"}, {"then": "deny"})
+    sample = rules | {"sample_arguments": "{name: api, release: v1, ticket_pin: '4821'}"}
     as_ben = preview(acme, admin, sample_caller=acme.email("ben"), **sample)
     assert all(words in as_ben for words in ("Rule 1", "Roll api back to v1", "It needs 5 approvers"))
     assert "Verdictdeny" in preview(acme, admin, **sample)
     assert "is a required property" in preview(acme, admin, sample_arguments="name: api")
-    assert "Before this can be saved: Rules:" in preview(acme, admin, rules="[{then: maybe}]")
+    assert "Before this can be saved: Rules:" in preview(acme, admin, **rows("rules", {"then": "maybe"}))
     assert (acme.events()[before:], deploys.received, acme.document("tool", "rollback")["rules"][0]["then"]) == (
         [],
         [],
@@ -41,7 +41,11 @@ def test_the_rule_tester_judges_the_unsaved_form_and_leaves_no_trace(acme, admin
 def test_the_editor_says_what_hosts_would_do_with_a_tool(acme, admin):
     assert "Nothing here is known to trouble a host" in preview(acme, admin)
     schema = "{type: object, anyOf: [{}], properties: {name: {}, release: {type: array}, ticket_pin: {}, 'a b': {}}}"
-    said = preview(acme, admin, input_schema=schema, description="")
+    said = preview(
+        acme,
+        admin,
+        yaml=f"{{name: rollback, connection: deploys, http: {{method: POST, path: /}}, input_schema: {schema}}}",
+    )
     assert all(words in said for words in ("without `items`", "flattens anyOf", "a b", "no description"))
 
 

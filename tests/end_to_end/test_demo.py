@@ -31,7 +31,7 @@ def story(demo, tmp_path):
 async def test_the_demo_has_real_history_and_the_example_script_plays_the_story(demo, story, browser):
     links = dict(re.findall(r"^  (\S+) +\S+@\S+ +(http\S+)$", demo.output, re.MULTILINE))
     assert {"admin", "approver", "auditor"} <= links.keys()
-    assert "claude mcp add --transport http acme http://127.0.0.1:" in demo.output
+    assert "claude mcp add --transport http acme http://localhost:" in demo.output
 
     approver = await browser.open(links["approver"])
     await approver.click("text=Roll checkout back to 1.42.0")

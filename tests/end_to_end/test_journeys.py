@@ -94,7 +94,9 @@ async def test_an_admin_edits_with_previews_and_decides_who_gets_what(visit, acm
         await page.fill("[name=sample_caller]", acme.email("ben"))
         await page.fill("[name=sample_arguments]", "{name: sandbox, release: v1}")
         await expect(page.locator("#verdict")).to_contain_text("allow")
-        await page.fill("[name=rules]", "- {then: deny, message: Frozen.}")
+        await page.get_by_role("button", name="Remove: rule 1").click()
+        await page.get_by_label("Then").select_option("deny")
+        await page.get_by_label("Message to the caller").fill("Frozen.")
         await expect(page.locator("#verdict")).to_contain_text("Frozen.")
         await check()
 

@@ -45,7 +45,7 @@ def test_from_a_bundle_to_a_call_with_commands_alone(home, acme, tmp_path, optio
         host = Host(f"{server.ready().url}/t/{acme.slug}/mcp/oncall", token.stdout.strip())
         assert host.call("get_service", name="a")["structuredContent"]["version"] == 7
         link = signalbox("signin", acme.email("ana"), **alone(home)).stdout.strip()
-        assert link.startswith(server.url)
+        assert link.startswith(f"http://localhost:{server.port}/")
         assert http.get(f"{server.url}/static/console/theme.css").status_code == 200
         assert "DEBUG" not in http.get(f"{server.url}/nothing").text
     assert (server.process.returncode, "Traceback" in server.output) == (0, False)
@@ -58,7 +58,7 @@ def test_from_a_bundle_to_a_call_with_commands_alone(home, acme, tmp_path, optio
         (["export", "--tenant", "nobody"], {}, "no tenant 'nobody'"),
         (["signin", "nobody@example.com"], {}, "no user"),
         (["audit", "verify", __file__, "--key", __file__], {}, "not an Ed25519 public key"),
-        (["serve"], {"SIGNALBOX_HOME": "/nonexistent/home"}, "Run `signalbox migrate`"),
+        (["worker"], {"SIGNALBOX_HOME": "/nonexistent/home"}, "Run `signalbox migrate`"),
         (["serve"], {"SIGNALBOX_URL": "http://gw.example"}, "must use https"),
         (["serve"], {"SIGNALBOX_KEYS": "other-key" * 7}, "other keys"),
         (["serve"], {"SIGNALBOX_APPS": "no_such_app"}, "add the folder that holds it to PYTHONPATH"),

@@ -6,10 +6,10 @@ from tests.support.world import KINDS
 class Form(HTMLParser):
     """What a browser would submit from a page's edit form."""
 
-    def __init__(self, page):
+    def __init__(self, page, within='id="content-main"'):
         super().__init__()
         self.values, self._open, self._in_template = {}, None, False
-        self.feed(page.text[page.text.index('id="content-main"') :])
+        self.feed(page.text[page.text.index(within) :])
 
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
@@ -18,8 +18,13 @@ class Form(HTMLParser):
         elif tag in ("select", "textarea"):
             self._open = (tag, given["name"])
         elif tag == "option" and self._open and ("selected" in given or self._open[1] not in self.values):
-            self.values[self._open[1]] = [given["value"]]
-        elif tag == "input" and given["type"] != "submit" and (given["type"] != "checkbox" or "checked" in given):
+            self.values[self._open[1]] = [given.get("value")]
+        elif (
+            tag == "input"
+            and "name" in given
+            and given["type"] != "submit"
+            and (given["type"] != "checkbox" or "checked" in given)
+        ):
             self.values.setdefault(given["name"], []).append(given.get("value", "on" * (given["type"] == "checkbox")))
 
     def handle_data(self, data):

@@ -64,9 +64,9 @@ class IdentityProviderKind(Kind[IdentityProvider, IdentityProviderSpec]):
         return [name for names in spec.groups.values() for name in names]
 
     def store(self, row: IdentityProvider, spec: IdentityProviderSpec, by: Author) -> None:
-        before = (row.client_id, row.scopes, row.secret)
+        before = (row.issuer, row.client_id, row.scopes, row.groups_claim, row.secret)
         store_secret(row, spec, by, keep=row.issuer == spec.issuer)
-        if row.pk and by.is_admin and before != (spec.client_id, spec.scopes, row.secret):
+        if by.is_admin and before != (spec.issuer, spec.client_id, spec.scopes, spec.groups_claim, row.secret):
             row.is_proven = False
         stops_enforcing = row.enforces_second_factor and not spec.enforces_second_factor
         super().store(row, spec, by)

@@ -47,7 +47,11 @@ class PeopleReview:
         # All that someone has is looked at when they come back.
         if after.get("deactivated"):
             return
-        before = None if before and before.get("deactivated") else before
+        if before and before.get("deactivated"):
+            yield from dict.fromkeys(
+                words for was in (None, before | {"deactivated": False}) for words in self._of_person(name, was, after)
+            )
+            return
         # A service account's new owner gets its credentials, which is as good as a new account.
         before = before if before and before.get("owner") == after.get("owner") else None
         roles, groups = (set(after.get(key, ())).difference((before or {}).get(key, ())) for key in ("roles", "groups"))

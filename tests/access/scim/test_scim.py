@@ -5,6 +5,7 @@ import pytest
 from scim2_client.engines.httpx2 import SyncSCIMClient
 from scim2_tester import Status, check_server
 
+from access.models import ExternalIdentity
 from tenants.actors import actors
 from tests.support.processes import run_here
 from tests.support.world import run_worker
@@ -219,3 +220,35 @@ def test_a_token_is_made_and_revoked_in_the_console_and_outlives_its_maker(acme,
 def test_a_bad_body_gets_a_scim_error(directory, body):
     answer = directory.post("/Users", content=body)
     assert (answer.status_code, answer.json()["status"]) == (400, "400")
+
+
+def test_the_member_who_signs_in_is_the_one_who_is_deactivated(acme, directory):
+    with acme.scope():
+        ExternalIdentity.objects.create(
+            member_id=acme.actor("eve").member_id, issuer="https://a.example", subject="oid"
+        )
+    directory.make("User", userName="c1@corp.example", emails=[{"value": acme.email("cho")}], active=False)
+    directory.make("User", userName="e1@corp.example", externalId="oid", active=False)
+    assert [has_access(acme, name) for name in ("cho", "eve")] == [False, False]
+
+
+def test_a_first_sync_does_not_undo_an_admins_deactivation(acme, directory):
+    acme.edit("member", acme.email("cho"), deactivated=True)
+    directory.user("cho")
+    assert not has_access(acme, "cho")
+
+
+def test_nothing_is_gained_or_shed_while_someone_is_inactive(acme, directory):
+    acme.put(
+        "identity_provider",
+        {"name": "corp", "issuer": "https://a.example", "client_id": "a", "roles": {"A": ["admin"]}},
+    )
+    directory.group("A", directory.user("zoe", active=False))
+    assert "roles" not in acme.document("member", acme.email("zoe"))
+    group = directory.group("contractors", user := directory.user("ben"))
+    acme.rules({"when": "'contractors' in actor.groups", "then": "deny"})
+    acme.put("member", {"email": acme.email("gil"), "roles": ["admin"]})
+    directory.change(user, {"op": "replace", "value": {"active": False}})
+    directory.delete(group)
+    directory.change(user, {"op": "replace", "value": {"active": True}})
+    assert not has_access(acme, "ben")

@@ -8,6 +8,7 @@ from django.core.management import CommandError
 from fastapi import FastAPI, Form, Header, Query, UploadFile
 from pydantic import BaseModel
 
+from tests.support.forms import Form
 from tests.support.importing import sync
 from tests.support.servers import Served
 from tests.support.world import run_worker
@@ -331,10 +332,15 @@ def test_an_admin_uploads_previews_picks_and_publishes(acme, service, monkeypatc
     upload = SimpleUploadedFile("api.json", json.dumps(description).encode("utf-16"))
     preview = admin.post(f"/admin/import/from/{connection.pk}/", {"file": upload}).url
     assert "&lt;b&gt;a" in admin.get(preview).text
-    progress = admin.post(preview, {"step": [0, 2], "publish_to": "oncall"})
-    assert "1 of 2 to go" in progress.text
-    assert admin.post(preview, {"step": [2], "publish_to": "oncall"}).status_code == 302
+    assert "Imported 2 items" in admin.post(preview, {"step": [0, 2], "publish_to": "oncall"}, follow=True).text
     assert [name for name in acme.host().tools() if len(name) == 5] == ["get_a", "get_c"]
+
+    acme.remove("tool", "get_a")
+    description["paths"] |= {"/c": {"get": {"summary": "Changed"}}, "/d": {"get": {}}}
+    upload = SimpleUploadedFile("api.json", json.dumps(description).encode())
+    again = admin.post(f"/admin/import/from/{connection.pk}/", {"file": upload}, follow=True)
+    assert Form(again, within='id="content"').values["step"] == ["2", "3"]
+    assert "Nothing was imported" in admin.post(again.request["PATH_INFO"], {"publish_to": "oncall"}, follow=True).text
     acme.edit("tenant", acme.slug, private_networks=[])
     assert "private address" in admin.post(f"/admin/import/from/{connection.pk}/", {"url": service.url}).text
 

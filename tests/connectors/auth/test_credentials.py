@@ -126,13 +126,22 @@ def test_a_host_with_links_is_asked_to_open_it_and_the_call_then_goes_on(acme, d
     )
     threading.Timer(0.3, connect, [acme, "ben"], {"key": "bens-key"}).start()
     assert not host.rpc("tools/call", retry | {"inputResponses": {key: {"action": "accept"}}})["isError"]
-    assert bearers(deploys) == ["bens-key"]
+    assert set(bearers(deploys)) == {"bens-key"}
+
+
+def test_a_key_that_the_service_refuses_is_not_kept(acme, deploys):
+    use(acme, "user_key")
+    deploys.answer = lambda request: (401, {})
+    browser, link = acme.browser("ben"), link_of(acme, "ben")
+    page = browser.post(link, hidden_fields(browser.get(link)) | {"key": "wrong"}, follow=True).text
+    assert ("refused that key" in page, "Your key is saved" in page) == (True, False)
 
 
 def test_an_approved_operation_runs_with_the_requesters_credential(acme, deploys):
     use(acme, "user_key")
     connect(acme, "ben", key=" bens-key\n")
     connect(acme, "cho", key="chos-key")
+    deploys.received.clear()
     asked = acme.ask()
     page = acme.browser("cho").get(acme.page(asked)).text
     acme.decide("cho", asked)

@@ -15,6 +15,7 @@ from catalog.editing.kinds.base import OPERATOR
 from foundation.net import proxies
 from foundation.problems import Invalid
 from tests.support.database import everything_stored
+from tests.support.forms import Form
 from tests.support.upstream import Upstream
 
 PRIVATE = trustme.CA()
@@ -116,13 +117,7 @@ def test_the_console_keeps_what_it_does_not_show(acme, cluster):
     keys = {"ca": CA, "client_certificate": CLIENT, "headers": {"X-Key": "a-stored-key"}}
     row = acme.put("connection", {"name": "deploys", "url": cluster.url, **keys})
     admin, url = acme.browser("ana"), f"/admin/connectors/connection/{row.pk}/change/"
-    form = admin.get(url).context["adminform"].form
-    assert (
-        admin.post(
-            url, {field.name: field.value() or "" for field in form if field.name != "relay"} | {"timeout": "4s"}
-        ).status_code
-        == 302
-    )
+    assert admin.post(url, Form(admin.get(url)).values | {"timeout": "4s"}).status_code == 302
     assert (read(acme)["isError"], cluster.received[-1].headers["X-Key"]) == (False, "a-stored-key")
 
 

@@ -11,7 +11,7 @@ from catalog.editing.kinds import KINDS
 from catalog.editing.kinds.base import OPERATOR
 from catalog.models import ChangeSet, ImportedItem
 from tests.approvals.notifications.test_outbox import SECRET
-from tests.support.forms import Form, url_of
+from tests.support.forms import Form, rows, url_of
 from tests.support.upstream import Upstream
 from tests.support.world import hidden_fields, run_worker
 
@@ -300,7 +300,7 @@ def test_every_door_leads_to_review(two_admins, door):
     bundle = {"format": 1, "tenant": {"slug": world.slug}, "policies": [{"name": "p"} | ALLOW]}
     if door == "form":
         url = url_of(world, "policy", "p")
-        response = browser.post(url, Form(browser.get(url)).values | {"rules": "- then: allow"})
+        response = browser.post(url, Form(browser.get(url)).values | rows("rules", {"then": "allow"}))
     elif door == "upload":
         page = browser.post(
             "/admin/bundle/", {"file": SimpleUploadedFile("a.json", json.dumps(bundle).encode())}, follow=True
