@@ -8,7 +8,7 @@ from django.core.management import CommandError
 from fastapi import FastAPI, Form, Header, Query, UploadFile
 from pydantic import BaseModel
 
-from tests.support.forms import Form
+from tests.support import forms
 from tests.support.importing import sync
 from tests.support.servers import Served
 from tests.support.world import run_worker
@@ -339,7 +339,7 @@ def test_an_admin_uploads_previews_picks_and_publishes(acme, service, monkeypatc
     description["paths"] |= {"/c": {"get": {"summary": "Changed"}}, "/d": {"get": {}}}
     upload = SimpleUploadedFile("api.json", json.dumps(description).encode())
     again = admin.post(f"/admin/import/from/{connection.pk}/", {"file": upload}, follow=True)
-    assert Form(again, within='id="content"').values["step"] == ["2", "3"]
+    assert forms.Form(again, within='id="content"').values["step"] == ["2", "3"]
     assert "Nothing was imported" in admin.post(again.request["PATH_INFO"], {"publish_to": "oncall"}, follow=True).text
     acme.edit("tenant", acme.slug, private_networks=[])
     assert "private address" in admin.post(f"/admin/import/from/{connection.pk}/", {"url": service.url}).text
