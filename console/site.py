@@ -46,6 +46,7 @@ _SECTIONS: dict[str, tuple[str | Page, ...]] = {
     "Tenant": (
         "tenant",
         Page("Bundle", "bundle", ("admin",)),
+        Page("All history", "edits", ("admin",)),
         "identityprovider",
         Page("Provisioning", "provisioning", ("admin",)),
         "client",

@@ -20,7 +20,10 @@ from tenants.actors import Actor, actor_for, join
 from tenants.models import Tenant, User
 
 COOKIE = "signalbox_tenant"
-_NO_TENANT = "No tenant is open to this sign-in. If yours has single sign-on, use that. Otherwise ask an admin."
+_NO_TENANT = (
+    "No tenant is open to this sign-in. If yours has single sign-on, use that. Otherwise the operator may have "
+    "suspended it, or you may have been deactivated."
+)
 _OPERATORS_PAGES = "/admin/operator/"
 _TENANT_PAGE = re.compile(r"/t/([^/]+)/")
 

@@ -22,7 +22,6 @@ from foundation.db import sql
 from foundation.db.scratch import Scratch, with_dependants
 from foundation.problems import Refused
 from foundation.scope import current_tenant
-from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
 from tenants import curation, revisions
 from tenants.models import EVERYONE, Group, Tenant, User
@@ -137,7 +136,8 @@ class Editor:
             with curation.storing(self._edit):
                 row.delete()
         except ProtectedError as error:
-            users = shorten(", ".join(sorted(map(str, error.protected_objects))), 500)
+            names = sorted(map(str, error.protected_objects))
+            users = ", ".join(names[:10]) + f" and {len(names) - 10:,} more" * (len(names) > 10)
             raise Refused(f"The {kind.name} {key} is still used by {users}.") from None
         number = self._record(kind, row, key, before, None)
         Version.objects.filter(kind=kind.name, key=key, number=number).update(row_id=row_id, held_in=held_in)

@@ -12,7 +12,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from catalog.editing.editor import Editor, NeedsReview, Recipe, editing
+from catalog.editing.editor import Editor, NeedsReview, Overtaken, Recipe, editing
 from catalog.editing.history import versions_of
 from catalog.editing.kinds import TOOLS, TOOLSETS
 from catalog.editing.kinds.base import Author
@@ -48,11 +48,16 @@ def apply_some(
     What an admin took out of the toolset is published again only if it was `picked` by name or tick. The steps that
     need a second admin go to `propose` as one change and come back as `waiting`, and the others are applied.
     """
-    done: list[Step] = []
     run = partial(_apply_all, connection=connection, publish_to=publish_to, picked=picked)
+    done: list[Step] = []
     try:
-        with editing(by, large=True) as editor:
-            done = run(editor, steps, seconds=_SECONDS_AT_A_TIME)
+        try:
+            with editing(by, large=True) as editor:
+                done = run(editor, steps, seconds=_SECONDS_AT_A_TIME)
+        except Overtaken:
+            # A short edit under the lock cannot be, so the import gets on however busy the tenant is.
+            with editing(by) as editor:
+                done = run(editor, steps, seconds=_SECONDS_AT_A_TIME / 10)
     except NeedsReview as held:
         if propose is None:
             raise

@@ -73,7 +73,10 @@ def _restore(request: HttpRequest, kind: Kind[Any, Any], key: str) -> None:
         messages.info(request, f"It is already as it was in version {wanted}, so nothing was changed.")
     else:
         messages.success(
-            request, f"Version {wanted} is restored." if opened else f"{key} is back, as in version {wanted}."
+            request,
+            f"Version {wanted} is restored."
+            if opened
+            else f"The {kind.model._meta.verbose_name} {key} is back, as in version {wanted}.",
         )
     if not all(kind.secrets(row).values()):
         messages.warning(request, "History keeps no secrets. Edit it to give it its secret again.")

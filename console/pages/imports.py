@@ -144,12 +144,17 @@ def apply_import(run: jobs.Run) -> str:
     run.progress = lambda: (given.get("done", 0), len(picked))
     if toolset and picked and given["search"]:
         publishing.let_hosts_search(toolset, by=run.by)
-    while left := [steps[number] for number in picked[given.get("done", 0) :]]:
-        options: JSON = {"by": run.by, "publish_to": toolset, "picked": True, "propose": partial(_propose, run)}
-        _count(run, importing.apply_some(connection, left, **options))
-        run.remember()
     left_out = set(range(len(steps))).difference(picked)
     importing.decline(connection, [steps[number] for number in left_out if steps[number].action == "new"])
+    try:
+        while left := [steps[number] for number in picked[given.get("done", 0) :]]:
+            options: JSON = {"by": run.by, "publish_to": toolset, "picked": True, "propose": partial(_propose, run)}
+            _count(run, importing.apply_some(connection, left, **options))
+            run.remember()
+    except Refused as refusal:
+        run.say(
+            messages.ERROR, f"It stopped with {counted(len(left), 'item')} to go. {refusal} Import again for those."
+        )
     stored.delete()
     _sum_up(run, toolset)
     return reverse("admin:catalog_tool_changelist")

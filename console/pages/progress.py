@@ -17,7 +17,8 @@ from tenants.models import Role
 def page(request: ConsoleRequest, job_id: UUID) -> HttpResponse:
     job = get_object_or_404(EditJob.objects.defer("given"), pk=job_id, author_id=request.actor.user_id)
     if job.due_at:
-        return show(request, "progress", title=job.title, job=job)
+        # Messages wait for the page that follows, since this one goes by itself.
+        return show(request, "progress", title=job.title, job=job, messages=[])
     # The page's script only asks whether it has ended, and must not use up the messages.
     return redirect(job.onward) if request.headers.get("Sec-Fetch-Dest") == "empty" else follow(request, job)
 

@@ -84,7 +84,8 @@ async def test_a_passkey_for_signing_in_also_signs_and_can_be_skipped_where_that
         User.objects.filter(email=acme.email("eve")).update,
         password=make_password("a long enough password", hasher="pbkdf2_sha256"),
     )
-    first, *more = [await asyncio.to_thread(acme.ask, name=name) for name in "abc"]
+    host = await asyncio.to_thread(acme.host)
+    first, *more = [await asyncio.to_thread(acme.ask, host, name=name) for name in "abc"]
     page = await with_device("eve")
     await page.goto(f"{page.origin}/accounts/2fa/webauthn/add/")
     await page.get_by_label("Password").fill("a long enough password")
@@ -100,8 +101,7 @@ async def test_a_passkey_for_signing_in_also_signs_and_can_be_skipped_where_that
     await expect(page.get_by_text("Your approval is recorded")).to_be_visible()
     await page.knows_pin(True)
     await page.goto(f"{page.origin}/admin/inbox/")
-    for box in await page.locator("input[name=item]").all():
-        await box.check()
+    await press(page, "Tick all 2")
     await press(page, "Approve the ticked")
     await expect(page.get_by_text("You approved 2 requests")).to_be_visible()
     decided = await asyncio.to_thread(acme.events, "approval.decided")

@@ -1,6 +1,11 @@
 // Rows that can be added, moved and removed, and fields that show only while they apply.
 const form = document.querySelector("#content-main form");
 
+// Back brings back what was typed, but not rows that were added or removed, so leaving those is asked about.
+let hasOtherRows = false;
+form.addEventListener("submit", () => (hasOtherRows = false));
+addEventListener("beforeunload", (event) => hasOtherRows && event.preventDefault());
+
 const stateOf = (name) => {
   const control = form.elements[name];
   return control.dataset.states ? (JSON.parse(control.dataset.states)[control.value] ?? "") : control.value.trim();
@@ -38,6 +43,7 @@ for (const rowset of form.querySelectorAll(".rowset")) {
       row.remove();
       rowset.querySelector("[data-row=add]").focus();
     }
+    hasOtherRows = true;
     number(rowset);
     rowset.dispatchEvent(new Event("input", { bubbles: true }));
   });

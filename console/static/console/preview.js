@@ -13,7 +13,7 @@ for (const panel of document.querySelectorAll("[data-preview]")) {
   // A panel that waits is costly, so it is left alone until something changes.
   const waits = "waits" in panel.dataset;
   form.addEventListener("input", ({ target }) => {
-    if (waits && target.name.startsWith("sample_")) return;
+    if (waits && target.name?.startsWith("sample_")) return;
     clearTimeout(timer);
     timer = setTimeout(() => (latest = latest.then(refresh)), waits ? 800 : 300);
   });
