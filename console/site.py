@@ -35,7 +35,6 @@ _SECTIONS: dict[str, tuple[str | Page, ...]] = {
         "policy",
         "runbook",
         "prompt",
-        Page("History", "edits", ("admin",)),
     ),
     "Access": (
         "toolset",

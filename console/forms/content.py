@@ -59,6 +59,7 @@ class PromptForm(DocumentForm):
 
 class ToolsetForm(DocumentForm):
     kind = kinds.TOOLSETS
+    is_large = True
 
     name = forms.CharField()
     description = LongText(rows=2)

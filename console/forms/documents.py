@@ -33,7 +33,7 @@ class DocumentForm(forms.ModelForm[Any]):
     # Whether an empty field must be in the document too, because a missing key would keep its value.
     spells_out: ClassVar[bool] = False
     has_yaml_view: ClassVar[bool] = True
-    # Whether saving it can edit many items.
+    # Whether saving it can touch thousands of rows.
     is_large: ClassVar[bool] = False
     author: Author
     # Once the form is valid: the row as saving would leave it.

@@ -85,7 +85,7 @@ async def test_a_passkey_for_signing_in_also_signs_and_can_be_skipped_where_that
         password=make_password("a long enough password", hasher="pbkdf2_sha256"),
     )
     host = await asyncio.to_thread(acme.host)
-    first, *more = [await asyncio.to_thread(acme.ask, host, name=name) for name in "abc"]
+    first = await asyncio.to_thread(acme.ask, host)
     page = await with_device("eve")
     await page.goto(f"{page.origin}/accounts/2fa/webauthn/add/")
     await page.get_by_label("Password").fill("a long enough password")
@@ -99,6 +99,8 @@ async def test_a_passkey_for_signing_in_also_signs_and_can_be_skipped_where_that
     await press(page, "Approve")
     await press(page, "Approve without signing")
     await expect(page.get_by_text("Your approval is recorded")).to_be_visible()
+    await asyncio.to_thread(eventually, lambda: acme.status(first) == "succeeded")
+    more = [await asyncio.to_thread(acme.ask, host, name=name) for name in "bc"]
     await page.knows_pin(True)
     await page.goto(f"{page.origin}/admin/inbox/")
     await press(page, "Tick all 2")

@@ -9,6 +9,7 @@ from catalog.compiled import compatibility
 from catalog.compiled.tools import CompiledTool
 from catalog.formats.schemas import Validator
 from catalog.models import ImportedItem, Pin
+from tests.support.forms import url_of
 from tests.support.host import LEGACY
 from tests.support.importing import sync
 from tests.support.upstream import Upstream
@@ -155,6 +156,13 @@ def test_a_write_gets_a_target_and_an_effect_without_secrets(acme, imported):
             dict.fromkeys(properties, "x") | {"path": "/a", "mode": 6},
         )
         assert (tool.target(given), tool.effect(given)) == ("/a", "Write File, path: /a, mode: 6")
+
+
+def test_publishing_a_draft_from_the_list_accepts_that_it_is_a_read(acme, imported):
+    assert imported(IDS, annotations={"readOnlyHint": True})[1]["kind"] == "write"
+    form = {"action": "publish", "toolset": "oncall", "_selected_action": url_of(acme, "tool", "op").split("/")[4]}
+    assert "now reads: op" in acme.browser("ana").post("/admin/catalog/tool/", form | {"index": 0}, follow=True).text
+    assert acme.document("tool", "op")["kind"] == "read"
 
 
 def test_a_read_gets_its_output_schema_when_it_is_published(acme, imported):
