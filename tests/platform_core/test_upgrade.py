@@ -119,6 +119,7 @@ def test_what_the_released_code_stored_is_whole_after_an_upgrade(released, site,
     assert new("audit", "key").stdout == key.read_text()
     assert "No changes" in new("apply", tmp_path / "acme.yaml").stderr
     with new.serve():
+        done["approval_url"] = done["approval_url"].replace("127.0.0.1", "localhost")
         assert operation(host.call("rollback", **DONE)) == done | {"status": "succeeded", "replayed": True}
         assert operation(host.call("rollback", name="sandbox", release="v1", operation_key="new"))["id"] == lost["id"]
         page = new.approve("eve", waiting)

@@ -68,4 +68,5 @@ def test_the_page_that_adds_a_passkey_says_why_it_cannot_on_an_ip_address(acme):
     set_password(acme.user("ben"), password := "a long enough password", by="tests")
     browser = Client(SERVER_NAME="127.0.0.1")
     browser.post("/accounts/login/", {"login": acme.email("ben"), "password": password})
+    browser.post("/accounts/reauthenticate/?next=/accounts/2fa/webauthn/add/", {"password": password})
     assert "no passkeys on an IP address" in browser.get("/accounts/2fa/webauthn/add/").text
