@@ -1,6 +1,7 @@
 """People's decisions on a request: an approver's yes or no, and the requester's own confirmation."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from datetime import datetime
 from uuid import UUID
 
@@ -38,7 +39,8 @@ def decide(
     if approve:
         subject.recheck(key)
     try:
-        _decide(subject, key, actor, kind, comment, digest, signed_in_at, strike, signature if approve else None)
+        with subject.preparing(key, actor) if approve else nullcontext():
+            _decide(subject, key, actor, kind, comment, digest, signed_in_at, strike, signature if approve else None)
     except Refused:
         # The first tap of two may have committed while the second waited for the lock.
         if not _is_repeat(key, actor, kind, strike):

@@ -4,7 +4,7 @@ A subject's row has the same id as its approval. `gateway.operations.subject` is
 """
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from uuid import UUID
 
@@ -46,6 +46,10 @@ class Subject(ABC):
     @abstractmethod
     def recheck(self, key: UUID) -> None:
         """End the request if it is void. This runs before an approval counts, outside any transaction."""
+
+    def preparing(self, key: UUID, actor: Actor) -> AbstractContextManager[None]:
+        """Around an approval, outside any transaction, for slow work that granting will need."""
+        return nullcontext()
 
     @abstractmethod
     def acting(self, key: UUID, actor: Actor, attempt: str) -> AbstractContextManager["Approval"]:

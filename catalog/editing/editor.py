@@ -3,8 +3,8 @@
 import copy
 import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple, Self
 
 from django.apps import apps
 from django.db import IntegrityError, connection, transaction
@@ -215,28 +215,67 @@ def editing(by: Author, *, dry_run: bool = False, large: bool = False) -> Iterat
     Raises NeedsReview, with nothing saved, if the edit must wait for a second admin. On SQLite, a `large` edit that is
     in no other transaction is made on a copy, so that it holds up no other tenant. It can then raise Overtaken.
     """
-    tenant = Tenant.objects.filter(slug=current_tenant()).values_list("revision", flat=True)
-    scratch = Scratch(_edited_models()) if large and sql.is_sqlite() and not connection.in_atomic_block else None
-    with scratch.working(is_kept=not dry_run) if scratch else transaction.atomic():
-        revision, editor = tenant.select_for_update(no_key=True).get(), Editor(by)
+    if large and Rehearsal.is_of_use():
+        with Rehearsal(by) as rehearsal:
+            with rehearsal.working(dry_run=dry_run) as editor:
+                yield editor
+            with nullcontext() if dry_run else rehearsal.saving():
+                return
+    with transaction.atomic():
+        _locked_revision()
+        editor = Editor(by)
         yield editor
-        transaction.set_rollback(dry_run or transaction.get_rollback())
         if dry_run:
-            return
-        conclude = _conclusion(editor)
-        if scratch is None:
-            conclude()
-            return
-    try:
-        with transaction.atomic():
-            if tenant.get() != revision:
-                raise Overtaken
-            scratch.move_over()
-            conclude()
-    except IntegrityError:
-        raise Overtaken from None
-    finally:
-        scratch.discard()
+            transaction.set_rollback(True)
+        else:
+            _conclusion(editor)()
+
+
+class Rehearsal:
+    """An edit that is worked out on a copy, with no lock held, and is then saved in a moment."""
+
+    def __init__(self, by: Author) -> None:
+        self._by, self._scratch = by, Scratch(_edited_models())
+
+    @staticmethod
+    def is_of_use() -> bool:
+        return sql.is_sqlite() and not connection.in_atomic_block
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._scratch.discard()
+
+    @contextmanager
+    def working(self, *, dry_run: bool = False) -> Iterator[Editor]:
+        with self._scratch.working(is_kept=not dry_run):
+            self._revision, editor = _locked_revision(), Editor(self._by)
+            yield editor
+            if dry_run:
+                transaction.set_rollback(True)
+            else:
+                self._conclude = _conclusion(editor)
+
+    def require_current(self) -> None:
+        if _locked_revision() != self._revision:
+            raise Overtaken
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """The block runs once the rows are in place, and before the edit's events."""
+        try:
+            with transaction.atomic():
+                self.require_current()
+                self._scratch.move_over()
+                yield
+                self._conclude()
+        except IntegrityError:
+            raise Overtaken from None
+
+
+def _locked_revision() -> int:
+    return Tenant.objects.select_for_update(no_key=True).values_list("revision", flat=True).get(slug=current_tenant())
 
 
 def _edited_models() -> list[Any]:

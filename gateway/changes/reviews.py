@@ -1,7 +1,8 @@
 """A change that waits for a second admin. It applies once, and only if nothing that it touches has moved."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict
 from uuid import UUID, uuid4
 
@@ -18,7 +19,7 @@ from audit.actions import Action
 from audit.chain import timestamp
 from audit.models import Event
 from catalog.editing.changes import Change, net
-from catalog.editing.editor import Editor, NeedsReview, Outdated, Recipe, editing
+from catalog.editing.editor import Editor, NeedsReview, Outdated, Recipe, Rehearsal, editing
 from catalog.editing.kinds.base import Author
 from catalog.models import ChangeSet, Version
 from catalog.policy.rules import MAX_EXPIRY, Rule
@@ -35,6 +36,9 @@ from tenants.models import Role, Tenant
 
 _ONE_OTHER = Verdict((Match(Rule(then="approve", expires=MAX_EXPIRY)),))
 _MOST_WAITING = 200
+_MOST_UNDER_THE_LOCK = 25
+# What came of working out the change that is being approved, if that was done beforehand.
+_prepared: ContextVar[Rehearsal | Refused | None] = ContextVar("prepared", default=None)
 
 
 class ChangeSubject(Subject):
@@ -53,12 +57,32 @@ class ChangeSubject(Subject):
             pass
 
     @contextmanager
+    def preparing(self, key: UUID, actor: Actor) -> Iterator[None]:
+        """A large change is worked out before the decision takes its lock, which on SQLite would hold up everyone."""
+        approval = changes().get(pk=key)
+        is_large = len(approval.request["changes"]) > _MOST_UNDER_THE_LOCK and Rehearsal.is_of_use()
+        if not is_large or not approval.is_open or quorum.why_not_now(approval, actor):
+            yield
+            return
+        with Rehearsal(author_of(approval, actor.email)) as rehearsal, ExitStack() as stack:
+            outcome: Rehearsal | Refused = rehearsal
+            try:
+                with rehearsal.working() as editor:
+                    make_again(approval, editor)
+            except Refused as refusal:
+                outcome = refusal
+            stack.callback(_prepared.reset, _prepared.set(outcome))
+            yield
+
+    @contextmanager
     def acting(self, key: UUID, actor: Actor, attempt: str) -> Iterator[Approval]:
         refusal = None
         with _locked(key) as approval:
             try:
                 if not approval.is_open:
                     raise Refused(f"This change is no longer open: it is {status_of(approval)}.")
+                if isinstance(prepared := _prepared.get(), Rehearsal):
+                    prepared.require_current()
                 yield approval
             except Refused as error:
                 refusal = error
@@ -72,8 +96,7 @@ class ChangeSubject(Subject):
         reviewer = approval.decisions.filter(kind=Decision.Kind.APPROVED).latest("pk").user.email
         is_made = False
         try:
-            with editing(author_of(approval, reviewer)) as editor:
-                make_again(approval, editor)
+            with _made(approval, reviewer):
                 is_made = True
                 yield
         except Refused as refusal:
@@ -90,6 +113,19 @@ class ChangeSubject(Subject):
 
 
 CHANGE = ChangeSubject()
+
+
+@contextmanager
+def _made(approval: Approval, reviewer: str) -> Iterator[None]:
+    if isinstance(prepared := _prepared.get(), Refused):
+        raise prepared
+    if prepared:
+        with prepared.saving():
+            yield
+    else:
+        with editing(author_of(approval, reviewer)) as editor:
+            make_again(approval, editor)
+            yield
 
 
 def changes() -> QuerySet[Approval]:

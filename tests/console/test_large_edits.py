@@ -15,6 +15,7 @@ from catalog.editing.kinds import MEMBERS, RUNBOOKS
 from catalog.editing.kinds.base import OPERATOR, Author
 from catalog.models import EditJob, Upload
 from console import jobs
+from gateway.changes import reviews
 from tests.console.test_uploads import accept, upload
 from tests.support.world import eventually
 
@@ -95,3 +96,19 @@ def test_a_worker_takes_over_a_job_whose_process_died(acme):
         EditJob.objects.create(id=uuid4(), author=acme.user("ana"), task="check_upload", given=given, due_at=due_at)
     jobs.resume_abandoned()
     eventually(has_preview)
+
+
+def test_a_large_change_is_approved_without_holding_up_other_tenants(acme, other, monkeypatch):
+    acme.put("member", {"email": acme.email("gil"), "roles": ["admin"]})
+    bundle = json.loads(runbooks(acme, 30)) | {"members": [{"email": acme.email("ben"), "roles": ["approver"]}]}
+    change, make_again, saved = acme.send("ana", "post", "bundle/", bundle).json()["id"], reviews.make_again, []
+
+    def with_another_edit(approval, editor):
+        make_again(approval, editor)
+        saved.append(meanwhile(lambda: other.put("runbook", {"uri": "runbook://theirs", "text": "b"})))
+
+    monkeypatch.setattr(reviews, "make_again", with_another_edit)
+    acme.review("gil", change)
+    assert (len(saved), acme.actor("ben").roles) == (1, {"approver"})
+    assert [event.data["reviewed_by"] for event in acme.events("runbook.created")[-30:]] == [acme.email("gil")] * 30
+    assert acme.events("change.ended")[0].outcome == "applied"
