@@ -175,15 +175,15 @@ def _count(run: jobs.Run, done: list[Step]) -> None:
 
 def _sum_up(run: jobs.Run, toolset: str) -> None:
     saved, published = (run.given.get(name, 0) for name in ("saved", "published"))
-    what = f"Imported {counted(saved, 'item')}" if saved else "Nothing was imported"
-    more = (
-        f". {counted(published, 'item')} went into {toolset}."
-        if published
-        else ". New ones are drafts."
-        if saved
-        else "."
-    )
-    run.say(messages.SUCCESS if saved or published else messages.WARNING, what + more)
+    if saved:
+        what = f"Imported {counted(saved, 'item')}"
+        run.say(
+            messages.SUCCESS, f"{what}, and published to {toolset}." if published else f"{what}. New ones are drafts."
+        )
+    elif published:
+        run.say(messages.SUCCESS, f"Nothing was new or changed. {counted(published, 'item')} published to {toolset}.")
+    else:
+        run.say(messages.WARNING, "Nothing was imported.")
     if warning := toolset and overload_warning(toolset):
         run.say(messages.WARNING, warning)
 

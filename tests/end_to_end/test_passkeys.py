@@ -71,7 +71,7 @@ def check_offline(world, asked, folder):
         file.write_text(json.dumps(document))
         return signalbox("audit", "verify-receipt", file, "--key", key, check=False, **alone(folder / "nothing"))
 
-    assert f"{world.email('cho')} approved: signed with the passkey" in verify(receipt).stdout
+    assert f"{world.email('cho')} approved: signed with the passkey" in verify(receipt).stderr
     for name, forged in forgeries(receipt):
         if name.endswith("new hashes"):
             refused = verify(forged)

@@ -129,10 +129,10 @@ async def test_from_an_empty_folder_to_an_approved_write(gitea, mail, browser, t
 
         for text, is_overtaken in (("First", True), ("Second", False)):
             asked = await asyncio.to_thread(ask, text)
+            await phone.goto(f"{url.removesuffix('/mcp')}/operations/{asked}")
             if is_overtaken:
                 repository.commit()
-            await phone.goto(f"{url.removesuffix('/mcp')}/operations/{asked}")
-            await press(phone, "Approve", "Your approval is recorded")
+            await press(phone, "Approve", "has changed" if is_overtaken else "Your approval is recorded")
             ended = await asyncio.to_thread(host.status, asked, 20)
             assert operation(ended)["status"] == ("stale" if is_overtaken else "succeeded")
         assert repository.state() == ("Second", 3)

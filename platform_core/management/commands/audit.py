@@ -134,7 +134,9 @@ class Command(SignalboxCommand):
                 at, seq = passkey.enrolment["at"], passkey.enrolment["seq"]
                 how = f"signed with the passkey {passkey.fingerprint}, enrolled at {at} in event {seq}"
             lines.append(f"{by} {decision.replace('broke_glass', 'broke the glass')}: {how}.")
-        self.stdout.write("\n".join(map(visible, lines)))
+        self.stdout.write(visible(lines[0]))
+        for line in lines[1:]:
+            self.say(visible(line))
 
 
 def _all_events(after: Position | None, count: int) -> list[Event]:
