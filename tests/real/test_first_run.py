@@ -142,4 +142,6 @@ async def test_from_an_empty_folder_to_an_approved_write(gitea, mail, browser, t
         await go(page, "Operator")
         await expect(page.get_by_text("2 members · 2 tools")).to_be_visible()
         await expect(page.get_by_text("healthy")).to_be_visible()
-        assert (findings + await serious_findings(page), browser.errors) == ([], [])
+        assert findings + await serious_findings(page) == []
+        # The page of the request that went stale.
+        assert ["409" in error for error in browser.errors] == [True]
