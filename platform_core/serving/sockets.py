@@ -4,6 +4,7 @@ import os
 import resource
 import socket
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 from django.conf import settings
 
@@ -26,7 +27,9 @@ def listen(host: str, port: int) -> socket.socket:
     # Accepted connections inherit this. Without it, a small reply waits some 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if not os.environ.get("SIGNALBOX_URL"):
-        # Browsers allow no passkeys on an IP address.
-        settings.SIGNALBOX_URL = f"http://localhost:{listener.getsockname()[1]}"
+        # Browsers allow no passkeys on an IP address. A folder that was served on one keeps it, as others know it so.
+        has_address = urlsplit(home.public_url()).hostname != "localhost"
+        name = ("[::1]" if ":" in host else "127.0.0.1") if has_address else "localhost"
+        settings.SIGNALBOX_URL = f"http://{name}:{listener.getsockname()[1]}"
         home.remember_url(settings.SIGNALBOX_URL)
     return listener

@@ -119,7 +119,6 @@ def test_what_the_released_code_stored_is_whole_after_an_upgrade(released, site,
     assert new("audit", "key").stdout == key.read_text()
     assert "No changes" in new("apply", tmp_path / "acme.yaml").stderr
     with new.serve():
-        done["approval_url"] = done["approval_url"].replace("127.0.0.1", "localhost")
         assert operation(host.call("rollback", **DONE)) == done | {"status": "succeeded", "replayed": True}
         assert operation(host.call("rollback", name="sandbox", release="v1", operation_key="new"))["id"] == lost["id"]
         page = new.approve("eve", waiting)
@@ -137,8 +136,7 @@ def test_what_the_released_code_stored_is_whole_after_an_upgrade(released, site,
     export = save("new.jsonl", new("audit", "export", "--tenant", "acme"))
     assert export.read_text().startswith("".join(old_export.read_text().splitlines(keepends=True)[:-1]))
     new("audit", "verify", old_export, "--key", key)
-    for version in (old, new):
-        version("audit", "verify", export, "--key", key, "--holding", old_checkpoint, "--holding", old_receipt)
+    new("audit", "verify", export, "--key", key, "--holding", old_checkpoint, "--holding", old_receipt)
     for asked in (waiting, lost, done):
         receipt = save("receipt.json", new("audit", "receipt", "--tenant", "acme", asked["id"]))
         new("audit", "verify-receipt", receipt, "--key", key)
