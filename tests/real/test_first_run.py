@@ -129,6 +129,8 @@ async def test_from_an_empty_folder_to_an_approved_write(gitea, mail, browser, t
 
         for text, is_overtaken in (("First", True), ("Second", False)):
             asked = await asyncio.to_thread(ask, text)
+            # A request that is decided before its mail has left gets none.
+            assert await asyncio.to_thread(mail.handler.link, "cho@acme.example", "/operations/")
             await phone.goto(f"{url.removesuffix('/mcp')}/operations/{asked}")
             if is_overtaken:
                 repository.commit()
@@ -136,7 +138,6 @@ async def test_from_an_empty_folder_to_an_approved_write(gitea, mail, browser, t
             ended = await asyncio.to_thread(host.status, asked, 20)
             assert operation(ended)["status"] == ("stale" if is_overtaken else "succeeded")
         assert repository.state() == ("Second", 3)
-        assert await asyncio.to_thread(mail.handler.link, "cho@acme.example", "/operations/")
         assert sum("You were added" in message["Subject"] for message in mail.handler) == 1
 
         await go(page, "Operator")
