@@ -12,8 +12,12 @@ from typing import Any
 import uvloop
 from pydantic_core import from_json, to_json
 
+from benchmarks.upstream import RELEASES
+
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
 _META = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}}
+# A connection's credential. Its signs can be escaped in several ways, which is the harder case for masking.
+AUTH = {"type": "bearer", "secret": "bench/" + secrets.token_urlsafe(24) + "+=="}
 _run, _numbers = secrets.token_hex(4), count()
 
 
@@ -32,7 +36,7 @@ class Caller:
     session: str = ""
 
     async def connect(self) -> "Caller":
-        self.reader, self.writer = await asyncio.open_connection("127.0.0.1", self.port)
+        self.reader, self.writer = await asyncio.open_connection("127.0.0.1", self.port, limit=2**20)
         if self.version == LEGACY and not self.session:
             hello = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "load", "version": "1"}}
             self.session = _field((await self.post("initialize", hello))[1], "mcp-session-id")
@@ -96,6 +100,21 @@ def reads(tools: int = 48) -> Work:
         require_echo(await caller.result("tools/call", params), caller.tenant, name)
 
     return read
+
+
+def read_of(tool: str) -> Work:
+    async def read(caller: Caller) -> None:
+        params = {"name": tool, "arguments": {"name": (name := new_name())}}
+        require_echo(await caller.result("tools/call", params), caller.tenant, name)
+
+    return read
+
+
+async def read_large(caller: Caller) -> None:
+    params = {"name": "releases", "arguments": {"name": (name := new_name())}}
+    require_echo(result := await caller.result("tools/call", params), caller.tenant, name)
+    if len(result["structuredContent"]["releases"]) != RELEASES or len(result["content"][0]["text"]) < 25_000:
+        raise WrongReply(f"The reply for {name} is not whole.")
 
 
 async def write(caller: Caller) -> None:

@@ -22,6 +22,7 @@ from access import tokens
 from access.endpoints import Endpoint
 from access.models import Authorization, Client
 from audit import log, search
+from benchmarks.load import AUTH
 from catalog.editing import bundles
 from catalog.editing.kinds.base import OPERATOR
 from foundation.scope import tenant_scope
@@ -57,7 +58,9 @@ def add_tenant(port: int, slug: str, *, tools: int = 50, members: int = 32, time
         "format": 1,
         "tenant": {"slug": slug, "private_networks": ["127.0.0.0/8"], "limits": limits},
         "members": [{"email": f"admin@{slug}.example", "roles": ["admin", "approver"]}, *people],
-        "connections": [{"name": "deploys", "url": f"http://127.0.0.1:{port}/{slug}", "timeout": f"{timeout}s"}],
+        "connections": [
+            {"name": "deploys", "url": f"http://127.0.0.1:{port}/{slug}", "timeout": f"{timeout}s", "auth": AUTH}
+        ],
         "tools": [*reads, write],
         "toolsets": [{"name": "all", "groups": ["sre"], "tools": [item["name"] for item in (*reads, write)]}],
     }
