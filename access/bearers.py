@@ -50,11 +50,20 @@ def authenticate(header: str | None, endpoint: Endpoint) -> Principal:
     return wait_for(authenticate_async(header, endpoint))
 
 
-async def authenticate_async(header: str | None, endpoint: Endpoint) -> Principal:
+async def states_of(headers: list[str]) -> list[object]:
+    """For each header, a value that stays the same for as long as `authenticate` would give the same answer."""
+    return list(await _look_up([_checksum_in(header) for header in headers]))
+
+
+def _checksum_in(header: str | None) -> str:
     scheme, _, secret = (header or "").partition(" ")
-    if scheme.lower() != "bearer" or not secret.strip():
+    if scheme.lower() != "bearer" or not (secret := secret.strip()):
         raise Rejected(401, "", "Sign in, and send the token as `Authorization: Bearer`.")
-    token = await _tokens.submit(checksum(secret.strip()))
+    return checksum(secret)
+
+
+async def authenticate_async(header: str | None, endpoint: Endpoint) -> Principal:
+    token = await _tokens.submit(_checksum_in(header))
     if token is None:
         raise Rejected(401, "invalid_token", "The token is unknown, expired or revoked.")
     actor = remembered_actor(token.member_id, token.revision) or await load_actor(token.tenant, token.member_id)

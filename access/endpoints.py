@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from urllib.parse import urlsplit
 
 from foundation.net import origin
@@ -26,8 +27,7 @@ class Endpoint:
 
     @classmethod
     def at(cls, path: str) -> "Endpoint | None":
-        match = _MCP_PATH.fullmatch(path)
-        return cls(match["tenant"] or "", match["toolset"] or "") if match else None
+        return _at(path) if len(path) < 200 else None
 
     @classmethod
     def named_by(cls, resource: str) -> "Endpoint | None":
@@ -39,7 +39,7 @@ class Endpoint:
         is_ours = origin.is_ours(f"{url.scheme}://{url.netloc}") and not url.query and "#" not in resource
         return cls.at(url.path) if is_ours else None
 
-    @property
+    @cached_property
     def path(self) -> str:
         if self.scope == API_SCOPE:
             return f"/api/v1/t/{self.tenant}"
@@ -48,3 +48,9 @@ class Endpoint:
     @property
     def url(self) -> str:
         return origin.absolute(self.path)
+
+
+@lru_cache(maxsize=4096)
+def _at(path: str) -> Endpoint | None:
+    match = _MCP_PATH.fullmatch(path)
+    return Endpoint(match["tenant"] or "", match["toolset"] or "") if match else None

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -21,9 +20,10 @@ from foundation.text.jsontext import JSON
 from mcp_endpoint import cancellations, envelope, server_requests
 from mcp_endpoint.cancellations import Cancelled
 from mcp_endpoint.dispatch import dispatch, unavailable
-from mcp_endpoint.exchange import MAX_BODY_BYTES, Disconnected, Exchange
+from mcp_endpoint.exchange import MAX_BODY_BYTES, Exchange
 from mcp_endpoint.methods import subscriptions
 from mcp_endpoint.protocol import CANCELLED, STANDING_STREAM, Request, RpcError
+from mcp_endpoint.watching import Disconnected
 from tenants.actors import Principal
 
 logger = logging.getLogger(__name__)
@@ -38,15 +38,16 @@ class _Closing(Exception):
 
 async def application(scope: Any, receive: Any, send: Any) -> None:
     exchange = Exchange(scope, receive, send)
-    with suppress(Disconnected):
-        try:
-            await _serve(exchange)
-        except RpcError as error:
-            await _fail(exchange, error, None)
-        except asyncio.CancelledError:
-            if stopping.has_begun():
-                await _fail(exchange, _stopping(), None)
-            raise
+    try:
+        await _serve(exchange)
+    except Disconnected:
+        pass
+    except RpcError as error:
+        await _fail(exchange, error, None)
+    except asyncio.CancelledError:
+        if stopping.has_begun():
+            await _fail(exchange, _stopping(), None)
+        raise
 
 
 async def _serve(exchange: Exchange) -> None:

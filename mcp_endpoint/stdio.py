@@ -16,8 +16,9 @@ from foundation.concurrency.threads import in_database
 from foundation.text.jsontext import JSON
 from mcp_endpoint import envelope, server_requests
 from mcp_endpoint.dispatch import dispatch, unavailable
-from mcp_endpoint.exchange import MAX_BODY_BYTES, RECHECK_SECONDS
+from mcp_endpoint.exchange import MAX_BODY_BYTES
 from mcp_endpoint.protocol import STANDING_STREAM, RpcError, encode
+from mcp_endpoint.watching import RECHECK_SECONDS
 from tenants.actors import Principal
 
 _LAST_ANSWERS_SECONDS = 2
