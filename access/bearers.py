@@ -125,11 +125,8 @@ _LOOK_UP = """
 
 async def _look_up(checksums: list[str]) -> list[_Token | None]:
     now = timezone.now()
-    among = "IN (SELECT value FROM json_each(%s))" if sql.is_sqlite() else "= ANY(%s::text[])"
-    wanted = sql.as_json(checksums) if sql.is_sqlite() else sql.as_array(set(checksums))
-    found = {
-        row[0]: _Token._make(row) for row in await sql.fetch(_LOOK_UP + among, [now, now, now, wanted], prepare=True)
-    }
+    among, wanted = sql.one_of(set(checksums), "text")
+    found = {row[0]: _Token._make(row) for row in await sql.fetch(_LOOK_UP + among, [now, now, now, wanted])}
     return list(map(found.get, checksums))
 
 

@@ -45,6 +45,14 @@ class Item(NamedTuple):
     def tenant(self) -> str:
         return str(self.draft["tenant"])
 
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        stored = self.change.values.values() if self.change else ()
+        return (
+            len(self.draft["data"]) + len(self.draft.get("result", "")) + sum(len(v) for v in stored if type(v) is str)
+        )
+
 
 def append(items: Sequence[Item]) -> list[bool]:
     """One tenant's items, inside the caller's transaction if there is one. Says which went in."""
@@ -120,7 +128,7 @@ async def _try(waiting: dict[str, list[Item]]) -> list[Any]:
                coalesce(free.seq, head.seq), coalesce(free.hash, head.hash), coalesce(free.seal, head.seal)
         FROM wanted JOIN audit_head AS head USING (tenant) LEFT JOIN free USING (tenant)"""
     values = [sql.as_json(heads), *held_values, *made_values, sql.as_json(events)]
-    return await sql.fetch(statement, values, prepare=not changes)
+    return await sql.fetch(statement, values)
 
 
 def _lock_head(cursor: Any, tenant: str) -> End:

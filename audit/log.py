@@ -8,6 +8,7 @@ from audit import appending, chain, keys, results
 from audit.actions import Action, EditAction
 from audit.models import Head
 from foundation.concurrency.batching import Batcher
+from foundation.concurrency.heavy import LARGE
 from foundation.db.rows import RowChange
 from foundation.scope import current_tenant
 from foundation.text.credentials import mask_credentials
@@ -63,21 +64,30 @@ async def record_async(entry: Entry, change: RowChange | None = None) -> bool:
     is False.
     """
     await keys.sealer_async()
-    later = await _where_free.submit(appending.Item(_draft(entry), change))
+    item = appending.Item(_draft(entry), change)
+    if (size := item.size) > LARGE:
+        # It would hold up the statement that all tenants share.
+        return await _in_turn.submit(item, item.tenant, size)
+    later = await _where_free.submit(item, size=size)
     return await later if later else True
 
 
 def _draft(entry: Entry) -> JSON:
-    labels = {name: getattr(entry, name) for name in ("actor", "client", "subject", "target")}
-    (labels, data), result = mask_credentials([labels, entry.data]), entry.result
-    data = data | {key: entry.data[key] for key in _SIGNED if key in data}
+    *labels, data = mask_credentials([entry.actor, entry.client, entry.subject, entry.target, entry.data])
+    if data is not entry.data:
+        data = data | {key: entry.data[key] for key in _SIGNED if key in data}
+    actor, client, subject, target = [shorten(visible(label), 500) for label in labels]
+    result = entry.result
     draft = chain.draft(
         current_tenant(),
-        str(entry.action),
+        entry.action,
         data if result is None else data | {"result_kept": True},
         operation=entry.operation,
         outcome=entry.outcome,
-        **{name: shorten(visible(label), 500) for name, label in labels.items()},
+        actor=actor,
+        client=client,
+        subject=subject,
+        target=target,
     )
     return draft if result is None else draft | {"result": results.encrypted(result, draft["data_hash"])}
 
@@ -85,7 +95,7 @@ def _draft(entry: Entry) -> JSON:
 async def _append_or_queue(items: list[appending.Item]) -> list[Awaitable[bool] | None]:
     """A tenant that has to wait for a lock does so in a lane of its own, even if its caller has gone."""
     done = await appending.append_where_free(items)
-    return [None if item.tenant in done else _in_turn.submit(item, item.tenant) for item in items]
+    return [None if item.tenant in done else _in_turn.submit(item, item.tenant, item.size) for item in items]
 
 
 _where_free = Batcher(_append_or_queue)

@@ -8,19 +8,18 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Protocol
 
+from foundation.concurrency import heavy
 from foundation.net import outbound
 from foundation.text import jsontext
 from foundation.text.credentials import mask_credentials
 from foundation.text.jsontext import JSON
-from foundation.text.masking import MASK, Steps, mask_places, names_a_place, scrub, secrets_at
+from foundation.text.masking import MASK, Steps, mask_places, may_hold, names_a_place, scrub, secrets_at
 from tenants.actors import Actor
 
 # How long a call waits for a thread or a process of ours. This time is not the service's.
 LONGEST_QUEUE = 600
 # The kind of a secret that an admin named.
 SENSITIVE = "sensitive"
-# The parts of a reply that can hold a service's words.
-_SAID = ("reason", "content", "data", "questions", "notes", "etag")
 _NOT_JSON = "[The text is withheld: it seems to hold a sensitive field, and only JSON can be masked.]"
 
 
@@ -135,6 +134,8 @@ class Reply:
     unmasked: dict[str, str] = field(default_factory=dict, repr=False)
     # The audit log is to keep a copy of the result.
     is_evidence: bool = False
+    # Roughly how many bytes the service sent, if that may be more than its text.
+    size: int = 0
 
     @classmethod
     def not_sent(cls, name: str, why: str | outbound.NotSent) -> "Reply":
@@ -177,8 +178,18 @@ class Reply:
         found = {"masked": self.masked, "unmasked": self.unmasked}
         return {name: dict(Counter(kinds.values())) for name, kinds in found.items() if kinds}
 
+    @property
+    def is_large(self) -> bool:
+        return (self.size or len(self.text)) > heavy.LARGE
+
+    def _may_hold(self, secrets: Collection[str]) -> bool:
+        return bool(secrets) and may_hold([self.content, self.reason, self.data, self.questions, self.notes], secrets)
+
+    async def without_async(self, secrets: Collection[str]) -> "Reply":
+        return await heavy.off_the_loop(self.without, secrets) if secrets and self.is_large else self.without(secrets)
+
     def without(self, secrets: Collection[str], kind: str = "connection_credential") -> "Reply":
-        if not secrets:
+        if not self._may_hold(secrets):
             return self
         found: set[str] = set()
         # Images and sound are base64, where a match would be chance and a mask would break them.
@@ -189,7 +200,9 @@ class Reply:
     def without_credentials(self, most: int | None = None) -> "Reply":
         """With whatever has the shape of a well-known credential masked."""
         found: dict[str, str] = {}
-        parts = mask_credentials({name: getattr(self, name) for name in _SAID}, found, most=most)
+        said = {"reason": self.reason, "content": self.content, "data": self.data}
+        said |= {"questions": self.questions, "notes": self.notes, "etag": self.etag}
+        parts = mask_credentials(said, found, most=most)
         if not isinstance(parts, dict):
             return Reply(self.outcome, content=[text_block("[The response is withheld: it cannot be masked.]")])
         if not found:

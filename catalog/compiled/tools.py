@@ -107,7 +107,7 @@ class CompiledTool:
         """Outside a catalog, for a row that may not be saved."""
         return cls(row, Policy.compiled(), Toolset.objects.filter(tools__name=row.name).values_list("name", flat=True))
 
-    @property
+    @cached_property
     def is_operation(self) -> bool:
         """Whether a call gets a durable record, and a status that can be asked for."""
         return self.is_write or self.row.long_running or self.has_job
@@ -117,7 +117,7 @@ class CompiledTool:
         """How long a call may take."""
         return self.function.timeout if self.function else self.row.connection.seconds if self.row.connection else 0
 
-    @property
+    @cached_property
     def relays(self) -> list[str]:
         """An operation outlives the request that began it, so there is no host to relay to."""
         return [] if self.is_operation else list((self.row.connection or self.row).relay)
@@ -275,6 +275,8 @@ class CompiledTool:
         return dict(BodyValue(steps_in(str(self.send_version_as)), version).put_in(arguments))
 
     def own_arguments(self, arguments: JSON) -> JSON:
+        if not self.is_write:
+            return arguments
         return {name: value for name, value in arguments.items() if name not in self.added_schema["properties"]}
 
     def masked(self, arguments: JSON) -> JSON:
@@ -283,11 +285,12 @@ class CompiledTool:
     def secrets_in(self, arguments: JSON) -> list[str]:
         return secrets_at(arguments, self.secret_places)
 
-    def target(self, arguments: JSON) -> str:
-        return str(mask_credentials(self._target.render(self.masked(arguments)))) if self.row.target else ""
+    def target(self, arguments: JSON, masked: JSON | None = None) -> str:
+        """`masked` is `self.masked(arguments)`, for a caller that has it already."""
+        return str(mask_credentials(self._target.render(masked or self.masked(arguments)))) if self.row.target else ""
 
-    def effect(self, arguments: JSON) -> str:
-        return str(mask_credentials(self._effect.render(self.masked(arguments))))
+    def effect(self, arguments: JSON, masked: JSON | None = None) -> str:
+        return str(mask_credentials(self._effect.render(masked or self.masked(arguments))))
 
     def version_arguments(self, arguments: JSON) -> JSON:
         return filled_in(self.row.version_check.get("arguments", {}), arguments)

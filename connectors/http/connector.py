@@ -12,6 +12,7 @@ from connectors.http.jobs import Job
 from connectors.http.mapping import BodyValue, HttpMapping, Request
 from connectors.http.replies import Reading, SuccessTest
 from connectors.models import Connection, HoldsUrls
+from foundation.concurrency.heavy import LARGE, off_the_loop_if
 from foundation.net import outbound
 from foundation.text import jsontext
 from foundation.text.jsontext import JSON
@@ -57,7 +58,7 @@ class HttpConnector:
 
     async def call(self, invocation: Invocation) -> Reply:
         reply = await with_credential(self.connection, invocation, lambda found: self._send(invocation, found))
-        return reply.without(self.owner.url_credentials if self.owner else ())
+        return await reply.without_async(self.owner.url_credentials) if self.owner and self.owner.url_secrets else reply
 
     def _build(self, arguments: JSON, version: str | int | None) -> Request:
         return self._whole_mapping.build(
@@ -71,10 +72,12 @@ class HttpConnector:
             return response if isinstance(response, Reply) else self.job.progress(response, self._reading)
         request = self._build(invocation.arguments, invocation.version)
         url = self.connection.whole_url(self.connection.url) + request.target
-        response = await self._request(request._replace(target=url), invocation, credential)
+        response = await self._request(
+            Request(request.method, url, request.headers, request.body), invocation, credential
+        )
         if isinstance(response, Reply):
             return response
-        reply = self._reading.reply_from(response)
+        reply = await off_the_loop_if(len(response.body) > LARGE, self._reading.reply_from, response)
         return self.job.started(reply, response, url) if self.job and reply.is_good else reply
 
     async def _request(

@@ -5,6 +5,7 @@ import time
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import webencodings
@@ -39,7 +40,7 @@ class Reading(NamedTuple):
 
     def reply_from(self, response: Response) -> Reply:
         reply = self._from_body(response)
-        reply.notes = links_in(response)
+        reply.notes, reply.size = links_in(response), len(response.body)
         return reply
 
     def _from_body(self, response: Response) -> Reply:
@@ -122,12 +123,14 @@ def variables_of(response: Response, body: Reply) -> JSON:
 
 def links_in(response: Response) -> dict[str, str]:
     """What the response's headers say about where to go on, and when."""
-    links = {}
-    for link in parse_header_links(", ".join(response.headers.getall("Link", ()))):
+    headers, links = response.headers, {}
+    for link in parse_header_links(", ".join(headers.getall("Link"))) if "Link" in headers else ():
         if "next" in {key.lower(): value for key, value in link.items()}.get("rel", "").lower().split():
             links["next_page"] = link["url"]
-    links |= {key: response.headers[name] for key, name in _LINK_HEADERS.items() if name in response.headers}
-    return {key: shorten(visible(value), 4000) for key, value in links.items()}
+    for key, name in _LINK_HEADERS.items():
+        if name in headers:
+            links[key] = headers[name]
+    return links and {key: shorten(visible(value), 4000) for key, value in links.items()}
 
 
 def seconds_in(retry_after: str) -> float | None:
@@ -137,23 +140,32 @@ def seconds_in(retry_after: str) -> float | None:
     return None if moment is None else max(0, moment - time.time())
 
 
+@lru_cache(maxsize=256)
+def _kind_of(content_type: str) -> tuple[str, bool, bool]:
+    """The media type, whether a host can show it as an image or a sound, and whether it is never text."""
+    media_type = content_type.partition(";")[0].strip().lower()
+    is_media = bool(_MEDIA.fullmatch(media_type))
+    return media_type, is_media, is_media or bool(_BINARY.fullmatch(media_type))
+
+
 def body_of(response: Response) -> Reply:
-    media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    media_type, is_media, is_file = _kind_of(response.headers.get("Content-Type", "")[:200])
     reply = Reply(Outcome.SUCCEEDED, partial=not response.complete)
     if not response.body:
         return reply
-    if response.complete and _MEDIA.fullmatch(media_type):
+    if response.complete and is_media:
         kind = media_type.partition("/")[0]
         reply.content = [{"type": kind, "data": b64encode(response.body).decode(), "mimeType": media_type}]
         return reply
     # As a browser does: a byte order mark wins, then the declared character set, then UTF-8.
-    text, _ = webencodings.decode(response.body, webencodings.lookup(response.charset or "") or webencodings.UTF8)
-    is_binary = not media_type.startswith("text/") and _CONTROL_CHARACTER.search(text, 0, 8192)
-    if is_binary or _MEDIA.fullmatch(media_type) or _BINARY.fullmatch(media_type):
+    text, _ = webencodings.decode(response.body, webencodings.lookup(response.charset or "utf-8") or webencodings.UTF8)
+    reply.data = None if is_file else parsed(text)
+    if is_file or (
+        reply.data is None and not media_type.startswith("text/") and _CONTROL_CHARACTER.search(text, 0, 8192)
+    ):
         reply.content = [text_block(f"[The response is a file ({media_type[:100]}) that cannot be shown.]")]
         reply.partial = True
         return reply
-    reply.data = parsed(text)
     reply.content = [text_block(text if reply.data is None else jsontext.write(reply.data))]
     if not response.complete:
         reply.content.append(text_block(f"[The response was cut at {MAX_RESPONSE_BYTES // 2**20} MB.]"))

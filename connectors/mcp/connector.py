@@ -72,7 +72,7 @@ class McpConnector:
                 return Reply.error("The server reported an error.", content, has_no_effect=has_no_effect)
             if data is not None and not any(block["type"] == "text" for block in content):
                 content = [*content, text_block(jsontext.write(data))]
-            return Reply(Outcome.SUCCEEDED, content=content, data=data)
+            return Reply(Outcome.SUCCEEDED, content=content, data=data, size=len(jsontext.encode([content, data])))
 
         return await _in_session(self.connection, invocation, work)
 

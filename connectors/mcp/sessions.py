@@ -87,12 +87,12 @@ async def of_member(
 async def _without_session(connection: Connection, credential: Credential, member_id: int) -> Session | None:
     if (known := _sessionless.get((connection.pk, connection.version))) is None:
         return None
-    row = await in_database(store.use, connection, member_id) if known.had_sessions else None
+    row = await store.use_async(connection, member_id) if known.had_sessions else None
     return Session(known.server, handshake.http_link(connection, credential, known.server), row)
 
 
 async def _find(connection: Connection, credential: Credential, member_id: int) -> Session | None:
-    row = await in_database(store.use, connection, member_id)
+    row = await store.use_async(connection, member_id)
     return (
         _attach(connection, credential, row)
         if row and row.token
@@ -116,7 +116,7 @@ async def _open(connection: Connection, credential: Credential, member_id: int) 
             server, link = await handshake.connect(connection, credential)
         if not server.keeps_session:
             await _remember(connection, server)
-            return Session(server, link, await in_database(store.use, connection, member_id))
+            return Session(server, link, await store.use_async(connection, member_id))
         if isinstance(link, Pipe):
             seat = seat or await holding.new_seat(connection)
         row, is_ours = await in_database(store.save, connection, member_id, server)

@@ -1,18 +1,23 @@
 """Members' sessions in the database, where every process can find them."""
 
 from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
 from django.utils import timezone
 
 from connectors.mcp.server import Server
 from connectors.models import Connection, UpstreamSession
+from foundation.concurrency.batching import Batcher
+from foundation.concurrency.threads import in_database
+from foundation.db import sql
 from foundation.text.jsontext import digest
 
 IDLE_LIMIT = timedelta(minutes=30)
 LEASE = timedelta(seconds=10)
 # A call notes that it used a session only this often.
 _USE_PRECISION = timedelta(seconds=30)
+_MOST_REMEMBERED = 10_000
 
 
 def address_of(connection: Connection) -> str:
@@ -38,16 +43,61 @@ def server_of(row: UpstreamSession) -> Server:
 
 def use(connection: Connection, member_id: int) -> UpstreamSession | None:
     """The member's row. Its session is ended first if its holder has died or the connection now leads elsewhere."""
-    own, now = UpstreamSession.objects.filter(connection=connection, member_id=member_id), timezone.now()
+    own = UpstreamSession.objects.filter(connection=connection, member_id=member_id)
     row = own.first()
     if row is None or row.token is None:
         return row
-    if row.state["address"] != address_of(connection) or (row.held_until and row.held_until < now):
+    if row.state["address"] != address_of(connection) or _has_lost_holder(row):
         UpstreamSession.end(own.filter(token=row.token, held_until=row.held_until))
         return own.first()
-    if now - row.used_at > _USE_PRECISION:
-        own.update(used_at=now)
+    if _is_use_due(row):
+        own.update(used_at=timezone.now())
     return row
+
+
+class _Seen(NamedTuple):
+    connection: Connection
+    stored: Any
+    row: UpstreamSession | None
+
+
+_seen: dict[tuple[int, int], _Seen] = {}
+
+
+async def use_async(connection: Connection, member_id: int) -> UpstreamSession | None:
+    """As `use`. A row that has not changed since the member's last call is not read and decrypted again."""
+    key = connection.pk, member_id
+    stored, seen = await _lookups.submit(key), _seen.get(key)
+    if seen and seen.connection is connection and seen.stored == stored and not _needs_care(seen.row):
+        return seen.row
+    row = await in_database(use, connection, member_id)
+    if len(_seen) > _MOST_REMEMBERED:
+        _seen.clear()
+    _seen[key] = _Seen(connection, stored, row)
+    return row
+
+
+def _needs_care(row: UpstreamSession | None) -> bool:
+    return bool(row and row.token and (_has_lost_holder(row) or _is_use_due(row)))
+
+
+def _has_lost_holder(row: UpstreamSession) -> bool:
+    return bool(row.held_until and row.held_until < timezone.now())
+
+
+def _is_use_due(row: UpstreamSession) -> bool:
+    return timezone.now() - row.used_at > _USE_PRECISION
+
+
+async def _look_up(keys: list[tuple[int, int]]) -> list[Any]:
+    among, members = sql.one_of({member_id for _, member_id in keys}, "bigint")
+    statement = f"""SELECT connection_id, member_id, id, token, held_until, used_at, lost_at, loss_is_told
+        FROM connectors_upstreamsession WHERE member_id {among}"""
+    found = {row[:2]: row for row in await sql.fetch(statement, [members])}
+    return list(map(found.get, keys))
+
+
+_lookups = Batcher(_look_up)
 
 
 def save(connection: Connection, member_id: int, server: Server) -> tuple[UpstreamSession, bool]:
@@ -92,9 +142,9 @@ def was_lost_since(connection: Connection, member_id: int, since: datetime) -> b
     return UpstreamSession.objects.filter(connection=connection, member_id=member_id, lost_at__gt=since).exists()
 
 
-def tell_if_lost(connection: Connection, member_id: int) -> bool:
-    if (row := use(connection, member_id)) and is_lost(row):
-        mark_told(row)
+async def tell_if_lost(connection: Connection, member_id: int) -> bool:
+    if (row := await use_async(connection, member_id)) and is_lost(row):
+        await in_database(mark_told, row)
         return True
     return False
 

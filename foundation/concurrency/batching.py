@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Generic, TypeVar
 
@@ -11,6 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_BATCH = 200
+_MAX_BYTES = 1_000_000
 _drains = BackgroundTasks("database statements")
 
 
@@ -23,24 +25,28 @@ class Batcher(Generic[Item, Result]):
 
     def __init__(self, handle: Callable[[list[Item]], Awaitable[Sequence[Result]]]) -> None:
         self._handle = handle
-        self._waiting: dict[Hashable, list[tuple[Item, asyncio.Future[Result]]]] = {}
+        self._waiting: dict[Hashable, deque[tuple[Item, asyncio.Future[Result], int]]] = {}
 
-    def submit(self, item: Item, lane: Hashable = None) -> asyncio.Future[Result]:
-        """Items of different lanes share no batch, and do not wait for each other."""
+    def submit(self, item: Item, lane: Hashable = None, size: int = 0) -> asyncio.Future[Result]:
+        """Items of different lanes share no batch, and do not wait for each other. `size` is in bytes."""
         loop = asyncio.get_running_loop()
         if (waiting := self._waiting.get(key := (loop, lane))) is None:
-            waiting = self._waiting[key] = []
+            waiting = self._waiting[key] = deque()
             # An empty context, so that the batch does not inherit the first caller's tenant scope.
             _drains.start(self._drain(key), contextvars.Context())
         future: asyncio.Future[Result] = loop.create_future()
-        waiting.append((item, future))
+        waiting.append((item, future, size))
         return future
 
     async def _drain(self, key: Hashable) -> None:
         waiting = self._waiting[key]
         try:
-            while batch := waiting[:_MAX_BATCH]:
-                del waiting[:_MAX_BATCH]
+            while waiting:
+                batch, room = [], _MAX_BYTES
+                while waiting and len(batch) < _MAX_BATCH and room > 0:
+                    item, future, size = waiting.popleft()
+                    batch.append((item, future))
+                    room -= size
                 try:
                     results = await self._handle([item for item, _ in batch])
                 except Exception as error:

@@ -68,7 +68,7 @@ def holding(changes: Sequence[RowChange]) -> tuple[str, list[Any]]:
     for change in (change for change in changes if change.where):
         groups[change.table, change.condition[0], *(change.where or ())].append(change)
     clauses, values = "", []
-    for number, ((table, expression, *where), group) in enumerate(groups.items()):
+    for number, ((table, expression, *where), group) in enumerate(sorted(groups.items())):
         clauses += f"""held{number} AS (
             SELECT stored.id, stored.tenant_id
             FROM {table} AS stored, json_array_elements(%s) AS given,
@@ -88,7 +88,7 @@ def making(changes: Sequence[RowChange], *, only_in: str) -> tuple[str, list[Any
     for change in changes:
         groups[change.table, change.is_update, *change.values].append(change)
     clauses, values = "", []
-    for number, ((table, is_update, *columns), group) in enumerate(groups.items()):
+    for number, ((table, is_update, *columns), group) in enumerate(sorted(groups.items())):
         given = f"json_populate_recordset(NULL::{table}, %s) AS given WHERE given.tenant_id IN ({only_in})"
         values.append(as_json([change.values for change in group]))
         if is_update:
@@ -103,6 +103,11 @@ def making(changes: Sequence[RowChange], *, only_in: str) -> tuple[str, list[Any
 
 
 def _each(template: str, columns: Iterable[str]) -> str:
+    return _joined(template, tuple(columns))
+
+
+@cache
+def _joined(template: str, columns: tuple[str, ...]) -> str:
     return ", ".join(template.format(f'"{column}"') for column in columns)
 
 

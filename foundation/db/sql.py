@@ -54,7 +54,21 @@ def _open_pool() -> AsyncConnectionPool[Any]:
     given = connection.get_connection_params()
     options = {name: value for name, value in given.items() if name not in ("cursor_factory", "prepare_threshold")}
     sizes = connection.settings_dict["OPTIONS"]["pool"] | {"max_size": 8}
-    return AsyncConnectionPool(kwargs=options | {"autocommit": True}, check=_require_alive, open=False, **sizes)
+    kwargs = options | {"autocommit": True}
+    return AsyncConnectionPool(kwargs=kwargs, configure=_configure, check=_require_alive, open=False, **sizes)
+
+
+async def _configure(opened: psycopg.AsyncConnection[Any]) -> None:
+    """Each statement is prepared, unless a pooler is in between, which may send the next one to another session."""
+    # A pooler answers the handshake itself, with a process id of its own making.
+    if await (await opened.execute("SELECT pg_backend_pid()")).fetchone() != (opened.info.backend_pid,):
+        opened.prepare_threshold = None
+        return
+    opened.prepare_threshold = 0
+    # A plan is kept, so one that is made while a table is small must still be right when it has grown.
+    await opened.execute(
+        "SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan", prepare=False
+    )
 
 
 async def _require_alive(opened: psycopg.AsyncConnection[Any]) -> None:
@@ -77,11 +91,18 @@ _sqlite = PerLoop(
 )
 
 
-async def fetch(statement: str, values: Sequence[Any], *, prepare: bool = False) -> list[Any]:
+def one_of(values: Iterable[object], kind: str) -> tuple[str, str]:
+    """A test for a column to be among these values, of this PostgreSQL type, and the test's one parameter."""
+    if is_sqlite():
+        return "IN (SELECT value FROM json_each(%s))", as_json(list(values))
+    return f"= ANY(ARRAY(SELECT json_array_elements_text(%s)::{kind}))", as_json(list(values))
+
+
+async def fetch(statement: str, values: Sequence[Any]) -> list[Any]:
     """The rows of one statement, once it has committed. On SQLite it must only read, which in WAL mode never waits.
 
-    Call it from a Batcher, which bounds the connections in use. The statement must not wait for a lock.
-    Do not `prepare` one on a table that grows quickly, as its plan would be made for the table as it was.
+    Call it from a Batcher, which bounds the connections in use. The statement must not wait for a lock, and its text
+    must not depend on the size of the batch.
     """
     try:
         if is_sqlite():
@@ -89,7 +110,7 @@ async def fetch(statement: str, values: Sequence[Any], *, prepare: bool = False)
         if (pool := _pool.get()).closed:
             await pool.open()
         async with asyncio.timeout(_DEADLINE_SECONDS), pool.connection() as opened:
-            return list(await (await opened.execute(statement, values, prepare=prepare)).fetchall())
+            return list(await (await opened.execute(statement, values)).fetchall())
     except TimeoutError:
         raise OperationalError(f"it did not answer within {_DEADLINE_SECONDS} s") from None
     except (psycopg.Error, sqlite3.Error):

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import aiohttp
 from multidict import CIMultiDict, MultiMapping
@@ -31,6 +32,8 @@ class Attempt:
     """Records whether a request connected. Until it has, the other side has seen nothing."""
 
     connected: bool = False
+    # Its latest connection had served an earlier request.
+    reused: bool = False
 
 
 _attempt: ContextVar[Attempt] = ContextVar("outbound_attempt")
@@ -81,6 +84,7 @@ async def _close(sessions: dict[_SessionKey, aiohttp.ClientSession]) -> None:
         await session.close()
 
 
+_used: WeakSet[object] = WeakSet()
 _sessions: PerLoop[dict[_SessionKey, aiohttp.ClientSession]] = PerLoop(dict, _close)
 
 
@@ -103,17 +107,20 @@ async def _send(
             # aiohttp would use them for the proxy too.
             raise Unsendable("a connection's own ca and client certificate cannot be used through an https:// proxy")
         target, headers = await _checked_for_proxy(target, headers, egress)
-    return await _session(egress, pooled=repeatable, proxied=bool(proxy)).request(
-        method,
-        target,
-        proxy=proxy,
-        ssl=tls.context_for(egress.tls) if egress.tls else True,
-        headers=headers,
-        data=body,
-        allow_redirects=False,
-        skip_auto_headers=None if method == "GET" and body is None else ["Content-Type"],
-        middlewares=() if repeatable else (_never_resend,),
-    )
+    options: dict[str, Any] = {"headers": headers, "data": body, "allow_redirects": False, "proxy": proxy}
+    if egress.tls:
+        options["ssl"] = tls.context_for(egress.tls)
+    if method != "GET" or body is not None:
+        options["skip_auto_headers"] = ["Content-Type"]
+    if repeatable:
+        try:
+            return await _session(egress, pooled=True, proxied=bool(proxy)).request(method, target, **options)
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError, aiohttp.ClientConnectionResetError):
+            # The other side had given this connection up, and perhaps the rest of the pool too.
+            if not _attempt.get().reused:
+                raise
+    alone = _session(egress, pooled=False, proxied=bool(proxy))
+    return await alone.request(method, target, middlewares=(_never_resend,), **options)
 
 
 async def _checked_for_proxy(
@@ -189,11 +196,14 @@ def _checked_socket(networks: tuple[str, ...], info: aiohttp.AddrInfoType) -> so
 
 
 class _Connector(aiohttp.TCPConnector):
-    """Notes that the attempt connected, without the callbacks that aiohttp's tracing adds to every request."""
+    """Notes how the attempt connected, without the callbacks that aiohttp's tracing adds to every request."""
 
     async def connect(self, *args: Any, **kwargs: Any) -> Any:
+        attempt = _attempt.get()
+        attempt.reused = False
         connection = await super().connect(*args, **kwargs)
-        _attempt.get().connected = True
+        attempt.connected, attempt.reused = True, connection.protocol in _used
+        _used.add(connection.protocol)
         return connection
 
 

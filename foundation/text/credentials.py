@@ -3,24 +3,22 @@
 A value is scanned as JSON text, so that a label counts whether it is a key, a neighbour or part of the same string.
 """
 
-import asyncio
 import json
 import math
 import re
 from base64 import b64encode
 from binascii import a2b_base64
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
-import re2
 
 from foundation.text import shapes
 from foundation.text.masking import MASK
+from foundation.text.patterns import any_of, compiled
 from foundation.text.shapes import BASE64_SIGN, EQUALS, LINE_BREAK, SHAPES, SPACE
 
-T = TypeVar("T")
 Place = tuple[str | int, ...]
 _Edit = tuple[int, int, bytes]
 
@@ -30,25 +28,6 @@ _MASK = MASK.encode()
 _DEEPEST_BASE64 = 3
 # A secret that directly follows another starts a word only once that one is masked.
 _MOST_ROUNDS = 4
-
-
-def _options() -> Any:
-    options = re2.Options()
-    options.encoding, options.log_errors = re2.Options.Encoding.LATIN1, False
-    return options
-
-
-def _compile(pattern: str) -> Any:
-    return re2.compile(pattern.encode(), _options())
-
-
-def _any_of(patterns: Iterable[str]) -> Callable[[bytes], list[int] | None]:
-    """One pass that tells which of the patterns occur."""
-    finder = re2.Set.SearchSet(_options())
-    for pattern in patterns:
-        finder.Add(pattern.encode())
-    finder.Compile()
-    return finder.Match  # type: ignore[no-any-return]
 
 
 def _mask_in_base64(offset: int) -> str:
@@ -66,13 +45,13 @@ _TEXT = (
     f"(?:[CDI-Za-f][A-HQ-Xg-nw-z0-3][ABE-JM-RU-Zc-hk-ps-x0-589]{_DIGIT}(?:{_WRAP})?){{3}}[CDI-Za-f][A-HQ-Xg-nw-z0-3]"
 )
 # A count above 16 gives RE2 more states than it keeps, which makes it a hundred times slower on a large image.
-_BASE64_TEXT = _compile(
+_BASE64_TEXT = compiled(
     f"(?:{_DIGIT}{{16,}}{_WRAP})*{_DIGIT}*{_TEXT}{_DIGIT}*(?:{_WRAP}{_DIGIT}{{16,}})*(?:{_WRAP}{_DIGIT}+)?{EQUALS}{{0,2}}"
 )
-_PATTERNS = [_compile(shape.pattern) for shape in SHAPES]
+_PATTERNS = [compiled(shape.pattern) for shape in SHAPES]
 # The last hint, at len(SHAPES), is for text in Base64.
-_hints = _any_of([*(shape.hint for shape in SHAPES), _TEXT])
-_ANY_MASK = _compile(
+_hints = any_of([*(shape.hint for shape in SHAPES), _TEXT])
+_ANY_MASK = compiled(
     "|".join([rf"(?:\[|%(?:25)*5[bB]){MASK[1:-1]}(?:\\*\]|%(?:25)*5[dD])", *map(_mask_in_base64, range(3))])
 )
 
@@ -118,23 +97,17 @@ class _Scan:
             yield match
 
 
-async def off_the_loop_if_slow(work: Callable[[int | None], T]) -> T:
-    """`work` takes the `most` to pass to `mask_credentials`."""
-    try:
-        return work(MOST_ON_A_LOOP)
-    except TooManyFinds:
-        return await asyncio.to_thread(work, None)
-
-
 def mask_credentials(value: Any, found: dict[str, str] | None = None, *, most: int | None = None) -> Any:
     """A text or a JSON value with credentials masked, or the same object if it has none.
 
     Each secret is added to `found`, with the name of its shape. It raises TooManyFinds after `most` matches, which
     include texts in Base64.
     """
-    scan = _Scan({} if found is None else found, most)
     try:
         masked = text = _as_json(value)
+        if not _hints(text):
+            return value
+        scan = _Scan({} if found is None else found, most)
         for _ in range(_MOST_ROUNDS):
             before, masked = masked, _mask(masked, scan, 0)
             if masked is before:

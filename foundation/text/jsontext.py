@@ -17,6 +17,8 @@ JSON = dict[str, Any]
 def number(literal: str) -> float | Decimal:
     """A float, unless that would lose digits."""
     rounded = float(literal)
+    if repr(rounded) == literal:
+        return rounded
     try:
         exact = Decimal(literal)
     except InvalidOperation:
@@ -65,7 +67,10 @@ def parse(data: bytes | str, *, exact: bool = False) -> Any:
         value = _decoders[exact].decode(data)
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
-    _check(value, MAX_DEPTH)
+    if (
+        data.count(b"{") + data.count(b"[") if isinstance(data, bytes) else data.count("{") + data.count("[")
+    ) > MAX_DEPTH:
+        _check(value)
     return value
 
 
@@ -78,15 +83,17 @@ def inexact_place(value: Any) -> tuple[str | int, ...] | None:
     return () if isinstance(value, Decimal) else None
 
 
-def _check(value: Any, depth: int) -> None:
-    """For what a parser made, which is of exactly these types."""
-    kind = type(value)
-    if kind is dict or kind is list:
-        if depth == 0:
-            raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
-        for item in value.values() if kind is dict else value:
-            if type(item) is not str:
-                _check(item, depth - 1)
+def _check(value: Any) -> None:
+    """For what a parser made, which is of exactly these types. It goes down one level at a time."""
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if type(item) is dict or type(item) is list]
+        if not containers:
+            return
+        level = []
+        for container in containers:
+            level += container.values() if type(container) is dict else container
+    raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
 
 
 def normalized(value: Any, below: float = 2**53) -> Any:

@@ -5,12 +5,14 @@ import re
 from base64 import b64decode, b64encode
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
-from foundation.text.jsontext import canonical
+from foundation.text.jsontext import canonical, encode
+from foundation.text.patterns import any_of
 
 MASK = "[masked]"
 # In a place, this stands for every item of a list or a mapping.
@@ -26,6 +28,13 @@ _ESCAPE = re.compile(
     r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\U000[0-9a-fA-F]{5}|\\x[0-9a-fA-F]{2}"
     r"""|\\[\\/"'bfnrt]|%[0-7][0-9a-fA-F]|%[c-fC-F][0-9a-fA-F](?:%[89abAB][0-9a-fA-F]){1,3}|&#?\w{1,8};"""
 )
+# Any escape that can give a sign of _NEVER_ESCAPED, or a sign that begins another escape. In a text that has none,
+# undoing the escapes makes no new stretch of such signs. A doubled backslash hides nothing from this pattern.
+_CODE = r"(?:2[56de]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5[cf])"
+_hides_plain_signs = any_of([rf"(?i)(?:\\(?:u00|U000000|x)|%){_CODE}", r"&(?:#|[\w\x80-\xff]*[;%\\])"])
+_EXPONENT = re.compile(r"-?[0-9.]+[eE][+-]?[0-9]+")
+# Each is searched for separately.
+_MOST_CORES = 30
 _CONTROLS = dict(zip("bfnrt", "\b\f\n\r\t", strict=True))
 
 
@@ -43,8 +52,10 @@ def mask_places(value: Any, places: Collection[Steps]) -> Any:
 
 def secrets_at(value: Any, places: Collection[Steps]) -> list[str]:
     """Each text and number at or below these places."""
+    if not places:
+        return []
     is_secret = not all(places)
-    if places and isinstance(value, dict | list):
+    if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return [
             text for key, item in items for text in secrets_at(item, [()] if is_secret else _below(places, str(key)))
@@ -69,27 +80,66 @@ def scrub(value: Any, secrets: Collection[str], found: set[str] | None = None) -
 
     Each text that was masked is added to `found`.
     """
-    return _Scrubber(secrets, set() if found is None else found).value(value) if secrets else value
+    if not (secrets and may_hold(value, secrets)):
+        return value
+    return _Scrubber(_spellings_of(secrets), set() if found is None else found).value(value)
+
+
+def may_hold(value: Any, secrets: Collection[str]) -> bool:
+    """A quick test. If it is false, `scrub` would find nothing."""
+    try:
+        text = encode(value)
+    except (TypeError, ValueError):
+        return True
+    return _spellings_of(secrets).may_be_in(text)
+
+
+class _Spellings:
+    """All that a set of secrets is searched for."""
+
+    def __init__(self, secrets: Collection[str]) -> None:
+        self.numbers = usable = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+        texts = usable | {decoded for secret in usable if (decoded := _decoded(secret))}
+        self.may_be_escaped = not all(map(_NEVER_ESCAPED.fullmatch, texts))
+        spellings = {spelling for text in texts for spelling in _spellings(text)}
+        self._needles = [_encodable(needle) for needle in spellings if len(needle) >= _SHORTEST_SECRET]
+        # Each needle's longest stretch that no usual writer escapes. Writers spell an exponent in different ways.
+        cores = {max(_NEVER_ESCAPED.findall(needle), key=len) for needle in self._needles}
+        self._cores = [b""] if any(map(_EXPONENT.fullmatch, usable)) else [core.encode() for core in cores]
+
+    @cached_property
+    def finder(self) -> AhoCorasick:
+        """One pass over a text, however many secrets there are."""
+        return AhoCorasick(self._needles, MatchKind.LeftmostLongest, False, Implementation.NoncontiguousNFA)
+
+    def may_be_in(self, json: bytes) -> bool:
+        if len(self._cores) > _MOST_CORES:
+            return True
+        for core in self._cores:
+            if core in json:
+                return True
+        return self.may_be_escaped and _hides_plain_signs(json) is not None
+
+
+_remembered_spellings = lru_cache(maxsize=512)(_Spellings)
+
+
+def _spellings_of(secrets: Collection[str]) -> _Spellings:
+    """A connection's credential comes with every call."""
+    return _remembered_spellings(tuple(secrets)) if sum(map(len, secrets)) < 5000 else _Spellings(secrets)
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    yield b64encode(secret.encode(errors="replace")).decode()
+    for text in {secret, secret.replace(" ", "+")}:
+        yield text
+        # A secret can itself hold what looks like an escape, which is then undone along with the real ones.
+        yield from (layer.text for layer in _layers(text))
 
 
 class _Scrubber:
-    def __init__(self, secrets: Collection[str], found: set[str]) -> None:
-        self._found = found
-        usable = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
-        self._numbers = usable
-        texts = usable | {decoded for secret in usable if (decoded := _decoded(secret))}
-        self._may_be_escaped = not all(map(_NEVER_ESCAPED.fullmatch, texts))
-        spellings = {spelling for text in texts for spelling in self._spellings(text)}
-        needles = [_encodable(needle) for needle in spellings if len(needle) >= _SHORTEST_SECRET]
-        # One pass over a text, however many secrets there are.
-        self._finder = AhoCorasick(needles, MatchKind.LeftmostLongest, False, Implementation.NoncontiguousNFA)
-
-    def _spellings(self, secret: str) -> Iterator[str]:
-        yield b64encode(secret.encode(errors="replace")).decode()
-        for text in {secret, secret.replace(" ", "+")}:
-            yield text
-            # A secret can itself hold what looks like an escape, which is then undone along with the real ones.
-            yield from (layer.text for layer in _layers(text))
+    def __init__(self, spellings: _Spellings, found: set[str]) -> None:
+        self._spellings, self._found = spellings, found
 
     def value(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -98,10 +148,12 @@ class _Scrubber:
             return {self.value(key): self.value(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.value(item) for item in value]
-        return MASK if value is not None and type(value) is not bool and str(value) in self._numbers else value
+        is_secret = value is not None and type(value) is not bool and str(value) in self._spellings.numbers
+        return MASK if is_secret else value
 
     def _text(self, text: str) -> str:
-        spans, layers = self._find(text), list(_layers(text)) if self._may_be_escaped else []
+        is_escaped = self._spellings.may_be_escaped and ("\\" in text or "%" in text or "&" in text)
+        spans, layers = self._find(text), list(_layers(text)) if is_escaped else []
         for depth, layer in enumerate(layers):
             for start, end in self._find(layer.text):
                 for outer in reversed(layers[: depth + 1]):
@@ -118,7 +170,7 @@ class _Scrubber:
         return "".join([*pieces, text[done:]])
 
     def _find(self, text: str) -> list[tuple[int, int]]:
-        return [(start, end) for _, start, end in self._finder.find_matches_as_indexes(_encodable(text))]
+        return [(start, end) for _, start, end in self._spellings.finder.find_matches_as_indexes(_encodable(text))]
 
 
 def _decoded(secret: str) -> str:

@@ -1,12 +1,9 @@
 """The checks that a tool call must pass before anything is recorded or sent. Each raises Stop if it does not pass."""
 
-from dataclasses import replace
-
 from catalog.compiled.tools import CompiledTool
 from catalog.models import OBJECT_VERSION, OPERATION_KEY
 from catalog.policy.verdicts import Verdict
 from connectors.mcp import store
-from foundation.concurrency.threads import in_database
 from foundation.problems import NotFound, Problem, Refused
 from foundation.text.credentials import MOST_ON_A_LOOP, TooManyFinds, mask_credentials, place_of_mask
 from foundation.text.display import shorten
@@ -71,7 +68,8 @@ def ask_for_missing_arguments(tool_call: ToolCall) -> None:
     filled = with_asked_arguments(tool_call.call, tool.row.ask, tool.input_schema.get("properties", {}))
     if isinstance(filled, Questions):
         raise Stop(tool_call.outcome("asking", filled))
-    tool_call.call = replace(filled, arguments=tool.typed(filled.arguments))
+    filled.arguments = tool.typed(filled.arguments)
+    tool_call.call = filled
 
 
 async def require_not_stopped(tool_call: ToolCall) -> None:
@@ -113,7 +111,7 @@ async def require_unbroken_session(tool_call: ToolCall) -> None:
     connection = tool.row.connection
     if not (tool.is_write and tool.row.mcp and connection) or connection.stateless:
         return
-    if await in_database(store.tell_if_lost, connection, member_id):
+    if await store.tell_if_lost(connection, member_id):
         advice = (
             f"Nothing was done, and the {OPERATION_KEY} is not used up. If this call is still right, make it again."
         )

@@ -17,11 +17,12 @@ from gateway.upstream.results import as_promised, error_result, is_too_long, res
 
 async def read(tool_call: ToolCall, verdict: Verdict) -> CallOutcome[Answer]:
     call, tool = tool_call.call, tool_call.tool
+    masked = tool.masked(call.arguments)
     try:
-        target = tool.target(call.arguments)
+        target = tool.target(call.arguments, masked)
     except Refused as refusal:
         raise tool_call.invalid(refusal) from None
-    outcome = partial(tool_call.outcome, target=target, arguments=tool.masked(call.arguments), rule=verdict.as_json())
+    outcome = partial(tool_call.outcome, target=target, arguments=masked, rule=verdict.as_json())
     if verdict.then != "allow":
         return outcome("denied", error_result(verdict.refusal), detail=verdict.refusal)
     try:

@@ -118,6 +118,7 @@ async def evaluate(
 def new_operation(principal: Principal, given: JSON, traceparent: str, authorized: AuthorizedCall) -> Operation:
     tool = authorized.tool
     arguments = tool.own_arguments(given)
+    masked = tool.masked(arguments)
     return asked_by(
         principal,
         given,
@@ -126,9 +127,9 @@ def new_operation(principal: Principal, given: JSON, traceparent: str, authorize
         tool_version=tool.row.version,
         definition=authorized.catalog.definition(tool),
         is_write=tool.is_write,
-        target=visible(tool.target(arguments)),
-        effect=visible(tool.effect(arguments)),
-        masked_arguments=tool.masked(arguments),
+        target=visible(tool.target(arguments, masked)),
+        effect=visible(tool.effect(arguments, masked)),
+        masked_arguments=masked,
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from django.db import OperationalError
+from django.db import Error as DatabaseError
 
 from connectors.base import Progress
 from foundation.concurrency.threads import in_database
@@ -31,28 +31,44 @@ class Lease:
         self.has_asked = asyncio.Event()
 
     async def keep_during(self, work: Awaitable[None]) -> None:
-        task = asyncio.ensure_future(work)
+        """Most calls end before the first renewal is due."""
+        loop, scope = asyncio.get_running_loop(), asyncio.timeout(None)
         # A copy, because the work changes the original while a renewal is under way.
-        held, is_write = copy.copy(self._operation), self._operation.is_write
-        stored, renewed_at = self._progress, time.monotonic()
+        held, keeper = copy.copy(self._operation), None
+
+        async def keep() -> None:
+            await self._renew_until_lost(held)
+            scope.reschedule(loop.time())
+
+        def begin() -> None:
+            nonlocal keeper
+            keeper = asyncio.create_task(keep())
+
+        timer = loop.call_later(_HEARTBEAT_SECONDS, begin)
         try:
-            while not (await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS))[0]:
-                # A read renews every time, to learn if it was cancelled. Writes renew less often.
-                if (
-                    is_write
-                    and stored == self._progress
-                    and time.monotonic() - renewed_at < transitions.LEASE.seconds / 4
-                ):
-                    continue
-                with suppress(OperationalError):
+            async with scope:
+                await work
+        except TimeoutError:
+            if not scope.expired():
+                raise
+        finally:
+            timer.cancel()
+            if keeper:
+                keeper.cancel()
+
+    async def _renew_until_lost(self, held: Operation) -> None:
+        """A write is left to finish: its lease is checked before it is sent, and its reply is evidence."""
+        stored, renewed_at = held.progress, time.monotonic() - _HEARTBEAT_SECONDS
+        while True:
+            # A read renews every time, to learn if it was cancelled. Writes renew less often.
+            is_due = stored != self._progress or time.monotonic() - renewed_at >= transitions.LEASE.seconds / 4
+            if is_due or not held.is_write:
+                with suppress(DatabaseError):
                     stored = self._progress
-                    # A write is left to finish: its lease is checked before it is sent, and its reply is evidence.
-                    if not await in_database(self._renew, held) and not is_write:
+                    if not await in_database(self._renew, held) and not held.is_write:
                         return
                     renewed_at = time.monotonic()
-            task.result()
-        finally:
-            task.cancel()
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
 
     def _renew(self, held: Operation) -> bool:
         try:

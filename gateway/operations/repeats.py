@@ -62,12 +62,15 @@ def same_unknown_call(actor_id: int, tool: CompiledTool, arguments: JSON) -> Ope
 
 async def _look_up(asked: list[_Asked]) -> list[tuple[bool, bool]]:
     # Filter by key alone. With more conditions, PostgreSQL picks a worse index until the table is first analysed.
-    marks = sql.marks(len(asked))
-    statement = f"""SELECT tenant_id, actor_id, "key", '' FROM gateway_operation WHERE "key" IN ({marks}) UNION
+    (among_keys, keys), (among_actors, actors) = (
+        sql.one_of((one.key for one in asked), "text"),
+        sql.one_of({one.actor_id for one in asked}, "bigint"),
+    )
+    statement = f"""SELECT tenant_id, actor_id, "key", '' FROM gateway_operation WHERE "key" {among_keys} UNION
         SELECT tenant_id, actor_id, '', tool FROM gateway_operation WHERE status = 'unknown'
-        AND actor_id IN ({marks})"""
-    found = set(await sql.fetch(statement, [*(one.key for one in asked), *(one.actor_id for one in asked)]))
-    return [(one._replace(tool="") in found, one._replace(key="") in found) for one in asked]
+        AND actor_id {among_actors}"""
+    found = set(await sql.fetch(statement, [keys, actors]))
+    return [((*who, key, "") in found, (*who, "", tool) in found) for *who, key, tool in asked]
 
 
 _lookups = Batcher(_look_up)

@@ -1,6 +1,5 @@
 """The one way in which the gateway uses a connector. What comes back has been masked."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +9,8 @@ from catalog.compiled.tools import CompiledTool
 from catalog.compiled.versioning import Version, Versioning, as_one, versions_in
 from connectors.base import SENSITIVE, Invocation, Progress, Reply, masked_question
 from connectors.models import Connection
-from foundation.text.credentials import MOST_ON_A_LOOP, TooManyFinds, mask_credentials, off_the_loop_if_slow
+from foundation.concurrency.heavy import off_the_loop, off_the_loop_if, off_the_loop_if_slow
+from foundation.text.credentials import MOST_ON_A_LOOP, TooManyFinds, mask_credentials
 from foundation.text.jsontext import JSON
 from foundation.text.masking import MASK, scrub
 
@@ -30,22 +30,26 @@ async def invoke(
     """`tool` is absent for what is not a tool's call: a listing, a resource, a prompt or a test.
 
     `for_host` is for the call that the host asked for. Only that can be exempt from masking.
+    The invocation is changed, so it serves for one use.
     """
-    invocation = _masking(invocation, tool.secrets_in(invocation.arguments) if tool else [])
+    masking = _Masking(
+        tool.secrets_in(invocation.arguments) if tool else [], invocation.report, invocation.log, invocation.ask
+    )
+    invocation.report, invocation.log, invocation.ask = masking.report, masking.log, invocation.ask and masking.ask
     if tool is None:
         return Result(await off_the_loop_if_slow((await send(invocation)).without_credentials), {})
     if tool.row.fixed:
         invocation.arguments = tool.with_fixed(invocation.arguments, invocation.actor)
-    invocation.wants_etag = any(not versioning.pointer for versioning in tool.supplies)
+    if tool.supplies:
+        invocation.wants_etag = any(not versioning.pointer for versioning in tool.supplies)
     reply = await send(invocation)
     # Before masking, or a change to a secret would not be a change.
-    versions = versions_in(reply, tool.supplies)
+    versions = await off_the_loop_if(reply.is_large, versions_in, reply, tool.supplies) if tool.supplies else {}
     if versions:
         reply.version = as_one(versions.values())
         reply.shows_version = all(how.pointer and str(found.own) == reply.version for how, found in versions.items())
-    return Result(
-        await off_the_loop_if_slow(partial(masked, reply, tool, invocation.arguments, for_host=for_host)), versions
-    )
+    mask = partial(masked, reply, tool, invocation.arguments, for_host=for_host)
+    return Result(await (off_the_loop(mask) if reply.is_large else off_the_loop_if_slow(mask)), versions)
 
 
 def masked(reply: Reply, tool: CompiledTool, arguments: JSON, most: int | None = None, *, for_host: bool) -> Reply:
@@ -64,23 +68,27 @@ def is_evidence(reply: Reply, connection: Connection | None, *, is_write: bool =
     return bool(reply.content and (is_write or not reply.is_good or (connection and connection.keep_read_results)))
 
 
-def _masking(invocation: Invocation, secrets: list[str]) -> Invocation:
+@dataclass(slots=True)
+class _Masking:
     """For what a service says before its reply."""
 
-    def safe(said: Any) -> Any:
+    _secrets: list[str]
+    _report: Callable[[Progress], None]
+    _log: Callable[[str, Any], None]
+    _ask: Callable[[str, JSON], Awaitable[JSON]] | None
+
+    def _safe(self, said: Any) -> Any:
         try:
-            return mask_credentials(scrub(said, secrets), most=MOST_ON_A_LOOP)
+            return mask_credentials(scrub(said, self._secrets), most=MOST_ON_A_LOOP)
         except TooManyFinds:
             return MASK
 
-    def report(progress: Progress) -> None:
-        invocation.report(replace(progress, message=safe(progress.message)))
+    def report(self, progress: Progress) -> None:
+        self._report(replace(progress, message=self._safe(progress.message)))
 
-    def log(level: str, data: Any) -> None:
-        invocation.log(level, safe(data))
+    def log(self, level: str, data: Any) -> None:
+        self._log(level, self._safe(data))
 
-    async def ask(key: str, question: JSON) -> JSON:
-        assert invocation.ask is not None
-        return await invocation.ask(key, await asyncio.to_thread(masked_question, scrub(question, secrets)))
-
-    return replace(invocation, report=report, log=log, ask=invocation.ask and ask)
+    async def ask(self, key: str, question: JSON) -> JSON:
+        assert self._ask is not None
+        return await self._ask(key, await off_the_loop(masked_question, scrub(question, self._secrets)))

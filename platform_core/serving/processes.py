@@ -58,5 +58,7 @@ def _serve_here(listener: socket.socket, server: str, with_worker: bool) -> None
     # What is loaded by now is never freed. Scanning it would take a tenth of a busy process's time.
     gc.freeze()
     gc.set_threshold(20_000)
+    # While a thread computes, the event loop waits this long for the interpreter after each of its system calls.
+    sys.setswitchinterval(0.0005)
     with background_work(with_worker=with_worker):
         adapter.run(application, listener)

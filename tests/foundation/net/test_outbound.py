@@ -1,3 +1,6 @@
+import asyncio
+import threading
+
 import pytest
 
 from foundation.concurrency.threads import wait_for
@@ -66,3 +69,21 @@ def test_redirects_are_not_followed_and_cookies_are_not_kept(service):
     statuses = [send("GET", f"http://localhost:{service.port}/", repeatable=True).status for _ in range(2)]
     assert statuses == [307, 307]
     assert [(request.path, request.headers["Cookie"]) for request in service.received] == [("/", None)] * 2
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_a_read_survives_a_service_that_drops_every_reused_connection(service, method):
+    seen = set()
+
+    def only_once_on_a_connection(request):
+        is_new = threading.current_thread() not in seen
+        seen.add(threading.current_thread())
+        return (200, b"ok") if is_new else None
+
+    async def burst():
+        options = {"egress": GRANTED, "timeout": 5, "repeatable": True}
+        return await asyncio.gather(*(outbound.request(method, service.url, **options) for _ in range(4)))
+
+    service.answer = only_once_on_a_connection
+    assert [response.body for _ in range(3) for response in wait_for(burst())] == [b"ok"] * 12
+    assert len(service.received) > 12

@@ -36,3 +36,13 @@ def test_json_that_could_not_be_stored_is_refused(source):
 
 def test_the_canonical_form_is_the_one_that_stored_chains_were_hashed_with():
     assert jsontext.canonical({"b": [1.5, None], "a": "é"}) == '{"a":"\\u00e9","b":[1.5,null]}'
+
+
+@pytest.mark.parametrize("kind", [str, str.encode])
+def test_json_may_be_nested_to_the_limit_and_no_deeper(kind):
+    def nested(depth):
+        return kind("[" + "[],{}," * 40 + '{"a":' * (depth - 1) + "1" + "}" * (depth - 1) + "]")
+
+    assert len(jsontext.parse(nested(jsontext.MAX_DEPTH))) == 81
+    with pytest.raises(ValueError, match="nested more than"):
+        jsontext.parse(nested(jsontext.MAX_DEPTH + 1))

@@ -37,6 +37,38 @@ def test_an_echo_is_masked_however_it_is_escaped(secret, inner, outer):
     assert scrub(f"before {outer(inner(secret))} after\\n", [secret]) == f"before {MASK} after\\n"
 
 
+# Writers that escape more than they need to, down to every letter.
+THOROUGH_ESCAPES = [
+    lambda text: "".join(f"%{byte:02X}" for byte in text.encode()),
+    lambda text: "".join(f"\\u{ord(sign):04x}" for sign in text),
+    lambda text: "".join(f"\\x{ord(sign):02x}" for sign in text),
+    lambda text: "".join(f"&#{ord(sign)};" for sign in text),
+    lambda text: text.replace("_", "&lowbar;").replace(".", "&period;"),
+]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("thorough", THOROUGH_ESCAPES)
+def test_the_quick_test_for_an_echo_misses_no_escape_of_a_letter(thorough):
+    secret = "Q7_long.part/z9"
+    for usual in ESCAPES:
+        for echo in (thorough(secret), usual(thorough(secret)), thorough(usual(secret))):
+            assert scrub({"said": [f"<{echo}>"]}, [secret]) == {"said": [f"<{MASK}>"]}
+
+
+@pytest.mark.parametrize("number", [4821, 1e-05, 1e16, 2.5])
+def test_a_secret_that_is_echoed_as_a_number_is_masked(number):
+    assert scrub({"pin": number}, [str(number)]) == {"pin": MASK}
+
+
+def test_a_large_reply_is_masked_like_a_small_one(acme, deploys):
+    secret = "pass/word+7"
+    acme.edit("connection", "deploys", auth={"type": "bearer", "secret": secret})
+    filler = [{"id": number, "url": f"/a%2Fb/{number}"} for number in range(8000)]
+    deploys.read = lambda request: (200, {"echo": quote(secret, safe=""), "key": "AKIA" + "A7" * 8, "filler": filler})
+    assert text(acme.host().call("get_service", name="checkout")).startswith(f'{{"echo": "{MASK}", "key": "{MASK}"')
+
+
 def test_a_secret_is_masked_in_a_form_and_in_base64():
     assert scrub([quote_plus("a pass/word"), "YSBwYXNzL3dvcmQ="], ["a pass/word"]) == [MASK, MASK]
 

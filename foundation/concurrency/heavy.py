@@ -1,0 +1,31 @@
+"""Work on a large value, which would hold up the event loop that all tenants share."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from foundation.concurrency.threads import FairThreads, in_thread
+from foundation.text.credentials import MOST_ON_A_LOOP, TooManyFinds
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Python needs a few milliseconds to walk through this many characters of JSON.
+LARGE = 100_000
+# One for each tenant. More would only take more turns with the interpreter away from the event loop.
+_threads = FairThreads(2, "heavy")
+
+
+async def off_the_loop(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    return await in_thread(_threads, work, *args, **kwargs)
+
+
+async def off_the_loop_if(is_large: bool, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    return await off_the_loop(work, *args, **kwargs) if is_large else work(*args, **kwargs)
+
+
+async def off_the_loop_if_slow(work: Callable[[int | None], T]) -> T:
+    """`work` takes the `most` to pass to `mask_credentials`."""
+    try:
+        return work(MOST_ON_A_LOOP)
+    except TooManyFinds:
+        return await off_the_loop(work, None)
