@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from functools import cached_property
 
 from django.db import models
@@ -19,6 +20,7 @@ CALL_TOOL = "call_tool"
 READ_RESULT = "read_result"
 SUBMIT_PLAN = "submit_plan"
 BUILT_IN_TOOLS = (OPERATION_STATUS, SEARCH_TOOLS, CALL_TOOL)
+_ITEM_KEYS = {"tools": "name", "runbooks": "uri", "prompts": "name"}
 
 
 class Runbook(Versioned):
@@ -151,8 +153,14 @@ class Toolset(Named):
 
     def contents(self) -> dict[str, list[str]]:
         """The names of its groups and items, by bundle section."""
-        items = {key: sorted(map(str, getattr(self, key).all())) for key in ("tools", "runbooks", "prompts")}
-        return {"groups": self.group_names, **items}
+        return {"groups": self.group_names, **{section: sorted(self._keys(section)) for section in _ITEM_KEYS}}
+
+    def _keys(self, section: str) -> Iterable[str]:
+        rows = getattr(self, section).all()
+        if section in getattr(self, "_prefetched_objects_cache", ()):
+            return map(str, rows)
+        keys: Iterable[str] = rows.order_by().values_list(_ITEM_KEYS[section], flat=True)
+        return keys
 
 
 class Version(TenantModel):

@@ -1,10 +1,12 @@
 """The base class of all tenant data. Reads, writes and references stay inside the tenant in scope."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, ClassVar, Self, TypeVar
 
 from django.db import models
 from django.db.models.signals import m2m_changed
+from django.db.models.sql import Query
 from django.dispatch import receiver
 
 from foundation.scope import InScope, ScopeError, current_tenant
@@ -32,7 +34,13 @@ class TenantQuerySet(GuardedQuerySet[M]):
 
 class TenantManager(models.Manager[M]):
     def get_queryset(self) -> TenantQuerySet[M]:
-        return TenantQuerySet(self.model, using=self._db).filter(InScope(models.F("tenant_id")))
+        return TenantQuerySet(self.model, query=_in_scope(self.model).chain(), using=self._db)
+
+
+@cache
+def _in_scope(model: Any) -> Query:
+    """It names no tenant until its SQL is built, so all share it. Copying it costs less than making it again."""
+    return models.QuerySet[Any](model).filter(InScope(models.F("tenant_id"))).query
 
 
 class TenantModel(models.Model):

@@ -70,7 +70,7 @@ def export(*, by: Author) -> str:
         sections = {kind.section: documents(kind) for kind in SECTIONS}
         bundle = {"format": FORMAT, "tenant": documents(TENANT)[0], **{k: v for k, v in sections.items() if v}}
         log.record(log.Entry(Action.BUNDLE_EXPORTED, actor=by.name, data={"via": by.via}))
-    return yamltext.dump(bundle)
+    return yamltext.dump_sections(bundle)
 
 
 def _check_outline(bundle: Any) -> None:
@@ -115,6 +115,7 @@ def _apply_section(editor: Editor, kind: Kind[Any, Any], documents: list[Any], o
     keys: set[str] = set()
     problems: list[Problem] = []
     stored = {kind.key_of(row): kind.document(row) for row in kind.rows()} if documents else {}
+    editor.look_ahead(kind, [str(document.get(kind.key)) for document in documents if isinstance(document, dict)])
     for index, document in sorted(enumerate(documents), key=lambda item: _goes_last(kind, item[1])):
         try:
             with place(kind.section, index):

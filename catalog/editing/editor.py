@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple, Self
 
@@ -14,10 +14,11 @@ from audit import log
 from audit.actions import Action
 from catalog.editing.changes import Change, net
 from catalog.editing.kinds import GROUPS, SECTIONS, TOOLSETS
-from catalog.editing.kinds.base import Author, Kind
+from catalog.editing.kinds.base import Author, Kind, remembering_connections
 from catalog.editing.review.loosening import Loosening, is_reviewing, loosenings
 from catalog.formats.specs import place
 from catalog.models import Version
+from connectors.models import Connection
 from foundation.db import sql
 from foundation.db.scratch import Scratch, with_dependants
 from foundation.problems import Refused
@@ -78,27 +79,51 @@ class Editor:
         self._edit = curation.Edit(by.name, self.entries)
         # For showing progress: how many items it has dealt with, and how many there are, if that is known.
         self.handled = self.expected = 0
+        # By kind and key, for items that are known not to exist: the number that their next version gets.
+        self._absent: dict[tuple[str, str], int] = {}
+        # Those that tools, runbooks and prompts have named since anything else was edited.
+        self._connections: dict[str, Connection] = {}
+
+    def look_ahead(self, kind: Kind[Any, Any], keys: Collection[str]) -> None:
+        """Find out at once which of these items are new, so that putting each takes fewer queries."""
+        if keys and kind.comes_in_numbers:
+            versions = Version.objects.filter(kind=kind.name).values_list("key").annotate(Max("number"))
+            last, existing = dict(versions), kind.model._default_manager.values_list(kind.key, flat=True)
+            self._absent |= {(kind.name, key): last.get(key, 0) + 1 for key in set(keys).difference(existing)}
 
     def put(self, kind: Kind[Any, Any], document: Any, *, expected_version: int | None = None) -> Any:
         """Create or replace an item, and return its row. An `expected_version` of 0 means that it must be new."""
         self.handled += 1
         spec = kind.spec.parse(document)
         key = getattr(spec, kind.key)
-        row = kind.find(key)
+        number = self._absent.pop((kind.name, key), 0)
+        row = None if number else kind.find(key)
         _require_version(kind, key, row, expected_version)
         self._note_groups(kind, spec)
         before, hidden = (kind.document(row), kind.hidden(row)) if row else (None, kind.hidden(kind.model()))
         row = row or kind.model()
-        in_request = kind.hidden_in_request(row)
-        with place(), transaction.atomic(), curation.storing(self._edit):
+        is_first, in_request = row.version == 0, kind.hidden_in_request(row)
+        row.version = number or row.version
+        with place(), transaction.atomic(), self._storing(kind):
             kind.store(row, spec, self.by)
             after, new_secret = kind.document(row), hidden != kind.hidden(row)
-            if row.version == 0 or new_secret or not is_unchanged(before, after):
+            if is_first or new_secret or not is_unchanged(before, after):
                 secrets = {"new_secret": new_secret, "alters_request": in_request != kind.hidden_in_request(row)}
-                row.version = self._record(kind, row, key, before if row.version else None, after, **secrets)
-                kind.model._default_manager.filter(pk=row.pk).update(version=row.version)
+                row.version = self._record(kind, row, key, None if is_first else before, after, number, **secrets)
+                if not number:
+                    kind.model._default_manager.filter(pk=row.pk).update(version=row.version)
                 self.steps.append(("put", kind.name, copy.deepcopy(document)))
         return row
+
+    @contextmanager
+    def _storing(self, kind: Kind[Any, Any]) -> Iterator[None]:
+        if not kind.comes_in_numbers:
+            self._connections.clear()
+        with (
+            curation.storing(self._edit),
+            remembering_connections(self._connections if kind.comes_in_numbers else None),
+        ):
+            yield
 
     def keep(self, kind: Kind[Any, Any], document: JSON) -> None:
         """As `put`, for a document that is known to be the stored one."""
@@ -133,7 +158,7 @@ class Editor:
         kind.before_removal(row, self.by)
         before, row_id = kind.document(row), row.pk
         try:
-            with curation.storing(self._edit):
+            with self._storing(kind):
                 row.delete()
         except ProtectedError as error:
             names = sorted(map(str, error.protected_objects))
@@ -174,10 +199,12 @@ class Editor:
         key: str,
         before: JSON | None,
         after: JSON | None,
+        number: int = 0,
         **secrets: bool,
     ) -> int:
         # Numbers go on after a deletion, so a name and a number never mean two different things.
-        number = 1 + Version.objects.filter(kind=kind.name, key=key).aggregate(n=Max("number", default=0))["n"]
+        if not number:
+            number = 1 + Version.objects.filter(kind=kind.name, key=key).aggregate(n=Max("number", default=0))["n"]
         shown = [document and kind.for_log(document) for document in (before, after)]
         change = Change(kind.name, key, number, shown[0], shown[1], **secrets)
         Version.objects.create(

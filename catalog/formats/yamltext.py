@@ -11,19 +11,24 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 from ruamel.yaml.representer import SafeRepresenter
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.tag import Tag
 
 from foundation.problems import FieldPath, Invalid, Problem
-from foundation.text.jsontext import MAX_DEPTH, number
+from foundation.text.jsontext import JSON, MAX_DEPTH, number
 
 MAX_BYTES = 20 * 1024 * 1024
 TOO_MANY_DIGITS = "this number has more digits than can be passed on exactly; use 15 significant digits at most"
 _LARGE = 100_000
+_ITEMS_AT_A_TIME = 20
 _MAX_EVENTS = 2_000_000
 _MAX_SIZE_EXPANDED = 2 * MAX_BYTES
 
 
 # YAML reads some of these as line breaks, and refuses the rest.
 _NEEDS_ESCAPING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+# Given as text, a tag would be decoded again for each node.
+_TEXT = Tag(suffix="tag:yaml.org,2002:str")
 _SLIPS = {
     r" *\t": "it is indented with a tab; use spaces",
     r"[ -]*(\w+:)?\u00a0": "it has a no-break space, as from a web page; type a plain one",
@@ -44,10 +49,16 @@ class _ExactConstructor(_Constructor):
         return value
 
 
+class _FixedResolver(VersionedResolver):
+    """The parser in C heeds no version directive, and the emitter writes none. So neither need ask for each value."""
+
+    processing_version = (1, 2)
+
+
 class _Representer(SafeRepresenter):
     def represent_str(self, data: Any) -> Any:
         style = '"' if _NEEDS_ESCAPING.search(data) else "|" if "\n" in data else None
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style=style)
+        return self.represent_scalar(_TEXT, data, style=style)
 
     def represent_list(self, data: Any) -> Any:
         is_short = len(data) <= 8 and not any(isinstance(item, dict | list) for item in data)
@@ -71,6 +82,7 @@ def _yaml(*, fast: bool = False, exact: bool = False) -> YAML:
     """The parser in C is several times faster. The one in Python explains mistakes better."""
     yaml = YAML(typ="safe", pure=not fast)
     yaml.Constructor, yaml.Representer = _ExactConstructor if exact else _Constructor, _Representer
+    yaml.Resolver = _FixedResolver if fast else VersionedResolver
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.default_flow_style = False
     yaml.width = 120
@@ -109,8 +121,31 @@ def _check_size(source: bytes | str) -> None:
 
 
 def dump(value: Any) -> str:
-    stream = io.StringIO()
-    _yaml().dump(value, stream)
+    return _dump(value, {})
+
+
+def dump_sections(sections: JSON) -> str:
+    """The same text as from `dump`. Long lists are written a few items at a time, as each node takes so much memory."""
+    parts: list[str] = []
+    analyses: dict[str, Any] = {}
+    for key, value in sections.items():
+        is_long = isinstance(value, list) and value and all(isinstance(item, dict) for item in value)
+        for start in range(0, len(value), _ITEMS_AT_A_TIME) if is_long else [0]:
+            if parts and parts[-1].endswith("\n...\n"):
+                # Text that keeps its blank lines is followed by this marker, but only at the very end.
+                parts[-1] = parts[-1].removesuffix("...\n")
+            text = _dump({key: value[start : start + _ITEMS_AT_A_TIME] if is_long else value}, analyses)
+            parts.append(text.partition("\n")[2] if start else text)
+    return "".join(parts)
+
+
+def _dump(value: Any, analyses: dict[str, Any]) -> str:
+    """Finding how a text may be quoted takes a third of the time, and most keys and descriptions come many times."""
+    stream, yaml = io.StringIO(), _yaml()
+    yaml.Resolver = _FixedResolver
+    analyze = yaml.emitter.analyze_scalar
+    yaml.emitter.analyze_scalar = lambda text: analyses.get(text) or analyses.setdefault(text, analyze(text))
+    yaml.dump(value, stream)
     return stream.getvalue()
 
 

@@ -3,11 +3,10 @@
 import math
 import time
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
@@ -19,6 +18,7 @@ from catalog.editing.kinds.base import Author
 from catalog.editing.kinds.imported import fitted
 from catalog.imports import pins
 from catalog.imports.plans import KINDS, LISTED, Step
+from catalog.imports.records import Records
 from catalog.models import DeclinedOffer, ImportedItem, ImportPreview
 from connectors.models import Connection
 from foundation.problems import Invalid, Refused
@@ -107,10 +107,14 @@ def _apply_all(
     done: list[Step] = []
     deadline, row = time.monotonic() + seconds, TOOLSETS.find(publish_to)
     toolset: JSON = TOOLSETS.document(row) if row else {"name": publish_to}
+    records, held = Records(connection), set(pins.held().filter(connection=connection).values_list("source", flat=True))
+    for name, kind in KINDS.items():
+        editor.look_ahead(kind, [step.key for step in steps if step.kind == name and step.action == "new"])
     for step in steps:
-        done.append(_apply(editor, connection, step, toolset, picked=picked))
+        done.append(_apply(editor, connection, step, toolset, records, held, picked=picked))
         if time.monotonic() > deadline:
             break
+    records.save()
     if publish_to:
         editor.put(TOOLSETS, toolset)
     given = {"connection": connection.pk, "publish_to": publish_to, "picked": picked}
@@ -118,13 +122,16 @@ def _apply_all(
     return done
 
 
-def _apply(editor: Editor, connection: Connection, step: Step, toolset: JSON, *, picked: bool) -> Step:
+def _apply(
+    editor: Editor, connection: Connection, step: Step, toolset: JSON, records: Records, held: set[str], *, picked: bool
+) -> Step:
+    """`held` has the server's name of each tool that is held."""
     kind, document, name = KINDS[step.kind], dict(step.after or {}), toolset["name"]
-    identity: dict[str, Any] = {"connection": connection, "kind": step.kind, "source": step.source}
-    record = ImportedItem.objects.filter(**identity).first()
-    earlier = record.published_to if record and step.action != "new" else []
+    earlier = records.published_to(step)
+    may_release = step.action == "changed" and step.kind == "tool" and document.get("mcp") in held
     try:
-        with transaction.atomic():
+        # One put is all or nothing by itself.
+        with transaction.atomic() if may_release else nullcontext():
             # Publishing a draft accepts the hint. An admin who has since made an exposed tool a write is not overruled.
             if (
                 name
@@ -133,23 +140,20 @@ def _apply(editor: Editor, connection: Connection, step: Step, toolset: JSON, *,
                 and not kind.rows().filter(name=step.key, toolsets__isnull=False).exists()
             ):
                 document = _as_read(document, step.offered or {})
-            if step.reader and not _is_imported_read(connection, step.reader):
+            if step.reader and not records.is_imported_read(step.reader):
                 del document["version"]
                 note = f"It has no version, as {step.reader} was not imported as a read. Import that, then add one."
                 step = replace(step, notes=[*step.notes, note], version_note="", lacks_version=True)
-            if not same(document, step.before):
+            if step.before is None or not same(document, step.before):
                 editor.put(kind, document, expected_version=step.version)
-            if step.action == "changed" and step.kind == "tool":
+            if may_release:
                 shown = digest((step.offered or {}).get(LISTED))
                 for pin in pins.held().filter(connection=connection, source=document.get("mcp", "")):
                     if digest(pin.offered) == shown:
                         pins.accept(editor, pin, shown)
-            published_to = sorted({*earlier, name} - {""})
-            ImportedItem.objects.update_or_create(
-                **identity, defaults={"key": step.key, "document": step.offered, "published_to": published_to}
-            )
     except Refused as refusal:
         return replace(step, action="skipped", reason=visible(str(refusal).splitlines()[0]), notes=[], version_note="")
+    records.note(step, sorted({*earlier, name} - {""}))
     if not name or step.key in toolset.get(kind.section, ()):
         return step
     if name in earlier and not picked:
@@ -191,12 +195,6 @@ def decline(connection: Connection, steps: list[Step]) -> None:
 def _as_read(document: JSON, offered: JSON) -> JSON:
     read = {key: value for key, value in document.items() if key != "effect"} | {"kind": "read"}
     return {key: value for key, value in fitted(offered, read).items() if key == "output_schema"} | read
-
-
-def _is_imported_read(connection: Connection, name: str) -> bool:
-    """A read that was not picked is never imported unasked, and another tool of that name does not stand in for it."""
-    is_imported = ImportedItem.objects.filter(connection=connection, kind="tool", key=name).exists()
-    return is_imported and TOOLS.rows().filter(name=name, connection=connection, kind="read").exists()
 
 
 def clear_old_previews() -> None:

@@ -26,7 +26,7 @@ def is_less_safe(before: JSON, after: JSON) -> bool:
 
 
 def _same(one: Any, other: Any) -> bool:
-    return one is other if _ABSENT in (one, other) else same(one, other)
+    return one is other or (one is not _ABSENT and other is not _ABSENT and same(one, other))
 
 
 def merge(ours: JSON, base: JSON, theirs: JSON, path: str = "") -> tuple[JSON, list[str]]:
@@ -34,8 +34,8 @@ def merge(ours: JSON, base: JSON, theirs: JSON, path: str = "") -> tuple[JSON, l
     merged, kept = {}, []
     for key in {**ours, **theirs}:
         mine, old, new = (document.get(key, _ABSENT) for document in (ours, base, theirs))
-        value = new if _same(mine, old) else mine
-        if not (_same(mine, old) or _same(new, old) or _same(new, mine)):
+        value = new if (is_unedited := _same(mine, old)) else mine
+        if not (is_unedited or _same(new, old) or _same(new, mine)):
             if isinstance(mine, dict) and isinstance(new, dict):
                 value, inner = merge(mine, old if isinstance(old, dict) else {}, new, f"{path}{key}.")
                 kept += inner

@@ -198,9 +198,9 @@ def _step(connection: Connection, offer: Offer, key: str | None, row: Any, base:
         reason = f"{', '.join(moved)} would set something else, which the tool's settings do not expect"
         return Step("skipped", offer.kind, offer.source, key, reason=f"{reason}; delete the tool and import it again")
     after, kept = updated(before, base, offered)
-    if same(after, before):
+    if is_same := same(after, before):
         shown = [note for note in shown if note not in base.get(NOTES, ())]
-    step = replace(step, action="unchanged" if same(after, before) else "changed", after=after, version=row.version)
+    step = replace(step, action="unchanged" if is_same else "changed", after=after, version=row.version)
     if not _is_only_imported_differently(base, offered, offer.listed):
         return replace(step, kept=kept, notes=shown)
     if refresh or step.action == "unchanged":

@@ -45,8 +45,8 @@ class Scratch:
                 for table, meta in self._tables.items():
                     _copy(cursor, table, meta, last_ids.get(table))
                 yield
-                for table in () if transaction.get_rollback() else self._tables:
-                    _keep_difference(cursor, table)
+                for table, meta in () if transaction.get_rollback() else self._tables.items():
+                    _keep_difference(cursor, table, meta)
         finally:
             wrapper.transaction_mode = mode
 
@@ -100,9 +100,13 @@ def _set_last_id(cursor: Any, schema: str, table: str, number: int) -> None:
     cursor.execute(f"INSERT INTO {schema}.sqlite_sequence VALUES (%s, %s)", [table, number])
 
 
-def _keep_difference(cursor: Any, table: str) -> None:
+def _keep_difference(cursor: Any, table: str, meta: Any) -> None:
+    """Rows are paired by key. EXCEPT would sort whole rows, documents and all."""
     now, was = f'temp."{table}"', f'temp."was_{table}"'
+    cursor.execute(f'CREATE INDEX temp."was_{table}_key" ON "was_{table}" ("{meta.pk.column}")')
+    is_same = " AND ".join(f'other."{field.column}" IS one."{field.column}"' for field in meta.concrete_fields)
     for side, one, other in (("old", was, now), ("new", now, was)):
-        cursor.execute(f'CREATE TEMP TABLE "{side}_{table}" AS SELECT * FROM {one} EXCEPT SELECT * FROM {other}')
+        twin = f'SELECT 1 FROM {other} other WHERE other."{meta.pk.column}" = one."{meta.pk.column}" AND {is_same}'
+        cursor.execute(f'CREATE TEMP TABLE "{side}_{table}" AS SELECT * FROM {one} one WHERE NOT EXISTS ({twin})')
     cursor.execute(f"DROP TABLE {now}")
     cursor.execute(f"DROP TABLE {was}")

@@ -1,6 +1,10 @@
 """One kind of curated item, and how its row turns into a document and back."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 from django.db import models
@@ -8,12 +12,15 @@ from django.db import models
 from audit.actions import Action, register_edits
 from catalog.formats.specs import Spec
 from catalog.models import Policy
+from connectors.models import Connection
 from foundation.problems import FieldPath, Invalid, Refused
 from foundation.text.jsontext import JSON
 from tenants.models import EVERYONE, Group, Named
 
 M = TypeVar("M", bound=models.Model)
 S = TypeVar("S", bound=Spec)
+
+_connections: ContextVar[dict[str, Connection] | None] = ContextVar("connections", default=None)
 
 
 # Two of the ways in which an edit can come.
@@ -55,6 +62,8 @@ class Kind(Generic[M, S]):
     spec: type[S]
     # False for what calls never read from the compiled catalog, so that an edit does not recompile it.
     is_compiled: ClassVar[bool] = True
+    # True for what one edit may add thousands of. Its key is a column, and nothing but a put creates its row.
+    comes_in_numbers: ClassVar[bool] = False
 
     def __init__(self) -> None:
         self.audit_actions = register_edits(self.name)
@@ -75,12 +84,15 @@ class Kind(Generic[M, S]):
     def document(self, row: M) -> JSON:
         """The row as a bundle writes it. It holds no secret, and leaves out what has its default value."""
         values = {name: getattr(row, name) for name in self.columns} | self.references(row)
-        fields = self.spec.model_fields.items()
         return {
             name: values[name]
-            for name, field in fields
-            if values.get(name) is not None and values[name] != field.get_default(call_default_factory=True)
+            for name, default in self._defaults.items()
+            if values.get(name) is not None and values[name] != default
         }
+
+    @cached_property
+    def _defaults(self) -> JSON:
+        return {name: field.get_default(call_default_factory=True) for name, field in self.spec.model_fields.items()}
 
     def for_admins(self, document: JSON) -> JSON:
         """The document without the operator's keys. An admin can apply it, and those keys keep their values."""
@@ -147,18 +159,43 @@ class Kind(Generic[M, S]):
         """Raise Refused if the row must stay."""
 
 
-def look_up(model: type[M], field: str, keys: list[str], *place: str, listed: bool = True) -> list[M]:
-    """The rows with these keys, or Invalid at the first key that names nothing."""
-    found = {getattr(row, field): row for row in model._default_manager.filter(**{f"{field}__in": keys})}
+def look_up(model: type[M], field: str, keys: list[str], *place: str) -> list[int]:
+    """The ids of the rows with these keys, or Invalid at the first key that names nothing."""
+    found = dict(model._default_manager.filter(**{f"{field}__in": keys}).values_list(field, "pk"))
     for index, key in enumerate(keys):
         if key not in found:
-            where: FieldPath = (*place, index) if listed else place
-            raise Invalid.at(*where, message=f"there is no {model._meta.verbose_name} {key!r} in this tenant")
+            raise _missing(model, key, *place, index)
     return [found[key] for key in keys]
 
 
 def look_up_one(model: type[M], field: str, key: str | None, *place: str) -> M | None:
-    return None if key is None else look_up(model, field, [key], *place, listed=False)[0]
+    if key is None:
+        return None
+    for row in model._default_manager.filter(**{field: key}).order_by():
+        return row
+    raise _missing(model, key, *place)
+
+
+@contextmanager
+def remembering_connections(found: dict[str, Connection] | None) -> Iterator[None]:
+    """For the editor, which knows for how long none of them changes."""
+    token = _connections.set(found)
+    try:
+        yield
+    finally:
+        _connections.reset(token)
+
+
+def look_up_connection(name: str | None) -> Connection | None:
+    if (found := _connections.get()) is None:
+        found = {}
+    if name not in found and (row := look_up_one(Connection, "name", name, "connection")):
+        found[row.name] = row
+    return found.get(name or "")
+
+
+def _missing(model: type[M], key: str, *place: str | int) -> Invalid:
+    return Invalid.at(*place, message=f"there is no {model._meta.verbose_name} {key!r} in this tenant")
 
 
 def require_group(name: str | None, *place: str | int) -> None:

@@ -1,13 +1,15 @@
 """Runbooks and prompts."""
 
+import re
 from base64 import b64decode
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from django.db.models import QuerySet
 from pydantic import Field
 
-from catalog.editing.kinds.base import Author, Kind, look_up_one
+from catalog.editing.kinds.base import Author, Kind, look_up_connection
 from catalog.formats.asking import Asks, check_asks
 from catalog.formats.specs import Line, Name, Paragraph, Spec, Suggestions, Text, Uri, place, shaped
 from catalog.formats.templating import MAX_OUTPUT, Template
@@ -18,10 +20,21 @@ from foundation.problems import Invalid, Refused
 from foundation.text.jsontext import JSON
 
 MAX_TEMPLATE_RUNBOOK = 50_000
+# Text on one line around values, and around tests of whether they were given. Imports write these by the thousand.
+_SIMPLE = re.compile(r"(\{\{ \w{1,64} \}\}|\{% (if \w{1,64} is defined|endif) %\}|[^{}\r\n]){0,2000}")
+_TEXT = re.compile(r"(?:^|(?<=\}))[^{}]+")
+
+
+@lru_cache(maxsize=256)
+def _names_in_outline(source: str) -> frozenset[str]:
+    return frozenset(Template(source).names)
 
 
 def check_template(source: str, names: Collection[str]) -> None:
-    if source and (unknown := sorted(Template(source).names - set(names))):
+    """Compiling takes a millisecond, so simple templates that differ only in their text are checked once."""
+    is_simple = _SIMPLE.fullmatch(source)
+    used = _names_in_outline(_TEXT.sub("-", source)) if is_simple else Template(source).names
+    if unknown := sorted(used - set(names)):
         raise ValueError(f"there is no argument {unknown[0]!r}; there are {', '.join(names) or 'none'}")
 
 
@@ -31,7 +44,7 @@ def _check_suggestions(suggest: JSON, names: Collection[str]) -> None:
 
 
 def upstream_server(name: str | None) -> Connection | None:
-    connection = look_up_one(Connection, "name", name, "connection")
+    connection = look_up_connection(name)
     if connection and connection.type != "mcp":
         raise Invalid.at("connection", message=f"{name} is not an MCP server")
     return connection
@@ -55,6 +68,7 @@ class RunbookKind(Kind[Runbook, RunbookSpec]):
     columns = ("uri", "title", "description", "mime_type", "text", "base64", "suggest")
     model = Runbook
     spec = RunbookSpec
+    comes_in_numbers = True
 
     def rows(self) -> QuerySet[Runbook]:
         return Runbook.objects.select_related("connection")
@@ -128,6 +142,7 @@ class PromptKind(Kind[Prompt, PromptSpec]):
     columns = ("name", "title", "description", "arguments", "template", "messages", "ask", "suggest", "mcp")
     model = Prompt
     spec = PromptSpec
+    comes_in_numbers = True
 
     def rows(self) -> QuerySet[Prompt]:
         return Prompt.objects.select_related("connection")

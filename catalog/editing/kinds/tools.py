@@ -7,7 +7,7 @@ from pydantic import Field
 
 from catalog.compiled.fixed import FixedArguments
 from catalog.compiled.tools import input_schema_of, python_function
-from catalog.editing.kinds.base import Author, Kind, look_up_one, require_unmatched
+from catalog.editing.kinds.base import Author, Kind, look_up_connection, look_up_one, require_unmatched
 from catalog.editing.kinds.content import check_template
 from catalog.editing.kinds.imported import DERIVED, fitted
 from catalog.editing.kinds.rules import check_rules, groups_in
@@ -19,7 +19,6 @@ from catalog.models import BUILT_IN_TOOLS, OBJECT_VERSION, OPERATION_KEY, OPERAT
 from catalog.policy.conditions import check_success, check_text, variables_in
 from catalog.policy.rules import Rule
 from connectors.http.mapping import HttpMapping
-from connectors.models import Connection
 from foundation.problems import Invalid
 from foundation.text.jsontext import JSON, same
 
@@ -68,6 +67,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
     )
     model = Tool
     spec = ToolSpec
+    comes_in_numbers = True
 
     def rows(self) -> QuerySet[Tool]:
         return Tool.objects.select_related("tenant", "connection", "runbook", "version_reader", "preview_reader")
@@ -103,7 +103,7 @@ class ToolKind(Kind[Tool, ToolSpec]):
         spec = _with_imported_parts_fitted(row, self.document(row), spec) if row.pk else spec
         definition = row.pk and self._definition(row)
         self.assign(row, spec)
-        row.connection = look_up_one(Connection, "name", spec.connection, "connection")
+        row.connection = look_up_connection(spec.connection)
         row.runbook = look_up_one(Runbook, "uri", spec.runbook, "runbook")
         row.version_reader = look_up_one(Tool, "name", spec.version.tool if spec.version else None, "version", "tool")
         row.version_check = spec.version and {k: v for k, v in spec.version.document().items() if k != "tool"}
@@ -121,7 +121,8 @@ class ToolKind(Kind[Tool, ToolSpec]):
             _check_read(spec)
         else:
             _check_write(row, spec, properties)
-        row.unchanged_since = (row.unchanged_since or row.version) if definition == self._definition(row) else None
+        is_as_defined = definition and definition == self._definition(row)
+        row.unchanged_since = (row.unchanged_since or row.version) if is_as_defined else None
         row.save()
 
 

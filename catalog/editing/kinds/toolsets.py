@@ -26,6 +26,9 @@ class ToolsetKind(Kind[Toolset, ToolsetSpec]):
     def rows(self) -> QuerySet[Toolset]:
         return Toolset.with_contents()
 
+    def find(self, key: str) -> Toolset | None:
+        return Toolset.objects.filter(name=key).first()
+
     def references(self, row: Toolset) -> JSON:
         return row.contents()
 

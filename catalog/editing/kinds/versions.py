@@ -59,7 +59,8 @@ def check_version(row: Tool, spec: VersionSpec, http: HttpMapping | None, proper
         raise Invalid.at("from", message=message)
     if spec.send_as and spec.pointer is None and not reader.http:
         raise Invalid.at("pointer", message="say where the version is in the tool's result, as in /version")
-    selections = {tool.version_check.get("select") for tool in reader.reads_version_for.exclude(pk=row.pk)}
+    others = Tool.objects.filter(version_reader=reader).order_by().values_list("pk", "version_check")
+    selections = {check.get("select") for pk, check in others if pk != row.pk}
     if len((selections | {spec.select}) - {None}) > _MOST_SELECTIONS:
         message = f"the writes that use {reader} can select {_MOST_SELECTIONS} different parts at most; copy that tool"
         raise Invalid.at("select", message=message)

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from functools import lru_cache
 from typing import Any
 
 import re2
@@ -16,11 +17,11 @@ from foundation.text.jsontext import JSON, canonical, normalized
 MAX_SECONDS = 30
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
-_NOT_TEXT = (
+_NOT_TEXT = {
     *_COUNTS,
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
     *("nullable", "readOnly", "uniqueItems", "additionalProperties"),
-)
+}
 _MAX_CHARACTERS = 30_000
 _MAX_STEPS = 3000
 # A schema that is too large at one depth is tried at the next. What is cut accepts more, never less.
@@ -78,6 +79,8 @@ class Converter:
         self._deadline = time.monotonic() + MAX_SECONDS
         self._converted: dict[str, tuple[str, list[_Loss]]] = {}
         self._lost: list[_Loss] = []
+        # Operations share their parameters, and models their fields.
+        self._prose = lru_cache(maxsize=10_000)(prose)
 
     def convert(self, schema: Any, losses: Losses, name: str) -> JSON:
         """A copy of the caller's own. Many operations share a schema, so each is worked out once."""
@@ -113,7 +116,7 @@ class Converter:
             value = self._description.resolve(value)
         except Unservable:
             return "", False
-        return prose(value, limit), not isinstance(value, str) or len(value.strip()) <= limit
+        return (self._prose(value, limit), len(value.strip()) <= limit) if isinstance(value, str) else ("", True)
 
     def _fitted(self, schema: Any) -> JSON:
         for depth in _DEPTHS:
@@ -210,8 +213,11 @@ def _own_keywords(schema: JSON, path: tuple[str, ...]) -> JSON:
             return [declared(item) for item in part]
         return _Declared(part, path) if isinstance(part, dict) and not isinstance(part, _Declared) else part
 
-    own = {k: declared(v) if k in _NESTING else v for k, v in schema.items() if k not in ("$ref", "allOf")}
-    own |= {key: as_meant(own[key]) for key in _NOT_TEXT if key in own}
+    own = {
+        key: declared(value) if key in _NESTING else as_meant(value) if key in _NOT_TEXT else value
+        for key, value in schema.items()
+        if key not in ("$ref", "allOf")
+    }
     if isinstance(own.get("properties"), dict):
         own["properties"] = {name: declared(part) for name, part in own["properties"].items()}
     return own
@@ -228,6 +234,8 @@ def _types(schema: JSON) -> list[str]:
 
 def _merge(first: JSON, second: JSON) -> JSON:
     merged = first | second
+    if not first:
+        return merged
     if clashes := [key for key in _LIMITING if key in first and key in second and first[key] != second[key]]:
         merged[_OVERRIDDEN] = clashes
     if isinstance(first.get("properties"), dict) and isinstance(second.get("properties"), dict):
