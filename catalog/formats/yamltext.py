@@ -7,6 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.emitter import Emitter
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, SequenceNode
@@ -55,9 +56,17 @@ class _FixedResolver(VersionedResolver):
     processing_version = (1, 2)
 
 
+class _Emitter(Emitter):
+    def write_double_quoted(self, text: Any, split: Any = True) -> None:
+        """On one line, because folding it after an escape can add a space."""
+        super().write_double_quoted(text, split=False)
+
+
 class _Representer(SafeRepresenter):
     def represent_str(self, data: Any) -> Any:
-        style = '"' if _NEEDS_ESCAPING.search(data) else "|" if "\n" in data else None
+        # The emitter drops a space if it folds bare text at two. The parser in C refuses a block that opens with a tab.
+        is_fragile = data.lstrip("\n").startswith("\t") if "\n" in data else "  " in data
+        style = '"' if is_fragile or _NEEDS_ESCAPING.search(data) else "|" if "\n" in data else None
         return self.represent_scalar(_TEXT, data, style=style)
 
     def represent_list(self, data: Any) -> Any:
@@ -142,7 +151,7 @@ def dump_sections(sections: JSON) -> str:
 def _dump(value: Any, analyses: dict[str, Any]) -> str:
     """Finding how a text may be quoted takes a third of the time, and most keys and descriptions come many times."""
     stream, yaml = io.StringIO(), _yaml()
-    yaml.Resolver = _FixedResolver
+    yaml.Resolver, yaml.Emitter = _FixedResolver, _Emitter
     analyze = yaml.emitter.analyze_scalar
     yaml.emitter.analyze_scalar = lambda text: analyses.get(text) or analyses.setdefault(text, analyze(text))
     yaml.dump(value, stream)
