@@ -20,7 +20,8 @@ CALL_TOOL = "call_tool"
 READ_RESULT = "read_result"
 SUBMIT_PLAN = "submit_plan"
 BUILT_IN_TOOLS = (OPERATION_STATUS, SEARCH_TOOLS, CALL_TOOL)
-_ITEM_KEYS = {"tools": "name", "runbooks": "uri", "prompts": "name"}
+# What a toolset holds, by bundle section, with the column that names each.
+ITEM_KEYS = {"tools": "name", "runbooks": "uri", "prompts": "name"}
 
 
 class Runbook(Versioned):
@@ -153,13 +154,13 @@ class Toolset(Named):
 
     def contents(self) -> dict[str, list[str]]:
         """The names of its groups and items, by bundle section."""
-        return {"groups": self.group_names, **{section: sorted(self._keys(section)) for section in _ITEM_KEYS}}
+        return {"groups": self.group_names, **{section: sorted(self._keys(section)) for section in ITEM_KEYS}}
 
     def _keys(self, section: str) -> Iterable[str]:
         rows = getattr(self, section).all()
         if section in getattr(self, "_prefetched_objects_cache", ()):
             return map(str, rows)
-        keys: Iterable[str] = rows.order_by().values_list(_ITEM_KEYS[section], flat=True)
+        keys: Iterable[str] = rows.order_by().values_list(ITEM_KEYS[section], flat=True)
         return keys
 
 

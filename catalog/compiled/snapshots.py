@@ -4,28 +4,38 @@ import logging
 import re
 import threading
 from collections.abc import Collection, Container, Iterable, Iterator
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from django.db.models import Q
+from django.db import connection
 
 from audit.keys import sealer
+from catalog.compiled.cache import SizedCache
 from catalog.compiled.prompts import CompiledPrompt
+from catalog.compiled.rows import Schemas, tool_rows, toolset_contents
 from catalog.compiled.skills import CompiledSkill, can_be_skill
 from catalog.compiled.tools import CompiledTool
 from catalog.formats.uris import fits, may_fit
-from catalog.models import Pin, Policy, Prompt, Runbook, Tool, Toolset
+from catalog.models import Pin, Policy, Prompt, Runbook, Toolset
 from connectors.models import Connection
-from foundation.concurrency.threads import in_database
+from foundation.concurrency.batching import Batcher
+from foundation.concurrency.threads import FairThreads, in_thread, release_connection
+from foundation.db.consistent import consistent_reads
+from foundation.scope import tenant_scope
 from foundation.text.jsontext import JSON
 from tenants.actors import Actor
 from tenants.models import ALL_WRITES, Role, Tenant
 
 logger = logging.getLogger(__name__)
 
-_MAX_TENANTS = 2000
+# In bytes, by estimate. An item counts as it is once it has been listed and called.
+_ROOM_FOR_CATALOGS = 90_000_000
+_BYTES_PER_CATALOG, _BYTES_PER_ITEM = 20_000, 6000
+# In items, for the exposures of one catalog together.
+_ROOM_FOR_EXPOSURES = 150_000
 # In place of a toolset: every item, drafts too, for an admin who tries one in the console. No URL can spell it.
 # Waiting operations store this value, so it must not change.
 ADMIN_PREVIEW = "(workbench)"
@@ -42,6 +52,8 @@ class Exposure:
     unlisted: frozenset[str]
     # The runbooks that are also served as skills, by the skill's URI.
     skills: dict[str, CompiledSkill]
+    # Stands for it in a cache's keys, without keeping it alive.
+    identity: object = field(default_factory=object)
 
     def has_reader_of(self, tool: CompiledTool) -> bool:
         return tool.row.version_reader is not None and tool.row.version_reader.name in self.tools
@@ -59,7 +71,11 @@ class Exposure:
             return None
         if len(alike := self._runbooks_by_spelling.get(_folded(uri), [])) == 1:
             return alike[0]
-        return next((row for row in self.runbooks.values() if row.is_template and fits(row.uri, uri)), None)
+        return next((row for start, row in self._templates if uri.startswith(start) and fits(row.uri, uri)), None)
+
+    @cached_property
+    def _templates(self) -> list[tuple[str, Runbook]]:
+        return [(row.uri.partition("{")[0], row) for row in self.runbooks.values() if row.is_template]
 
     @cached_property
     def _runbooks_by_spelling(self) -> dict[str, list[Runbook]]:
@@ -70,11 +86,11 @@ class Exposure:
                 found.setdefault(_folded(row.uri), []).append(row)
         return found
 
-    @property
+    @cached_property
     def reads(self) -> list[str]:
         return [name for name, tool in self.tools.items() if not tool.is_write]
 
-    @property
+    @cached_property
     def writes(self) -> list[str]:
         return [name for name, tool in self.tools.items() if tool.is_write]
 
@@ -88,9 +104,7 @@ class Catalog:
     def __init__(self, tenant: Tenant, only: Collection[str] | None = None) -> None:
         """With `only`, it has just these tools and the reads of their versions, which is enough to apply rules."""
         self.tenant = tenant
-        self.toolsets: dict[str, JSON] = {
-            row.name: row.contents() | {"search": row.search} for row in Toolset.with_contents()
-        }
+        self.toolsets = toolset_contents()
         self.tools: dict[str, CompiledTool] = {}
         connections: dict[int | None, Connection] = {row.pk: row for row in Connection.objects.select_related("tenant")}
 
@@ -103,11 +117,8 @@ class Catalog:
         self.runbooks = {row.uri: row for row in linked(Runbook.objects.all())}
         self._skills = {uri: CompiledSkill(row) for uri, row in self.runbooks.items() if can_be_skill(row)}
         self.prompts = {row.name: CompiledPrompt(row) for row in linked(Prompt.objects.all())}
-        policies, holders = Policy.compiled(), Toolset.holders()
-        rows = Tool.objects.select_related("runbook", "version_reader", "preview_reader")
-        if only is not None:
-            rows = rows.filter(Q(name__in=only) | Q(pk__in=rows.filter(name__in=only).values("version_reader")))
-        for row in linked(rows):
+        policies, holders, schemas = Policy.compiled(), Toolset.holders(), Schemas()
+        for row in linked(tool_rows(schemas, self.runbooks.values(), only)):
             try:
                 self.tools[row.name] = CompiledTool(row, policies, holders.get(row.name, ()))
             except ValueError as error:
@@ -118,8 +129,14 @@ class Catalog:
         self._held = set(Pin.objects.filter(held_at__isnull=False).values_list("connection", "source"))
         # Versions are digested on an event loop, where fetching the key must not need the database.
         sealer()
-        self._exposures: dict[tuple[str, ...], Exposure] = {}
-        self._by_groups: dict[tuple[frozenset[str], str], Exposure] = {}
+        self._exposures: SizedCache[Exposure] = SizedCache(_ROOM_FOR_EXPOSURES)
+        self._toolsets_by_groups: dict[tuple[frozenset[str], str], tuple[str, ...]] = {}
+        self.size = _BYTES_PER_CATALOG + schemas.size + sum(_BYTES_PER_ITEM + len(text) for text in self._texts())
+
+    def _texts(self) -> Iterator[str]:
+        yield from (tool.row.description for tool in self.tools.values())
+        yield from (row.text for row in self.runbooks.values())
+        yield from (prompt.row.template for prompt in self.prompts.values())
 
     def toolsets_for(self, actor: Actor) -> list[str]:
         return [
@@ -130,25 +147,24 @@ class Catalog:
         """The one authorization function: all that the actor's toolsets hold, or just the named one of them."""
         if toolset == ADMIN_PREVIEW and actor.has_role(Role.ADMIN):
             return Exposure(self.tools, self.runbooks, self.prompts, frozenset(), self._skills_among(self.runbooks))
-        key = actor.groups, toolset
-        return self._by_groups.get(key) or self._by_groups.setdefault(key, self._exposure(actor, toolset))
+        if (names := self._toolsets_by_groups.get(key := (actor.groups, toolset))) is None:
+            names = self._toolsets_by_groups[key] = tuple(n for n in self.toolsets_for(actor) if toolset in ("", n))
+        return self._exposures.get(names) or self._exposure(names)
 
-    def _exposure(self, actor: Actor, toolset: str) -> Exposure:
-        names = tuple(name for name in self.toolsets_for(actor) if toolset in ("", name))
-        if names not in self._exposures:
+    def _exposure(self, names: tuple[str, ...]) -> Exposure:
+        def keys(section: str, among: Iterable[str] = names) -> list[str]:
+            return sorted({key for name in among for key in self.toolsets[name].get(section, ())})
 
-            def keys(section: str, among: Iterable[str] = names) -> list[str]:
-                return sorted({key for name in among for key in self.toolsets[name].get(section, ())})
-
-            listed = keys("tools", [name for name in names if not self.toolsets[name].get("search")])
-            self._exposures[names] = Exposure(
-                {key: self.tools[key] for key in keys("tools") if key in self.tools},
-                {key: self.runbooks[key] for key in keys("runbooks")},
-                {key: self.prompts[key] for key in keys("prompts")},
-                frozenset(keys("tools")).difference(listed),
-                self._skills_among(keys("runbooks")),
-            )
-        return self._exposures[names]
+        tools, runbooks, prompts = keys("tools"), keys("runbooks"), keys("prompts")
+        listed = keys("tools", [name for name in names if not self.toolsets[name].get("search")])
+        exposure = Exposure(
+            {key: self.tools[key] for key in tools if key in self.tools},
+            {key: self.runbooks[key] for key in runbooks},
+            {key: self.prompts[key] for key in prompts},
+            frozenset(tools).difference(listed),
+            self._skills_among(runbooks),
+        )
+        return self._exposures.put(names, exposure, 10 + len(tools) + len(runbooks) + len(prompts))
 
     def _skills_among(self, uris: Iterable[str]) -> dict[str, CompiledSkill]:
         """A runbook whose own URI is that of a skill keeps it."""
@@ -187,36 +203,75 @@ def why_held(tool: CompiledTool, held: Container[tuple[int | None, str]]) -> str
     return ""
 
 
-_catalogs: dict[str, Catalog] = {}
+_catalogs: SizedCache[Catalog] = SizedCache(_ROOM_FOR_CATALOGS)
 _loading: dict[str, threading.Lock] = {}
+_compilers = FairThreads(4, "catalogs")
 
 
 def catalog_for(actor: Actor) -> Catalog:
     """The catalog of the actor's tenant, no older than the actor's rights. That tenant must be in scope."""
-    if catalog := _cached(actor):
+    if catalog := _cached(actor.tenant, actor.catalog_revision):
         return catalog
     # After an edit all of a tenant's requests come here at once. One compiles, and the rest use that.
-    with _loading.setdefault(actor.tenant, threading.Lock()):
-        return _cached(actor) or _load(actor.tenant)
+    lock = _loading.setdefault(actor.tenant, threading.Lock())
+    if lock.locked():
+        release_connection()
+    with lock:
+        return _cached(actor.tenant, actor.catalog_revision) or _current(actor.tenant)
 
 
 async def catalog_for_async(actor: Actor) -> Catalog:
-    return _cached(actor) or await in_database(catalog_for, actor)
+    """A tenant's callers wait on the event loop for one thread, which is not among those that all queries share."""
+    return _cached(actor.tenant, actor.catalog_revision) or await _loads.submit(actor, actor.tenant)
 
 
-def _cached(actor: Actor) -> Catalog | None:
-    catalog = _catalogs.get(actor.tenant)
-    return catalog if catalog and catalog.tenant.catalog_revision == actor.catalog_revision else None
+async def _load_for_all(actors: list[Actor]) -> list[Catalog]:
+    latest = max(actors, key=lambda actor: actor.catalog_revision)
+    with tenant_scope(latest.tenant):
+        return [await in_thread(_compilers, catalog_for, latest)] * len(actors)
 
 
-def _load(slug: str) -> Catalog:
-    while True:
-        tenant = Tenant.objects.get(slug=slug)
-        catalog = Catalog(tenant)
-        # The queries above are separate reads. They are of one revision only if no edit committed among them.
-        if Tenant.objects.filter(slug=slug, catalog_revision=tenant.catalog_revision).exists():
-            break
-    if len(_catalogs) >= _MAX_TENANTS:
-        _catalogs.pop(next(iter(list(_catalogs))), None)
-    _catalogs[slug] = catalog
-    return catalog
+_loads = Batcher(_load_for_all)
+
+
+def _cached(slug: str, revision: int) -> Catalog | None:
+    catalog = _catalogs.get(slug)
+    return catalog if catalog and catalog.tenant.catalog_revision == revision else None
+
+
+def _revision(slug: str) -> int:
+    return Tenant.objects.values_list("catalog_revision", flat=True).get(slug=slug)
+
+
+def _current(slug: str) -> Catalog:
+    """A cached catalog that seems newer than the caller may be from before a restore, so the database decides."""
+    if catalog := _cached(slug, _revision(slug)):
+        return catalog
+    # So that the old and the new need not fit in memory together.
+    _catalogs.discard(slug)
+    catalog = _within_transaction(slug) if connection.in_atomic_block else _at_one_moment(slug)
+    return _catalogs.put(slug, catalog, catalog.size)
+
+
+def _at_one_moment(slug: str) -> Catalog:
+    # The first use of the key may store it, which a transaction that only reads must not.
+    sealer()
+    with consistent_reads():
+        return Catalog(Tenant.objects.get(slug=slug))
+
+
+def _within_transaction(slug: str) -> Catalog:
+    """On PostgreSQL each of its queries sees later commits. If one was an edit, another connection must read."""
+    catalog = Catalog(Tenant.objects.get(slug=slug))
+    if catalog.tenant.catalog_revision == _revision(slug):
+        return catalog
+
+    def apart() -> Catalog:
+        try:
+            with tenant_scope(slug):
+                return _at_one_moment(slug)
+        finally:
+            release_connection()
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(apart).result()

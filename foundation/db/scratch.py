@@ -11,6 +11,7 @@ from typing import Any
 
 from django.db import IntegrityError, connection, models, transaction
 
+from foundation.db.consistent import without_write_lock
 from foundation.scope import current_tenant
 
 # In each table, this many ids are set aside for new rows. Others go on numbering after them.
@@ -38,17 +39,12 @@ class Scratch:
         """A transaction on the copies, which hold the rows of the tenant in scope. It must write to no other table."""
         connection.ensure_connection()
         last_ids = self._set_ids_aside(_IDS * is_kept)
-        wrapper: Any = connection
-        mode, wrapper.transaction_mode = wrapper.transaction_mode, None
-        try:
-            with transaction.atomic(), connection.cursor() as cursor:
-                for table, meta in self._tables.items():
-                    _copy(cursor, table, meta, last_ids.get(table))
-                yield
-                for table, meta in () if transaction.get_rollback() else self._tables.items():
-                    _keep_difference(cursor, table, meta)
-        finally:
-            wrapper.transaction_mode = mode
+        with without_write_lock(), transaction.atomic(), connection.cursor() as cursor:
+            for table, meta in self._tables.items():
+                _copy(cursor, table, meta, last_ids.get(table))
+            yield
+            for table, meta in () if transaction.get_rollback() else self._tables.items():
+                _keep_difference(cursor, table, meta)
 
     def _set_ids_aside(self, count: int) -> dict[str, int]:
         numbered = [table for table, meta in self._tables.items() if isinstance(meta.pk, models.AutoField)]

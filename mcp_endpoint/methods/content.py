@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from weakref import WeakKeyDictionary
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
 
+from catalog.compiled.cache import SizedCache
 from catalog.compiled.skills import MARKDOWN
 from catalog.compiled.snapshots import Exposure
 from catalog.models import Runbook
@@ -27,7 +27,8 @@ PAGE_SIZE = 2000
 _CURSOR_LIFETIME = timedelta(hours=1)
 _MOST_COMPLETIONS = 100
 _LEGACY_RESOURCE_NOT_FOUND = -32002
-_first_pages: WeakKeyDictionary[Exposure, dict[tuple[str, str], tuple[Prepared, str]]] = WeakKeyDictionary()
+_ROOM_FOR_PAGES = 40_000_000
+_pages: SizedCache[tuple[Prepared, str]] = SizedCache(_ROOM_FOR_PAGES)
 
 
 def _described(runbook: Runbook) -> JSON:
@@ -54,22 +55,19 @@ async def _page(request: Request, listing: str, field: str, key: str) -> JSON:
             raise RpcError(INVALID_PARAMS, "The cursor is not valid. List again without one.")
         after = state["after"]
     exposure = await exposure_for(request.principal)
-    items, last = _items(exposure, listing, key, after) if after else _first_page(exposure, listing, key)
+    items, last = _pages.get((exposure.identity, listing, key, after)) or _items(exposure, listing, key, after)
     result: JSON = {field: items}
     if last:
         result["nextCursor"] = sealing.seal({"after": last}, request.principal, request.method, _CURSOR_LIFETIME)
     return cacheable(request, result)
 
 
-def _first_page(exposure: Exposure, listing: str, key: str) -> tuple[Prepared, str]:
-    pages = _first_pages.setdefault(exposure, {})
-    return pages.get((listing, key)) or pages.setdefault((listing, key), _items(exposure, listing, key, ""))
-
-
 def _items(exposure: Exposure, listing: str, key: str, after: str) -> tuple[Prepared, str]:
     """A page, and the key of its last item if there is another."""
     items = [item for item in LISTINGS[listing](exposure) if item.get(key, "") > after]
-    return Prepared(items[:PAGE_SIZE]), items[PAGE_SIZE - 1][key] if len(items) > PAGE_SIZE else ""
+    page = Prepared(items[:PAGE_SIZE]), items[PAGE_SIZE - 1][key] if len(items) > PAGE_SIZE else ""
+    # It also keeps its items alive, after their catalog has gone.
+    return _pages.put((exposure.identity, listing, key, after), page, 1000 + len(page[0].json) + 1000 * len(page[0]))
 
 
 async def list_tools(request: Request) -> JSON:
