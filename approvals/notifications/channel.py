@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 from approvals.models import Notification
 from approvals.notifications.messages import Message
+from connectors.http.replies import seconds_in
 from connectors.models import Webhook
 from foundation.net import outbound
 
@@ -13,9 +14,9 @@ _TIMEOUT_SECONDS = 10
 class NotDelivered(Exception):
     """Admins see the message. The outbox tries again unless the failure is permanent."""
 
-    def __init__(self, message: str, *, is_permanent: bool = False) -> None:
+    def __init__(self, message: str, *, is_permanent: bool = False, retry_after: float | None = None) -> None:
         super().__init__(message)
-        self.is_permanent = is_permanent
+        self.is_permanent, self.retry_after = is_permanent, retry_after
 
 
 class Channel(ABC):
@@ -45,4 +46,5 @@ class WebhookChannel(Channel):
         except outbound.OutboundError as failure:
             raise NotDelivered(str(failure)) from None
         if not response.ok:
-            raise NotDelivered(f"it answered HTTP {response.status}", is_permanent=response.status == 410)
+            status, wait = response.status, seconds_in(response.headers.get("Retry-After", ""))
+            raise NotDelivered(f"it answered HTTP {status}", is_permanent=status == 410, retry_after=wait)

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from django.core.mail import EmailMessage
 
 from approvals.notifications.channel import Channel, NotDelivered
+from approvals.notifications.destinations import AT_ONCE
 from approvals.notifications.messages import Message
 
-_threads = ThreadPoolExecutor(4, thread_name_prefix="mail")
+_threads = ThreadPoolExecutor(AT_ONCE, thread_name_prefix="mail")
 
 
 class Mail(Channel):

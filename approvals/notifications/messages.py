@@ -1,6 +1,7 @@
 """What a notification says, whichever channel carries it. It points to a page; arguments stay behind the sign-in."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -45,15 +46,19 @@ def ending_of(approval: Approval) -> str | None:
     return subjects.named(approval.subject_type).ending(approval)
 
 
-def message_for(notification: Notification, approvals: list[Approval]) -> Message:
-    """`approvals` are those that it is about: several for a burst, and none for a notice."""
+def message_for(notification: Notification, approvals: Iterator[Approval]) -> Message:
+    """`approvals` are those that it is about: several for a burst, and none for a notice. Only the first is kept."""
     begun = partial(Message, str(notification.pk), notification.tenant_id, at=notification.created_at)
-    if not approvals:
+    if (first := next(approvals, None)) is None:
         notice = notification.notice
         parts: JSON = {"link_label": "See the change"} | {name: notice[name] for name in _OF_A_NOTICE if name in notice}
         return begun(notice["subject"], notice["body"], type=notification.type, **parts)
-    kind, first = notification.type, approvals[0]
-    items, is_burst = [_data(kind, approval) for approval in approvals], len(approvals) > 1
+    kind, expires = notification.type, first.expires_at
+    items = [_data(kind, first)]
+    for approval in approvals:
+        items.append(_data(kind, approval))
+        expires = min(expires, approval.expires_at)
+    is_burst = len(items) > 1
     title = _title_of_burst(kind, first, items) if is_burst else _title(kind, first, items[0])
     page = reverse("inbox" if kind in _WAITING else "admin:approvals_approval_changelist")
     url = absolute(f"{page}?tenant={notification.tenant_id}") if is_burst else first.url
@@ -62,7 +67,6 @@ def message_for(notification: Notification, approvals: list[Approval]) -> Messag
     lines += [f"Their reason: {items[0]['reason']}"] if kind == Notification.Type.GLASS_BROKEN else []
     context = {"title": title, "url": url, "lines": lines, "is_waiting": kind in _WAITING, "is_burst": is_burst}
     what = f"{len(items)} requests" if is_burst else f"a request to {first.summary.wish}"
-    expires = min(approval.expires_at for approval in approvals)
     return begun(
         title,
         render_to_string("email/approval.txt", context | {"tenant": notification.tenant_id, "expires": expires}),

@@ -1,6 +1,7 @@
 """The queue of notifications. Delivery is at least once, and stops when the message is no longer true."""
 
 import logging
+from collections.abc import Iterator
 from datetime import timedelta
 from uuid import UUID
 
@@ -10,6 +11,7 @@ from django.utils import timezone
 
 from approvals import quorum
 from approvals.models import Approval, Notification
+from approvals.notifications import destinations
 from approvals.notifications.channel import Channel, NotDelivered
 from approvals.notifications.mail import Mail
 from approvals.notifications.messages import Message, ending_of, message_for
@@ -37,16 +39,24 @@ _ROLES_FOR_NOTICES: dict[str, tuple[str, ...]] = {
     Notification.Type.CHECKPOINT: (Role.AUDITOR, Role.ADMIN),
     Notification.Type.CHAIN_BROKEN: (Role.AUDITOR, Role.ADMIN),
 }
+_LOADED_TOGETHER = 8
 _LEASE = timedelta(seconds=60)
 _SOON = timedelta(seconds=0.5)
 _RETRY_SECONDS = (2, 10, 30, 120, 300, 900, 1800, 3600, 3600, 3600)
 
 
 def due() -> QuerySet[Notification]:
-    return Notification.objects.filter(due_at__lte=timezone.now())
+    return Notification.objects.filter(destinations.with_room(), due_at__lte=timezone.now())
 
 
 async def deliver(notification_id: UUID) -> None:
+    destination = Notification.objects.filter(pk=notification_id).values_list("webhook", flat=True)
+    async with destinations.turn_at(await in_database(destination.first)) as has_turn:
+        if has_turn:
+            await _deliver(notification_id)
+
+
+async def _deliver(notification_id: UUID) -> None:
     claimed = await in_database(_claim, notification_id)
     if claimed is None:
         return
@@ -67,19 +77,43 @@ async def deliver(notification_id: UUID) -> None:
 
 def _claim(notification_id: UUID) -> tuple[Notification, Message, list[UUID]] | None:
     """The notification, what to say, and which of it and its followers that is for."""
-    if not due().filter(pk=notification_id).update(due_at=timezone.now() + _LEASE, attempts=F("attempts") + 1):
+    still_due = Notification.objects.filter(pk=notification_id, due_at__lte=timezone.now())
+    if not still_due.update(due_at=timezone.now() + _LEASE, attempts=F("attempts") + 1):
         return None
     burst = Notification.objects.filter(Q(pk=notification_id) | Q(lead=notification_id))
-    rows = list(burst.select_related("approval", "recipient", "webhook", "tenant").order_by("created_at"))
+    related = burst.select_related("approval", "recipient", "webhook", "tenant")
+    rows = list(related.defer("approval__request", "approval__object_state").order_by("created_at"))
     lead = next(row for row in rows if row.pk == notification_id)
+    if lead.webhook and _is_spared(lead, lead.webhook, burst):
+        return None
     if lead.type == Notification.Type.ENDED and _waits_for_outcomes(lead, rows):
         return None
     needed = _needed(lead, rows)
     burst.exclude(pk__in=[row.pk for row in needed]).filter(error="").update(error="no longer needed")
     if needed:
-        return lead, message_for(lead, [row.approval for row in needed if row.approval]), [row.pk for row in needed]
+        approvals = _few_at_a_time([row.approval_id for row in needed if row.approval_id])
+        return lead, message_for(lead, approvals), [row.pk for row in needed]
     burst.update(due_at=None)
     return None
+
+
+def _few_at_a_time(keys: list[UUID]) -> Iterator[Approval]:
+    """A request holds its call's arguments, which can take a megabyte, and a burst can have thousands of requests."""
+    for start in range(0, len(keys), _LOADED_TOGETHER):
+        some = keys[start : start + _LOADED_TOGETHER]
+        found = Approval.objects.defer("object_state").in_bulk(some)
+        yield from (found.pop(key) for key in some)
+
+
+def _is_spared(lead: Notification, webhook: Webhook, burst: QuerySet[Notification]) -> bool:
+    """Whether the webhook has asked for no more, or for none just now. That does not count as an attempt."""
+    if destinations.is_gone(webhook):
+        burst.update(due_at=None, attempts=lead.attempts - 1, error="not sent: it has answered HTTP 410 to another")
+    elif until := destinations.paused_until(webhook):
+        burst.filter(pk=lead.pk).update(due_at=until, attempts=lead.attempts - 1)
+    else:
+        return False
+    return True
 
 
 def _waits_for_outcomes(lead: Notification, rows: list[Notification]) -> bool:
@@ -125,4 +159,11 @@ def _settle(lead: Notification, told: list[UUID], failure: NotDelivered | None) 
             error=str(failure or ""), delivered_at=None if failure else now, attempts=lead.attempts
         )
         due_at = now + timedelta(seconds=_RETRY_SECONDS[lead.attempts - 1]) if retry else None
+        if lead.webhook:
+            destinations.note_outcome(lead.webhook, has_failed=failure is not None)
+        if lead.webhook and failure and failure.is_permanent:
+            destinations.mark_gone(lead.webhook)
+        elif lead.webhook and failure and failure.retry_after:
+            until = destinations.pause(lead.webhook, failure.retry_after)
+            due_at = due_at and max(due_at, until)
         Notification.objects.filter(pk=lead.pk).update(due_at=due_at)
