@@ -66,6 +66,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "csp.middleware.CSPMiddleware",
+    "platform_core.middleware.borrow_connections",
     "console.repeats.RepeatMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -119,18 +120,13 @@ else:
     _pool = {"min_size": 1, "max_size": 20, "timeout": 5, "reconnect_timeout": 5}
     # So that a database that vanishes without closing its connections is noticed within half a minute.
     _watchful = {"connect_timeout": 5, "keepalives_idle": 15, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
-    _database["OPTIONS"] = {**_watchful, **_database.get("OPTIONS", {}), "pool": _pool}
-    _database["CONN_HEALTH_CHECKS"] = True
+    # A pooled connection that was read-only from its start could stay so after the database has recovered.
+    _writable = {"target_session_attrs": "read-write"}
+    _database["OPTIONS"] = {**_watchful, **_writable, **_database.get("OPTIONS", {}), "pool": _pool}
+    _database |= {"ENGINE": "foundation.db.postgresql", "CONN_HEALTH_CHECKS": True}
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-CACHES = {
-    "default": {
-        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
-        "LOCATION": "signalbox_cache",
-        # It holds throttles and spent assertions, which must expire and never be evicted.
-        "OPTIONS": {"MAX_ENTRIES": 10_000_000},
-    }
-}
+CACHES = {"default": {"BACKEND": "foundation.db.cache.Cache", "LOCATION": "signalbox_cache"}}
 
 # Email. With no server named, each message becomes a file in the data folder.
 if _email := service_urls.read("EMAIL_URL", service_urls.of_email, "smtp+tls://user:password@host:587"):

@@ -6,11 +6,12 @@ import json
 import logging
 import traceback
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from asgiref.sync import ThreadSensitiveContext
 from django.db import connection, transaction
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
@@ -19,7 +20,7 @@ from connectors.base import LONGEST_QUEUE, Described, Invocation, Outcome, Reply
 from connectors.python.content import Content
 from connectors.python.context import Context, InputNeeded, Stale, ToolError
 from connectors.python.registry import PythonTool
-from foundation.concurrency.threads import FairThreads, in_thread
+from foundation.concurrency.threads import FairThreads, borrowing_connections, in_thread, release_connection
 from foundation.text import jsontext
 from foundation.text.jsontext import JSON
 
@@ -57,15 +58,30 @@ class PythonConnector:
             run = partial(self.tool.function, **self._arguments(invocation))
             async with deadline:
                 if inspect.iscoroutinefunction(self.tool.function):
-                    return _success(await run()) if await begin() else Reply.withheld()
+                    return await self._run_async(run) if await begin() else Reply.withheld()
                 threads = _unqueued_threads if invocation.skips_queue else _tool_threads
-                return await _in_turn(threads, begin, lambda: _success(run()))
+                return await _in_turn(threads, begin, partial(self._run, run))
         except (Exception, InputNeeded) as error:
             if not deadline.expired():
                 return self._failure(error, Outcome.UNKNOWN if has_begun else Outcome.FAILED)
             if has_begun:
                 return Reply(Outcome.UNKNOWN, f"The tool did not finish within {self.tool.timeout:g} s.")
             return Reply.not_sent(self.tool.name, "it was busy with other calls")
+
+    def _run(self, run: Callable[[], Any]) -> Reply:
+        with borrowing_connections(self.tool.timeout):
+            return _success(run())
+
+    async def _run_async(self, run: Callable[[], Awaitable[Any]]) -> Reply:
+        """Django would otherwise run the queries of all asynchronous tools, of every tenant, in one thread."""
+        thread = ThreadPoolExecutor(1, thread_name_prefix="queries")
+        try:
+            with borrowing_connections(self.tool.timeout):
+                async with ThreadSensitiveContext(executor=thread):
+                    return _success(await run())
+        finally:
+            thread.submit(release_connection)
+            thread.shutdown(wait=False)
 
     async def call_atomically(self, invocation: Invocation, commit: Callable[[Callable[[], Reply]], Reply]) -> Reply:
         """`commit` runs the tool inside the transaction that also records its outcome."""

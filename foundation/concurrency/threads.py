@@ -3,42 +3,36 @@
 import asyncio
 import contextvars
 import threading
-from collections import Counter, deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import connection
 
+from foundation.concurrency.shares import Shares
 from foundation.scope import scope_now
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
+# Set while a page or a Python tool runs: how many seconds it waits for its tenant's turn at a connection.
+patience: contextvars.ContextVar[float | None] = contextvars.ContextVar("patience", default=None)
+
+
 class FairThreads(Executor):
-    """A pool in which one tenant holds half the threads at most. The rest of its work queues behind its own."""
+    """A pool in which each tenant has its share of the threads. The rest of its work queues behind its own."""
 
     def __init__(self, size: int, name: str) -> None:
-        self._pool, self._share = ThreadPoolExecutor(size, thread_name_prefix=name), size // 2
-        self._lock = threading.Lock()
-        self._running: Counter[str | None] = Counter()
-        self._queued: dict[str | None, deque[tuple[Future[Any], Callable[[], Any]]]] = {}
+        self._pool, self._shares = ThreadPoolExecutor(size, thread_name_prefix=name), Shares(size)
 
     def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         future: Future[T] = Future()
-        tenant = scope_now()
-        with self._lock:
-            self._queued.setdefault(tenant, deque()).append((future, partial(function, *args, **kwargs)))
-            self._start_next(tenant)
+        tenant, work = scope_now(), partial(function, *args, **kwargs)
+        self._shares.ask(tenant, partial(self._pool.submit, self._run, tenant, future, work))
         return future
-
-    def _start_next(self, tenant: str | None) -> None:
-        if self._queued[tenant] and self._running[tenant] < self._share:
-            self._running[tenant] += 1
-            future, work = self._queued[tenant].popleft()
-            self._pool.submit(self._run, tenant, future, work)
 
     def _run(self, tenant: str | None, future: Future[T], work: Callable[[], T]) -> None:
         try:
@@ -47,9 +41,7 @@ class FairThreads(Executor):
         except BaseException as error:
             future.set_exception(error)
         finally:
-            with self._lock:
-                self._running[tenant] -= 1
-                self._start_next(tenant)
+            self._shares.give_back(tenant)
 
 
 _database_threads = FairThreads(8, "database")
@@ -63,8 +55,22 @@ def release_connection() -> None:
         connection.close()
 
 
+@contextmanager
+def borrowing_connections(seconds: float) -> Iterator[None]:
+    """For code that may be slow. It holds a PostgreSQL connection only during each statement or transaction.
+
+    It waits up to `seconds` for one, within its tenant's share. See `foundation.db.postgresql`.
+    """
+    token = patience.set(seconds)
+    try:
+        yield
+    finally:
+        patience.reset(token)
+
+
 async def in_thread(threads: Executor, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     def run() -> T:
+        patience.set(None)
         try:
             return function(*args, **kwargs)
         finally:

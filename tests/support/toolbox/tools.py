@@ -1,7 +1,10 @@
 import asyncio
+import threading
 from pathlib import Path
 from typing import Literal
 
+from asgiref.sync import sync_to_async
+from django.db import transaction
 from pydantic import BaseModel
 
 from connectors.api import Context, Image, Resource, ToolError, tool
@@ -85,3 +88,40 @@ def read_file(context: Context, path: str, how: str) -> dict | Resource:
 @tool(atomic=True)
 def touch_file(path: str) -> str:
     return Path(path).read_text()
+
+
+class Gate:
+    """Slow tools wait here until their test lets them go."""
+
+    def __init__(self):
+        self.waiting, self.opened = [], threading.Event()
+
+    def wait(self, context, *, is_slow=True):
+        Service.objects.count()
+        if is_slow:
+            self.waiting.append(context.tenant)
+            self.opened.wait(60)
+
+
+gate = Gate()
+
+
+@tool(kind="read", timeout="1m")
+def slow_after_query(context: Context, is_slow: bool = True) -> None:
+    gate.wait(context, is_slow=is_slow)
+
+
+@tool(kind="read", timeout="1m")
+def slow_in_transaction(context: Context, is_slow: bool = True) -> None:
+    with transaction.atomic():
+        gate.wait(context, is_slow=is_slow)
+
+
+@tool(kind="read", timeout="1m")
+async def slow_async(context: Context, is_slow: bool = True) -> None:
+    await sync_to_async(gate.wait)(context, is_slow=is_slow)
+
+
+@tool(atomic=True)
+def slow_atomic(context: Context) -> None:
+    gate.wait(context)
