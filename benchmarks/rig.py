@@ -17,6 +17,8 @@ from typing import Any
 import psutil
 import psycopg
 
+from benchmarks.disks import Disk
+
 SIGNALBOX = str(Path(sys.executable).with_name("signalbox"))
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -87,25 +89,45 @@ def postgres_program(name: str) -> str | None:
 
 
 class Postgres:
-    """A cluster of its own, with the default settings, so every commit is flushed to disk."""
+    """A cluster of its own, with the default settings, so every commit is flushed to disk.
 
-    def __init__(self) -> None:
-        self.port, self._folder = free_port(), tempfile.mkdtemp(prefix="signalbox-postgres-")
+    Given a `disk`, it keeps its tables there, and its write-ahead log elsewhere.
+    """
+
+    def __init__(self, disk: Disk | None = None) -> None:
+        self.port, self._folder, self._disk = free_port(), tempfile.mkdtemp(prefix="signalbox-postgres-"), disk
+        self.data = (disk.folder if disk else Path(self._folder)) / "data"
         self.url = f"postgres://postgres@127.0.0.1:{self.port}/postgres"
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
 
     def _run(self, name: str, *arguments: str) -> None:
         program = postgres_program(name) or sys.exit(f"This needs PostgreSQL's {name}.")
-        command = [program, "-D", self._folder, *arguments]
+        command = [program, "-D", str(self.data), *arguments]
         subprocess.run(command, user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL)
 
     def start(self) -> None:
         options = f"-p {self.port} -k {self._folder} -c listen_addresses=127.0.0.1"
         self._run("pg_ctl", "-w", "-l", f"{self._folder}/log", "-o", options, "start")
+        self._pid = int((self.data / "postmaster.pid").read_text().split()[0])
 
     def crash(self) -> None:
         self._run("pg_ctl", "-m", "immediate", "stop")
+
+    def fill_disk(self) -> None:
+        assert self._disk is not None
+        self._disk.fill(self._pid)
+
+    def make_room(self) -> None:
+        """PostgreSQL stops itself if it cannot write its log or a checkpoint. It is then started again."""
+        assert self._disk is not None
+        self._disk.make_room(self._pid)
+        try:
+            self.execute("CHECKPOINT")
+        except psycopg.Error:
+            with suppress(subprocess.CalledProcessError):
+                self.crash()
+            self.start()
 
     def execute(self, statement: Any) -> list[Any]:
         with psycopg.connect(self.url, autocommit=True) as connection:
@@ -113,9 +135,13 @@ class Postgres:
             return cursor.fetchall() if cursor.description else []
 
     def __enter__(self) -> "Postgres":
+        self.data.mkdir()
         if self._user:
             shutil.chown(self._folder, self._user)
-        self._run("initdb", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-locale")
+            shutil.chown(self.data, self._user)
+        self._run(
+            "initdb", f"--waldir={self._folder}/wal", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-locale"
+        )
         self.start()
         return self
 
@@ -163,10 +189,10 @@ class Site:
 
 
 @contextmanager
-def new_site(engine: str = "sqlite") -> Iterator[Site]:
+def new_site(engine: str = "sqlite", disk: Disk | None = None) -> Iterator[Site]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        yield Site(folder, stack.enter_context(Postgres()) if engine == "postgres" else None)
+        yield Site(folder, stack.enter_context(Postgres(disk)) if engine == "postgres" else None)
 
 
 def engines() -> list[str]:

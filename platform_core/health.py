@@ -3,22 +3,19 @@
 import hmac
 import os
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from django.conf import settings
-from django.db import Error as DatabaseError
 from django.db.models import Count
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, generate_latest, multiprocess
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from foundation.concurrency.batching import Batcher
 from foundation.concurrency.threads import in_database
-from foundation.db import sql
 from foundation.scope import all_tenants
 from gateway.jobs import checkpoints, heartbeats
 from gateway.models import UNSETTLED, Operation
+from platform_core import readiness
 
 
 async def _answer(send: Any, status: int, text: bytes, content_type: str = "text/plain") -> None:
@@ -39,19 +36,9 @@ async def stopping(scope: Any, receive: Any, send: Any) -> None:
         await _answer(send, 503, b"this instance is stopping; try again\n")
 
 
-async def _probe(askers: list[None]) -> list[bool]:
-    try:
-        return [bool(await sql.fetch("SELECT id FROM audit_signingkey", []))] * len(askers)
-    except DatabaseError:
-        return [False] * len(askers)
-
-
-# Anyone may ask, so all who ask at once share one connection.
-_reaches_database = partial(Batcher(_probe).submit, None)
-
-
 async def ready(scope: Any, receive: Any, send: Any) -> None:
-    await _answer(send, *((200, b"ok\n") if await _reaches_database() else (503, b"the database is not available\n")))
+    obstacle = await readiness.obstacle()
+    await _answer(send, 503 if obstacle else 200, f"{obstacle or 'ok'}\n".encode())
 
 
 async def metrics(scope: Any, receive: Any, send: Any) -> None:
@@ -61,7 +48,7 @@ async def metrics(scope: Any, receive: Any, send: Any) -> None:
     registry = CollectorRegistry()
     is_one_of_several = "PROMETHEUS_MULTIPROC_DIR" in os.environ
     registry.register(multiprocess.MultiProcessCollector(None) if is_one_of_several else REGISTRY)
-    registry.register(_Backlog(await _reaches_database()))
+    registry.register(_Backlog(await readiness.can_read()))
     return await _answer(send, 200, await in_database(generate_latest, registry), CONTENT_TYPE_LATEST)
 
 
