@@ -21,7 +21,7 @@ recovery: install
 conformance: install tests/node/node_modules
 	$(BIN)/pytest --quiet --capture=no tests/conformance/suite.py
 
-# Against third-party servers, which it starts on loopback. Alertmanager, nginx, Chromium and npm must be installed.
+# Against third-party servers, which it starts on loopback. Needs Alertmanager, nginx, pgbouncer, Chromium and npm.
 real: install tests/node/node_modules $(if $(and $(shell command -v gitea),$(shell command -v kube-apiserver),$(shell command -v etcd)),,.real/.installed)
 	PATH="$$PATH:$(CURDIR)/.real/bin:/usr/sbin" $(BIN)/pytest tests/real $(ARGS)
 
@@ -32,12 +32,13 @@ lint: install
 	$(BIN)/lint-imports
 
 # These start a PostgreSQL of their own. One part alone: make bench ONLY=speed
-ONLY ?= speed sessions approvals memory scale notify import_openapi
+ONLY ?= speed features approvals memory scale import_openapi
 bench: install
 	@for part in $(ONLY); do $(BIN)/python -m benchmarks.$$part $(ARGS) || exit 1; done
 
+# 100,000 calls while each part fails in turn. Needs nginx and Redis. One quick round: make faults ARGS=--short
 faults: install
-	$(BIN)/python -m benchmarks.faults
+	PATH="$$PATH:/usr/sbin" $(BIN)/python -m benchmarks.faults $(ARGS)
 
 # The README's pictures. Needs Chromium.
 screenshots: install
