@@ -25,12 +25,13 @@ class RowChange(NamedTuple):
 
     @classmethod
     def inserting(cls, row: models.Model) -> "RowChange":
-        values = {column.attname: getattr(row, column.attname) for column in row._meta.concrete_fields}
+        stored = vars(row)
+        values = {column.attname: stored[column.attname] for column in row._meta.concrete_fields}
         return cls(row._meta.db_table, _stored(type(row), values))
 
     @classmethod
     def updating(cls, row: models.Model, values: Mapping[str, Any], **where: Any) -> "RowChange":
-        own = {"id": row.pk, "tenant_id": row.serializable_value("tenant")}
+        own = {"id": row.pk, "tenant_id": vars(row)["tenant_id"]}
         return cls(row._meta.db_table, _stored(type(row), own | dict(values)), own | where)
 
     @property
@@ -112,7 +113,7 @@ def _joined(template: str, columns: tuple[str, ...]) -> str:
 
 
 def _stored(model: Any, values: dict[str, Any]) -> dict[str, Any]:
-    return values | {name: store(values[name]) for name, store in _json_columns(model) if name in values}
+    return values | {name: store(values[name]) for name, store in _json_columns(model) if values.get(name) is not None}
 
 
 @cache

@@ -1,7 +1,6 @@
 """Holding an operation while it runs: keeping its lease, and passing on its progress and its questions."""
 
 import asyncio
-import copy
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -34,7 +33,7 @@ class Lease:
         """Most calls end before the first renewal is due."""
         loop, scope = asyncio.get_running_loop(), asyncio.timeout(None)
         # A copy, because the work changes the original while a renewal is under way.
-        held, keeper = copy.copy(self._operation), None
+        held, keeper = store.as_changed(self._operation, {}), None
 
         async def keep() -> None:
             await self._renew_until_lost(held)

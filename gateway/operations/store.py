@@ -4,7 +4,6 @@ A transition becomes one conditional update on the status and lease that the cal
 one fails. It commits together with its audit event.
 """
 
-import copy
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -139,14 +138,20 @@ def _prepare(operation: Operation, transition: Transition) -> tuple[JSON, RowCha
         row = row._replace(condition=(_TENANTS_REVISION, transition.at_revision))
     if transition.action is None:
         return changes, row, None
-    changed = copy.copy(operation)
-    vars(changed).update(changes)
+    changed = as_changed(operation, changes)
     entry = entry_for(changed, transition.action, transition.actor, transition.data)
     if not changed.is_open:
         steps = steps_of(changed, whole=False) if changed.is_plan else ()
         answer = answer_for(OperationView(changed, steps=steps))
         entry.data["result_digest"], entry.result = digest_of(answer), answer if transition.keeps_result else None
     return changes, row, entry
+
+
+def as_changed(operation: Operation, changes: JSON) -> Operation:
+    """A copy that shares the original's related rows. `copy.copy` goes through pickling, which is far slower."""
+    changed = Operation.__new__(Operation)
+    vars(changed).update(vars(operation), **changes)
+    return changed
 
 
 def entry_for(operation: Operation, action: Action, actor: str = "", data: JSON | None = None) -> log.Entry:

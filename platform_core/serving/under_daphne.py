@@ -44,6 +44,8 @@ class _GracefulServer(Server):
 
     def _adopt(self) -> None:
         self.http_factory.buildProtocol = self._channel
+        # Twisted would format a line for each request, which daphne then throws away.
+        self.http_factory.log = lambda request: None
         self._port = reactor.adoptStreamPort(self._listener.fileno(), self._listener.family, self.http_factory)
 
     def _channel(self, _: object) -> Channel:
