@@ -3,6 +3,8 @@
 import io
 import math
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -15,6 +17,7 @@ from ruamel.yaml.representer import SafeRepresenter
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.tag import Tag
 
+from catalog.formats import yamlevents
 from foundation.problems import FieldPath, Invalid, Problem
 from foundation.text.jsontext import JSON, MAX_DEPTH, number
 
@@ -104,10 +107,7 @@ def load(source: bytes | str, *, exact: bool = False, fast: bool = False) -> Any
     if len(source) > MAX_BYTES:
         raise Invalid.at(message=f"the file is larger than {MAX_BYTES // 2**20} MB")
     try:
-        is_large = fast or len(source) > _LARGE
-        if is_large:
-            _check_size(source)
-        return plain(_yaml(fast=is_large, exact=exact).load(source))
+        return plain(_load_large(source, exact) if fast or len(source) > _LARGE else _yaml(exact=exact).load(source))
     except (YAMLError, ValueError, TypeError, AssertionError) as error:
         raise Invalid([_syntax_problem(error, source)]) from None
     except RecursionError:
@@ -118,7 +118,16 @@ def plain(value: Any) -> Any:
     return _plain(value, (), [_MAX_SIZE_EXPANDED])
 
 
-def _check_size(source: bytes | str) -> None:
+def _load_large(source: bytes | str, exact: bool) -> Any:
+    events = _within_limits(source)
+    with suppress(yamlevents.NotSimple):
+        return yamlevents.value_of(events, _yaml(fast=True, exact=exact))
+    for _ in events:
+        pass
+    return _yaml(fast=True, exact=exact).load(source)
+
+
+def _within_limits(source: bytes | str) -> Iterator[Any]:
     """The parser in C builds nodes recursively, and would overflow the stack. Each node takes hundreds of bytes."""
     depth = 0
     for count, event in enumerate(_yaml(fast=True).parse(source)):
@@ -127,6 +136,7 @@ def _check_size(source: bytes | str) -> None:
         depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
         if depth > MAX_DEPTH:
             raise RecursionError
+        yield event
 
 
 def dump(value: Any) -> str:
