@@ -1,11 +1,16 @@
 """The built-in tool `read_result`, which gives a caller the rest of their own result that was cut."""
 
+import sys
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from datetime import timedelta
 from uuid import UUID
 
+from django.core.exceptions import ObjectDoesNotExist
 from django.db.models import Q
 from django.utils import timezone
 
+from catalog.compiled.cache import SizedCache
 from catalog.compiled.snapshots import Exposure
 from catalog.formats.quoting import arguments_without_text, unquoted
 from catalog.formats.schemas import Validator
@@ -23,6 +28,7 @@ from tenants.actors import Actor
 
 LIFETIME = timedelta(hours=1)
 _MOST_PER_PERSON = 20
+_being_read: SizedCache[str] = SizedCache(15_000_000)
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -87,10 +93,25 @@ def _find(actor: Actor, key: str) -> tuple[str, str]:
         own, now = Q(pk=UUID(key), actor_id=actor.user_id), timezone.now()
     except ValueError:
         return "", ""
-    if row := CutResult.objects.filter(own, expires_at__gt=now).first():
-        return row.tool, row.text
-    operation = Operation.objects.filter(own, result__isnull=False, created_at__gt=now - TASK_LIFETIME).first()
-    return (operation.tool, text_of(operation.result["content"])) if operation else ("", "")
+    if row := CutResult.objects.filter(own, expires_at__gt=now).only("tool").first():
+        return row.tool, _text(row.pk, lambda: row.text)
+    kept = Operation.objects.filter(own, result__isnull=False, created_at__gt=now - TASK_LIFETIME)
+    if operation := kept.only("tool", "updated_at").first():
+        return operation.tool, _text((operation.pk, operation.updated_at), lambda: _text_in(operation))
+    return "", ""
+
+
+def _text_in(operation: Operation) -> str:
+    return text_of(operation.result["content"]) if operation.result else ""
+
+
+def _text(key: Hashable, load: Callable[[], str]) -> str:
+    """A result has up to a hundred parts, and each would decrypt all of it. Who may read it is asked each time."""
+    if (text := _being_read.get(key)) is None:
+        with suppress(ObjectDoesNotExist):
+            text = load()
+            _being_read.put(key, text, sys.getsizeof(text))
+    return text or ""
 
 
 def clear_expired() -> None:

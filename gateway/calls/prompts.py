@@ -5,6 +5,7 @@ from dataclasses import replace
 from audit.actions import Action
 from catalog.compiled.snapshots import Exposure
 from connectors.base import text_block
+from foundation.concurrency.heavy import off_the_loop_if
 from foundation.problems import NotFound, Refused
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
@@ -41,7 +42,9 @@ async def _steps(call: Call, exposure: Exposure) -> CallOutcome[JSON | Questions
 
         return await relay(call, action, row.connection, get_upstream_prompt, row.mcp, data, arguments)
     result: JSON = {"messages": messages} | ({"description": row.description} if row.description else {})
-    return curated(result, data, action)
+    contents = (message["content"].get("resource", message["content"]) for message in messages)
+    length = sum(len(part.get(key, "")) for part in contents for key in ("text", "data", "blob"))
+    return await off_the_loop_if(length > runbooks.MOST_TEXT_ON_A_LOOP, curated, result, data, action)
 
 
 async def _with_content(call: Call, exposure: Exposure, messages: list[JSON]) -> list[JSON] | Questions:

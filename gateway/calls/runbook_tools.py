@@ -75,8 +75,7 @@ async def search(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     matches = list(exposure.runbooks.values())
     # Most URIs begin with the word "runbook", so it would match them all.
     if words := search_tools.words_in(query) - {"runbook", "runbooks"}:
-        scores = {row.uri: _score(row, query, words) for row in matches}
-        matches = sorted((row for row in matches if scores[row.uri]), key=lambda row: -scores[row.uri])
+        matches = await search_tools.best_first(exposure.runbooks, _about, query, words)
     end = offset + _PAGE_SIZE
     data: JSON = {"matches": len(matches), "runbooks": [_described(row) for row in matches[offset:end]]}
     data |= {"next_offset": end} if end < len(matches) else {}
@@ -85,8 +84,8 @@ async def search(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     return CallOutcome("succeeded", result, {"arguments": arguments})
 
 
-def _score(row: Runbook, query: str, words: set[str]) -> int:
-    return search_tools.score(row.uri, f"{row.title} {row.description}", query, words)
+def _about(row: Runbook) -> str:
+    return f"{row.title} {row.description}"
 
 
 def _described(row: Runbook) -> JSON:

@@ -8,6 +8,7 @@ from catalog.compiled.skills import MARKDOWN
 from catalog.compiled.snapshots import Exposure
 from catalog.formats.uris import uri_template
 from catalog.models import Runbook
+from foundation.concurrency.heavy import off_the_loop_if
 from foundation.problems import NotFound, Refused
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
@@ -15,6 +16,9 @@ from gateway.calls.admission import admit
 from gateway.calls.call import Call, Questions
 from gateway.calls.outcomes import CallOutcome, conclude, curated
 from gateway.calls.relaying import relay
+
+# Masking more than this can take milliseconds.
+MOST_TEXT_ON_A_LOOP = 20_000
 
 
 async def read_runbook(call: Call) -> JSON | Questions:
@@ -42,6 +46,11 @@ async def _steps(call: Call, exposure: Exposure, runbook: Runbook | None, data: 
             return await relay(call, action, runbook.connection, read_resource, call.name, data)
         except asyncio.CancelledError as cancellation:
             return CallOutcome("cancelled", cancellation, data, action)
+    return await off_the_loop_if(len(runbook.text) > MOST_TEXT_ON_A_LOOP, _own_text, call, exposure, runbook, data)
+
+
+def _own_text(call: Call, exposure: Exposure, runbook: Runbook, data: JSON) -> CallOutcome[JSON | Questions]:
+    action = Action.RUNBOOK_READ
     text = skill.text if (skill := exposure.skills.get(call.name)) else runbook.text
     if runbook.is_template:
         try:

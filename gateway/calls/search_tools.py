@@ -2,18 +2,25 @@
 
 import json
 import re
+from collections.abc import Callable
+from typing import TypeVar
 
 from catalog.compiled.snapshots import Exposure
+from catalog.compiled.tools import CompiledTool
 from catalog.formats.schemas import Validator
 from catalog.models import CALL_TOOL, SEARCH_TOOLS
 from connectors.base import text_block
+from foundation.concurrency.heavy import off_the_loop_if
 from foundation.text.jsontext import JSON
 from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome
 from gateway.calls.tool_call import Answer
 from gateway.upstream.results import MAX_TEXT, error_result
 
+T = TypeVar("T")
+
 _MOST_RESULTS = 10
+_MOST_TESTS_ON_A_LOOP = 1000
 _SEARCH_SCHEMA = {
     "type": "object",
     "properties": {"query": {"type": "string", "maxLength": 200, "description": "A few words, or a tool's name."}},
@@ -62,18 +69,16 @@ async def answer(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     if faults:
         return CallOutcome("invalid", error_result(f"Invalid arguments: {'; '.join(faults)}."), {"detail": faults})
     query = call.arguments["query"].strip().casefold()
-    words = words_in(query)
-    scores = {
-        name: points
-        for name, tool in exposure.tools.items()
-        if (points := score(name, f"{tool.row.title} {tool.listing['description']}", query, words))
-    }
+    matches = await best_first(exposure.tools, _about, query, words_in(query))
     found: list[JSON] = []
-    for name in sorted(scores, key=lambda name: -scores[name])[:_MOST_RESULTS]:
-        listing = exposure.listing(exposure.tools[name])
-        if not found or len(json.dumps([*found, listing])) <= MAX_TEXT:
+    room = MAX_TEXT
+    for tool in matches[:_MOST_RESULTS]:
+        # With its share of the list's brackets and commas.
+        length = len(json.dumps(listing := exposure.listing(tool))) + 2
+        if not found or length <= room:
             found.append(listing)
-    data = {"matches": len(scores), "tools": found}
+            room -= length
+    data = {"matches": len(matches), "tools": found}
     result = {
         "content": [text_block(json.dumps(data, ensure_ascii=False))],
         "structuredContent": data,
@@ -86,6 +91,22 @@ def words_in(query: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", query))
 
 
-def score(name: str, about: str, query: str, words: set[str]) -> int:
-    name, about = name.casefold(), about.casefold()
-    return 1000 * (name == query) + sum(3 * (word in name) + (word in about) for word in words)
+def _about(tool: CompiledTool) -> str:
+    return f"{tool.row.title} {tool.row.description or (tool.function.description if tool.function else '')}"
+
+
+async def best_first(items: dict[str, T], about: Callable[[T], str], query: str, words: set[str]) -> list[T]:
+    """Those that match. A word in the name counts three times as much as one in the rest."""
+
+    def rank() -> list[T]:
+        scores = {}
+        for key, item in items.items():
+            name, text = key.casefold(), about(item).casefold()
+            points = 1000 * (name == query)
+            for word in words:
+                points += 3 * (word in name) + (word in text)
+            if points:
+                scores[key] = points
+        return [items[key] for key in sorted(scores, key=scores.__getitem__, reverse=True)]
+
+    return await off_the_loop_if(len(items) * (1 + len(words)) > _MOST_TESTS_ON_A_LOOP, rank)

@@ -9,6 +9,7 @@ from catalog.compiled.cache import SizedCache
 from catalog.compiled.skills import MARKDOWN
 from catalog.compiled.snapshots import Exposure
 from catalog.models import Runbook
+from foundation.concurrency.heavy import off_the_loop_if
 from foundation.problems import NotFound
 from foundation.text.display import shorten
 from foundation.text.jsontext import JSON
@@ -27,7 +28,8 @@ PAGE_SIZE = 2000
 _CURSOR_LIFETIME = timedelta(hours=1)
 _MOST_COMPLETIONS = 100
 _LEGACY_RESOURCE_NOT_FOUND = -32002
-_ROOM_FOR_PAGES = 40_000_000
+_MOST_ITEMS_ON_A_LOOP = 200
+_ROOM_FOR_PAGES = 30_000_000
 _pages: SizedCache[tuple[Prepared, str]] = SizedCache(_ROOM_FOR_PAGES)
 
 
@@ -55,7 +57,10 @@ async def _page(request: Request, listing: str, field: str, key: str) -> JSON:
             raise RpcError(INVALID_PARAMS, "The cursor is not valid. List again without one.")
         after = state["after"]
     exposure = await exposure_for(request.principal)
-    items, last = _pages.get((exposure.identity, listing, key, after)) or _items(exposure, listing, key, after)
+    if (page := _pages.get((exposure.identity, listing, key, after))) is None:
+        is_large = len(getattr(exposure, "runbooks" if listing == "resources" else listing)) > _MOST_ITEMS_ON_A_LOOP
+        page = await off_the_loop_if(is_large, _items, exposure, listing, key, after)
+    items, last = page
     result: JSON = {field: items}
     if last:
         result["nextCursor"] = sealing.seal({"after": last}, request.principal, request.method, _CURSOR_LIFETIME)
@@ -64,6 +69,9 @@ async def _page(request: Request, listing: str, field: str, key: str) -> JSON:
 
 def _items(exposure: Exposure, listing: str, key: str, after: str) -> tuple[Prepared, str]:
     """A page, and the key of its last item if there is another."""
+    # All hosts list again after an edit, and each waited for its turn.
+    if made := _pages.get((exposure.identity, listing, key, after)):
+        return made
     items = [item for item in LISTINGS[listing](exposure) if item.get(key, "") > after]
     page = Prepared(items[:PAGE_SIZE]), items[PAGE_SIZE - 1][key] if len(items) > PAGE_SIZE else ""
     # It also keeps its items alive, after their catalog has gone.

@@ -8,7 +8,6 @@ from access import bearers
 from foundation.concurrency.loops import wind_down
 from foundation.concurrency.threads import release_connection
 from foundation.problems import Refused
-from mcp_endpoint.stdio import Conversation
 from platform_core.background import background_work
 from platform_core.management.base import SignalboxCommand
 
@@ -17,6 +16,9 @@ class Command(SignalboxCommand):
     help = "Serves MCP on standard streams, as the holder of the token in SIGNALBOX_TOKEN."
 
     def handle(self, **_: Any) -> None:
+        # The MCP SDK is slow to load, and `signalbox help` loads every command.
+        from mcp_endpoint.stdio import Conversation
+
         token = os.environ.get("SIGNALBOX_TOKEN", "").strip()
         endpoint = bearers.endpoint_of(token)
         if endpoint is None:
