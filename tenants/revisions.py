@@ -21,13 +21,13 @@ def advance(*, catalog: bool = False, users: Collection[int] = ()) -> None:
     slug, following = current_tenant(), F("revision") + 1
     Tenant.objects.filter(slug=slug).update(revision=following, **{"catalog_revision": following} if catalog else {})
 
-    def announce() -> None:
-        EDITS.notify(slug)
-        if users:
-            with tenant_scope(slug):
-                rights_changed.send(None, user_ids=users)
+    def tell_of_rights() -> None:
+        with tenant_scope(slug):
+            rights_changed.send(None, user_ids=users)
 
-    transaction.on_commit(announce, robust=True)
+    EDITS.announce(slug)
+    if users:
+        transaction.on_commit(tell_of_rights, robust=True)
 
 
 # Any edit to the tenant with this slug.

@@ -29,7 +29,9 @@ _CHECK_SECONDS = 2
 
 
 def _post(to: UUID, letter: JSON) -> int:
-    return SessionMessage.objects.create(to=to, text=jsontext.write(letter)).pk
+    key = SessionMessage.objects.create(to=to, text=jsontext.write(letter)).pk
+    MAIL.announce(to)
+    return key
 
 
 def _withdraw(key: int) -> bool:
@@ -68,9 +70,10 @@ class RemoteLink:
 
     async def _response(self, address: UUID, listener: feed.Listener, on_message: OnMessage) -> JSON:
         while True:
-            await listener.changed(_CHECK_SECONDS)
+            has_mail = bool(await listener.changed(_CHECK_SECONDS))
             with suppress(DatabaseError):
-                is_held = await in_database(store.is_current, self.token)
+                # Asked before the mail is taken, so that a last answer is not missed. A holder that writes is alive.
+                is_held = has_mail or await in_database(store.is_current, self.token)
                 if response := _response_among(await in_database(take, address), on_message):
                     return response
                 if not is_held:

@@ -64,3 +64,36 @@ async def test_a_change_in_this_process_wakes_without_a_query(monkeypatch):
 
 async def test_it_gives_up_when_the_time_is_over():
     assert await Table(a=1).until("a", 2, seconds=0.01) is False
+
+
+async def test_a_listener_is_told_which_of_its_things_changed():
+    table = Table(a=1, b=1)
+    with feed.listen(a := table.topic.of("a"), b := table.topic.of("b")) as listener:
+        assert await listener.changed() == {a, b}
+        table.rows["b"] = 2
+        assert (await listener.changed(), await listener.changed(0)) == ({b}, set())
+
+
+async def test_a_listener_that_says_what_it_saw_is_woken_only_if_the_first_poll_differs():
+    table = Table(a=1, b=2)
+    with feed.listen(a := table.topic.of("a"), b := table.topic.of("b")) as listener:
+        listener.saw(a, 1)
+        listener.saw(b, 1)
+        assert await listener.changed() == {b}
+
+
+async def test_what_a_later_listener_saw_does_not_hide_a_change_from_an_earlier_one():
+    table = Table(a=2)
+    with feed.listen(a := table.topic.of("a")) as earlier, feed.listen(a) as later:
+        later.saw(a, 2)
+        assert await earlier.changed(30) == {a}
+
+
+async def test_a_costly_topic_is_read_less_often_and_does_not_slow_the_others(monkeypatch):
+    monkeypatch.setattr(feed, "_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(feed, "_LONGEST_PAUSE", 3600)
+    read, cheap, costly = feed._read, Table(), Table()
+    monkeypatch.setattr(feed, "_read", lambda topic, keys: (read(topic, keys)[0], 30 * (topic is costly.topic)))
+    with feed.listen(cheap.topic.of("a"), costly.topic.of("a")):
+        await cheap.polled(10)
+    assert len(costly.queries) <= 2
