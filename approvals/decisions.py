@@ -131,4 +131,4 @@ def _add(approval: Approval, actor: Actor, kind: str, comment: str, signature: J
         approval.status = Approval.Status.DENIED
     elif quorum.is_met(approval):
         approval.status = Approval.Status.APPROVED
-    approval.save()
+    approval.save(update_fields=["status", "reason", "awaits_requester", "struck"])

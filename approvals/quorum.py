@@ -10,8 +10,9 @@ from django.utils import timezone
 from approvals.models import Addressee, Approval, BrokenGlass, Decision
 from catalog.policy.rules import Rule
 from catalog.policy.verdicts import Verdict
+from foundation.db.compiled import CompiledQuery
 from foundation.db.feed import Topic
-from tenants.actors import Actor, actor_for, actors
+from tenants.actors import Actor, actor_for, actors_with
 from tenants.models import EVERYONE, Role, Tenant
 
 FRESH = timedelta(minutes=5)
@@ -19,6 +20,14 @@ _SOMEONE_ELSE = {
     "requester_id": "You asked for this, so someone else must decide.",
     "requester_owner_id": "You own the service account that asked for this, so someone else must decide.",
 }
+_ADDRESSEES = CompiledQuery(
+    lambda key: Addressee.objects.filter(approval=key, due_at=None).values_list("need", "group")
+)
+_AGREED = CompiledQuery(
+    lambda key, digest: Decision.objects.filter(
+        approval=key, digest=digest, kind=Decision.Kind.APPROVED, is_superseded=False
+    ).values_list("user_id")
+)
 
 
 class Tally(NamedTuple):
@@ -51,7 +60,7 @@ def required_by(verdict: Verdict, requester: Actor, role: str = Role.APPROVER) -
 
 def addressees(approval: Approval) -> list[tuple[int, str]]:
     """The number of a need, and a group that can now decide it."""
-    return list(Addressee.objects.filter(approval=approval.pk, due_at=None).values_list("need", "group"))
+    return _ADDRESSEES(approval.pk)
 
 
 def groups_of(approval: Approval) -> list[str]:
@@ -117,6 +126,8 @@ def why_not_approver(approval: Approval, actor: Actor) -> str | None:
 
 def why_not_now(approval: Approval, actor: Actor) -> str | None:
     """Why this person cannot decide at this moment, if they cannot."""
+    if approval.quorum and open_to(actor).filter(pk=approval.pk).exists():
+        return None
     stored = Approval.objects.filter(pk=approval.pk)
     unmet = (reason for reason, condition in _is_their_turn(actor).items() if not stored.filter(condition).exists())
     return why_not_approver(approval, actor) or next(unmet, None)
@@ -137,7 +148,7 @@ def needs_fresh_signin(tenant: Tenant, signed_in_at: datetime | None) -> bool:
 
 def _candidates(approval: Approval, among: Iterable[Actor] | None = None) -> list[Actor]:
     """The people who have the role, less the requester."""
-    people = actors(**{f"is_{approval.role}": True}) if among is None else among
+    people = actors_with(approval.role) if among is None else among
     return [one for one in people if approval.role in _deciding_roles(one) and not why_not_someone_else(approval, one)]
 
 
@@ -172,8 +183,9 @@ def shortage(approval: Approval, requester: Actor, among: Iterable[Actor] | None
 
 def tallies(approval: Approval, signers: Collection[int] | None = None) -> list[Tally]:
     """It counts the people who still have the right, and who said yes to exactly what the approval now holds."""
-    agreed = approval.decisions.filter(digest=approval.digest, kind=Decision.Kind.APPROVED, is_superseded=False)
-    agreed_ids = set((agreed if signers is None else agreed.filter(user__in=signers)).values_list("user_id", flat=True))
+    agreed_ids = {
+        user_id for (user_id,) in _AGREED(approval.pk, approval.digest) if signers is None or user_id in signers
+    }
     people, pairs = _candidates(approval), addressees(approval)
     counted = []
     for index, need in enumerate(approval.needs):

@@ -4,6 +4,7 @@ from approvals.models import Approval, BrokenGlass, Decision
 from audit import assertions, passkeys
 from audit.assertions import Decided
 from audit.signatures import NotVerified
+from foundation.db.compiled import CompiledQuery
 from foundation.problems import Refused
 from foundation.scope import current_tenant
 from foundation.text.jsontext import JSON
@@ -12,13 +13,21 @@ from tenants.models import Tenant
 
 BROKE_GLASS = "broke_glass"
 
+_SWITCHED_ON = CompiledQuery(
+    lambda slug: Tenant.objects.filter(slug=slug, require_signed_approvals=True).values_list("slug")
+)
 
-def is_required(approval: Approval | None = None) -> bool:
-    """A request that was made while signatures were required goes on needing them."""
+
+def is_required(approval: Approval | None = None, *, by_tenant: bool | None = None) -> bool:
+    """A request that was made while signatures were required goes on needing them.
+
+    `by_tenant` is this function's answer without an approval, for a caller that asks about many.
+    """
     if approval and approval.request.get("requires_signatures"):
         return True
-    tenant = Tenant.objects.filter(slug=current_tenant(), require_signed_approvals=True)
-    return tenant.exists() or passkeys.log_requires_signatures()
+    if by_tenant is not None:
+        return by_tenant
+    return bool(_SWITCHED_ON(current_tenant())) or passkeys.log_requires_signatures()
 
 
 def check(approval: Approval, actor: Actor, decision: str, digest: str, signature: JSON | None) -> None:

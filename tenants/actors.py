@@ -1,17 +1,23 @@
 """Who is acting, with the rights they hold right now."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django.db.models import QuerySet
 
 from foundation.concurrency.batching import Batcher
 from foundation.concurrency.threads import in_database
+from foundation.db import sql
+from foundation.db.compiled import CompiledQuery
 from foundation.scope import all_tenants
 from tenants.models import EVERYONE, Member, Role, Tenant, User
 
 _MOST_REMEMBERED = 20_000
+_ROLES = {role: f"is_{role}" for role in Role.values}
+_JOINED = ("user__email", "tenant__revision", "tenant__catalog_revision", "groups__name")
+_COLUMNS = ("pk", "tenant_id", "owner_id", "user_id", *_ROLES.values(), *_JOINED)
 
 
 @dataclass(frozen=True)
@@ -62,22 +68,19 @@ def ownerless_accounts() -> QuerySet[Member]:
 
 def actors(**conditions: Any) -> list[Actor]:
     """The actors among the members in scope that meet the conditions."""
-    rows = (
-        active_members()
-        .filter(tenant__suspended=False, **conditions)
-        .values(
-            "pk",
-            "tenant_id",
-            "owner_id",
-            "user_id",
-            "user__email",
-            "tenant__revision",
-            "tenant__catalog_revision",
-            "groups__name",
-            *(f"is_{r}" for r in Role),
-        )
-    )
-    return _with_active_owners(_assemble(rows))
+    return _assemble(_rights(**conditions))
+
+
+def actors_with(role: str) -> list[Actor]:
+    return _assemble(_BY_ROLE[role]())
+
+
+def _rights(**conditions: Any) -> QuerySet[Any, Any]:
+    return active_members().filter(tenant__suspended=False, **conditions).values_list(*_COLUMNS)
+
+
+_BY_USER = CompiledQuery(lambda user_id: _rights(user_id=user_id))
+_BY_ROLE = {role: CompiledQuery(partial(_rights, **{column: True})) for role, column in _ROLES.items()}
 
 
 def _with_active_owners(found: list[Actor]) -> list[Actor]:
@@ -88,19 +91,19 @@ def _with_active_owners(found: list[Actor]) -> list[Actor]:
     return [actor for actor in found if not actor.owner_id or (actor.tenant, actor.owner_id) in present]
 
 
-def _assemble(rows: Any) -> list[Actor]:
+def _assemble(rows: Iterable[tuple[Any, ...]]) -> list[Actor]:
     members = {}
     groups: dict[int, set[str]] = {}
-    for row in rows:
+    for row in (dict(zip(_COLUMNS, values, strict=True)) for values in rows):
         members[row["pk"]] = row
         groups.setdefault(row["pk"], {EVERYONE}).add(row["groups__name"] or EVERYONE)
-    return [
+    found = [
         Actor(
             tenant=row["tenant_id"],
             member_id=key,
             user_id=row["user_id"],
             email=row["user__email"],
-            roles=frozenset(role for role in Role.values if row[f"is_{role}"]),
+            roles=frozenset(role for role, column in _ROLES.items() if row[column]),
             groups=frozenset(groups[key]),
             revision=row["tenant__revision"],
             catalog_revision=row["tenant__catalog_revision"],
@@ -108,6 +111,7 @@ def _assemble(rows: Any) -> list[Actor]:
         )
         for key, row in members.items()
     ]
+    return _with_active_owners(found)
 
 
 def find_actor(**member: object) -> Actor | None:
@@ -115,7 +119,7 @@ def find_actor(**member: object) -> Actor | None:
 
 
 def actor_for(user_id: int) -> Actor | None:
-    return find_actor(user_id=user_id)
+    return next(iter(_assemble(_BY_USER(user_id))), None)
 
 
 _remembered: dict[int, Actor] = {}
@@ -130,6 +134,21 @@ def remembered_actor(member_id: int, revision: int) -> Actor | None:
 def load_actor(tenant: str, member_id: int) -> Awaitable[Actor | None]:
     """Afresh. After an edit all of a tenant's callers ask at once, and share a query."""
     return _loads.submit(member_id, tenant)
+
+
+async def current_actor(actor: Actor) -> Actor | None:
+    """As `load_actor`, but cheap while the tenant has had no edit."""
+    revision = await _revisions.submit(actor.tenant)
+    return remembered_actor(actor.member_id, revision) or await load_actor(actor.tenant, actor.member_id)
+
+
+async def _read_revisions(slugs: list[str]) -> list[int]:
+    among, wanted = sql.one_of(set(slugs), "text")
+    found = dict(await sql.fetch(f"SELECT slug, revision FROM tenants_tenant WHERE slug {among}", [wanted]))
+    return [found.get(slug, -1) for slug in slugs]
+
+
+_revisions = Batcher(_read_revisions)
 
 
 def _load(member_ids: list[int]) -> list[Actor | None]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
+from django.db.models import Q
 from django.urls import reverse
 
 from approvals.models import Approval
@@ -28,7 +29,9 @@ class OperationSubject(Subject):
         return None if operation.is_open else operation.status
 
     def recheck(self, key: UUID) -> None:
-        evidence.end_if_void(store.operations().get(pk=key))
+        """It is for reading objects, which `acting` cannot do under its lock. That checks everything else."""
+        if Operation.objects.filter(Q(is_plan=True) | Q(object_version__isnull=False), pk=key).exists():
+            evidence.end_if_void(store.operations().get(pk=key))
 
     @contextmanager
     def acting(self, key: UUID, actor: Actor, attempt: str) -> Iterator[Approval]:
