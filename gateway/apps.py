@@ -13,15 +13,14 @@ class GatewayConfig(AppConfig):
         from approvals import subjects
         from approvals.notifications import announcements
         from gateway.changes.reviews import CHANGE
-        from gateway.operations import actions, shortages, store
+        from gateway.operations import actions, waiting
         from gateway.operations.subject import OPERATION
 
         def withdraw(user_id: int, client_id: str, other_hosts: list[int], by: str, **_: Any) -> None:
             actions.withdraw_requests(user_id, client_id, other_hosts=other_hosts, by=by)
 
         def recheck(user_ids: Collection[int], **_: Any) -> None:
-            store.make_due(user_ids)
-            shortages.mark_for_review()
+            waiting.mark_after_edit(user_ids)
 
         def announce(by: str, loosenings: list[str], **_: Any) -> None:
             announcements.loosened(by, loosenings)

@@ -3,13 +3,12 @@
 from catalog.compiled.snapshots import Exposure
 from catalog.formats.schemas import Validator
 from catalog.models import OPERATION_STATUS
-from foundation.concurrency.threads import in_database
 from foundation.problems import NotFound
 from gateway.calls.call import LONGEST_WAIT, Call
 from gateway.calls.outcomes import CallOutcome, status_read
 from gateway.calls.tool_call import Answer
 from gateway.operations.results import operation_result
-from gateway.operations.status import get_status, wait_for_outcome
+from gateway.operations.status import status_on_arrival
 from gateway.upstream.results import error_result
 
 _SCHEMA = {
@@ -39,9 +38,8 @@ async def answer(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     if faults := _validator.faults(call.arguments):
         return CallOutcome("invalid", error_result(f"Invalid arguments: {'; '.join(faults)}."), {"detail": faults})
     try:
-        view = await in_database(get_status, call.principal, call.arguments["id"])
         seconds = min(call.arguments.get("wait_seconds", 0), LONGEST_WAIT)
-        view = await wait_for_outcome(call.principal, view, seconds, for_requester=True, for_approvers=True)
+        view = await status_on_arrival(call.principal, call.arguments["id"], seconds)
     except NotFound as error:
         return CallOutcome("not_found", error_result(str(error)))
     return status_read(view, operation_result(view))

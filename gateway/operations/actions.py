@@ -106,6 +106,10 @@ def acting(operation_id: UUID, actor: Actor, attempt: str, *, within: UUID | Non
             data = {"attempt": attempt, "detail": str(error)}
             where: JSON = {"subject": operation.tool, "target": operation.target, "operation": str(operation.pk)}
             log.record(log.Entry(Action.OPERATION_ACTION_REFUSED, actor.email, outcome="refused", data=data, **where))
+        else:
+            if operation.is_due:
+                claims.GRANTED.announce("")
+            store.PROGRESS.announce(operation.pk)
     if refusal:
         raise refusal
 

@@ -31,6 +31,8 @@ from gateway.upstream.invoking import Send, invoke, masked
 
 # What was read longer ago than this, as after a wait in one of our queues, is read again before the write leaves.
 _FRESH_SECONDS = 1.0
+# Authorizing an approved call takes about this long, so a second check this soon after the first would be no fresher.
+_JUST_NOW_SECONDS = 0.02
 
 
 async def authorize(operation: Operation) -> AuthorizedCall:
@@ -135,14 +137,20 @@ class Attempt:
         try:
             if self._state and time.monotonic() - self._state.read_at > _FRESH_SECONDS:
                 await self._read_object(at_once=True)
-            # An allowed call's rights hold for as long as the revision does, which the commit checks.
-            if self.operation.covering_approval or time.perf_counter() - self.authorized.checked_at > _FRESH_SECONDS:
+            if not self._is_freshly_authorized():
                 self.authorized = await authorize(self.operation)
             while not await self._commit_intent():
                 self.authorized = await authorize(self.operation)
         except Exception as refusal:
             self._refusal = refusal
         return self._refusal is None
+
+    def _is_freshly_authorized(self) -> bool:
+        """Rights hold for as long as the revision does, which the commit checks. An approval depends on more."""
+        age = time.perf_counter() - self.authorized.checked_at
+        if self.operation.covering_approval:
+            return age < _JUST_NOW_SECONDS and self._state is None
+        return age <= _FRESH_SECONDS
 
     async def _commit_intent(self) -> bool:
         operation = self.operation

@@ -2,12 +2,13 @@
 
 import hmac
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals import quorum, signing
@@ -44,6 +45,14 @@ class AuthorizedCall:
     checked_at: float = field(default_factory=time.perf_counter)
 
 
+class TenantFacts(NamedTuple):
+    """What checking many requests together reads only once, after locking them."""
+
+    # By user id. A requester who is missing has lost access.
+    requesters: Mapping[int, Actor]
+    requires_signatures: bool
+
+
 def arguments_mac(key: str, arguments: JSON) -> str:
     return hmac.digest(key.encode(), canonical(normalized(arguments)).encode(), "sha256").hex()
 
@@ -66,7 +75,7 @@ def bound(operation: Operation) -> JSON:
     }
 
 
-def recheck(operation: Operation) -> AuthorizedCall:
+def recheck(operation: Operation, facts: TenantFacts | None = None) -> AuthorizedCall:
     """Raise NoLongerValid unless the operation is still what was asked and granted, by everyone's current rights.
 
     For a plan it checks each step that is not struck out, and returns the first.
@@ -74,7 +83,7 @@ def recheck(operation: Operation) -> AuthorizedCall:
     approval = operation.covering_approval
     if approval and approval.expires_at <= timezone.now():
         raise NoLongerValid(Status.EXPIRED, "Its time ran out before it could run.")
-    actor = actor_for(operation.actor_id)
+    actor = facts.requesters.get(operation.actor_id) if facts else actor_for(operation.actor_id)
     if actor is None:
         raise NoLongerValid(Status.STALE, "The requester no longer has access to this tenant.")
     if approval and approval.requester_owner_id != actor.owner_id:
@@ -85,7 +94,7 @@ def recheck(operation: Operation) -> AuthorizedCall:
     if verdict.waits and not (approval and approval.verdict.implies(verdict)):
         raise NoLongerValid(Status.STALE, "It does not have the approval that its rules ask for.")
     if approval:
-        _recheck_approval(operation, approval)
+        _recheck_approval(operation, approval, facts)
         for tool in tools:
             _recheck_session(operation, approval, tool, actor)
     return AuthorizedCall(actor, catalog, tools[0])
@@ -97,6 +106,12 @@ def steps_to_run(plan: Operation, *, whole: bool = True) -> list[Operation]:
         for step in store.steps_of(plan, whole=whole)
         if step.step not in (plan.approval.struck if plan.approval else ())
     ]
+
+
+def unstruck_steps(plan: Operation) -> QuerySet[Operation]:
+    """`steps_to_run` as a query, for work that is done for each step and so must not load them all."""
+    struck = plan.approval.struck if plan.approval else ()
+    return Operation.objects.filter(plan=plan.pk).exclude(step__in=struck).order_by("step")
 
 
 def require_allowed(operation: Operation, actor: Actor, catalog: Catalog) -> list[CompiledTool]:
@@ -150,7 +165,7 @@ def require_same_verdict(operation: Operation, tool: CompiledTool, actor: Actor,
     raise NoLongerValid(Status.STALE, f"Another rule now applies to this call. {why}")
 
 
-def _recheck_approval(operation: Operation, approval: Approval) -> None:
+def _recheck_approval(operation: Operation, approval: Approval, facts: TenantFacts | None) -> None:
     same_arguments = arguments_mac(operation.mac_key, operation.arguments) == operation.arguments_mac
     state_digest = approval.request.get("object_state_digest")
     if state_digest not in (None, digest(approval.object_state)):
@@ -164,8 +179,9 @@ def _recheck_approval(operation: Operation, approval: Approval) -> None:
     )
     if not (same_arguments and is_as_shown and has_its_terms) or operation.step in approval.struck:
         raise NoLongerValid(Status.STALE, "The call is not the one that was shown for approval.")
+    is_signed = signing.is_required(approval, by_tenant=facts.requires_signatures if facts else None)
     try:
-        signers = signing.signers(approval) if signing.is_required(approval) else None
+        signers = signing.signers(approval) if is_signed else None
     except Refused as refusal:
         raise NoLongerValid(Status.STALE, str(refusal)) from None
     is_waiting = operation.status == Status.PENDING and approval.status == Approval.Status.PENDING

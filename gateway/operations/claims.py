@@ -7,11 +7,16 @@ from django.utils import timezone
 
 from approvals import requests
 from approvals.models import Approval
+from foundation.db.feed import Topic
 from gateway.models import Operation, Status
 from gateway.operations import shortages, store, transitions
 from gateway.operations.authorization import NoLongerValid, recheck
 
 MAX_ATTEMPTS = 4
+_UNDECIDED = Q(status=Status.PENDING, approval__status=Approval.Status.PENDING)
+
+# Under the key "": someone has let an operation run, so a worker need not wait for its poll.
+GRANTED = Topic[str]("granted")
 
 
 def due() -> QuerySet[Operation]:
@@ -20,9 +25,20 @@ def due() -> QuerySet[Operation]:
     return Operation.objects.filter(Q(due_at__isnull=False), Q(due_at__lte=timezone.now()) | edited)
 
 
+def due_for_review() -> QuerySet[Operation]:
+    return due().filter(_UNDECIDED)
+
+
+def due_to_run() -> QuerySet[Operation]:
+    """They have a queue of their own, so that they never wait behind the reviews that an edit causes."""
+    return Operation.objects.filter(due_at__lte=timezone.now()).exclude(_UNDECIDED)
+
+
 def claim(operation_id: UUID) -> Operation | None:
     """Lease the operation if it should run now. End it if it never can."""
-    with store.locked(operation_id) as operation:
+    with store.lock(operation_id):
+        # A plan's own arguments repeat those of all its steps.
+        operation = store.operations().defer("plan__arguments", "plan__masked_arguments").get(pk=operation_id)
         if operation.status == Status.PENDING:
             ready = spend_approval(operation)
         else:
@@ -39,6 +55,7 @@ def review(operation: Operation) -> None:
         requester = recheck(operation).actor
     except NoLongerValid as invalid:
         store.finish(operation, invalid.status, invalid.detail)
+        store.PROGRESS.announce(operation.pk)
     else:
         approval, revision = operation.approval, requester.revision
         # A request that is due but undecided was marked for this review. A granted one stays due until it is claimed.

@@ -3,15 +3,15 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from uuid import UUID
 
-from approvals.models import Approval
 from connectors.base import Progress
 from foundation import tracing
 from foundation.concurrency import stopping
 from foundation.concurrency.threads import in_database
 from gateway.limits import permits
+from gateway.limits.permits import Permit
 from gateway.models import Operation, Status
 from gateway.operations import claims, following, plans, settling, store
 from gateway.operations.attempt import Attempt, authorize
@@ -22,33 +22,37 @@ from gateway.operations.versions import ObjectState
 
 logger = logging.getLogger(__name__)
 
-_ROOM_POLL_SECONDS = 0.5
+
+async def process_due(operation_id: UUID, permit: Permit | None = None) -> None:
+    """Do whatever a due operation needs. A plan and its steps hand over to each other without waiting for a poll.
+
+    A `permit` is one that was taken for this operation, which is then not a plan.
+    """
+    plan_id = await (_run(operation_id, permit) if permit else _run_if_room(operation_id))
+    while plan_id and not stopping.has_begun() and (step_id := await plans.advance(plan_id)):
+        if not await _run_if_room(step_id):
+            break
+    await in_database(store.PROGRESS.announce, plan_id or operation_id)
 
 
-async def process_due(operation_id: UUID) -> None:
-    """Do whatever a due operation needs. A plan and its steps hand over to each other without waiting for a poll."""
-    next_id = await _process(operation_id)
-    while next_id and not stopping.has_begun():
-        next_id = await _process(next_id)
-
-
-async def _process(operation_id: UUID) -> UUID | None:
-    due = await in_database(
-        Operation.objects.select_related("tenant", "approval").defer("approval__request", "approval__object_state").get,
-        pk=operation_id,
-    )
+async def _run_if_room(operation_id: UUID) -> UUID | None:
+    """Returns the id of a plan to move on. Without a permit it stays due, and a worker starts it when there is room."""
+    rows = Operation.objects.select_related("tenant").only("is_plan", "actor", "tool", "tenant__limits")
+    due = await in_database(rows.get, pk=operation_id)
     if due.is_plan:
-        return await plans.advance(operation_id)
-    may_run = due.approval is None or due.approval.status != Approval.Status.PENDING
-    permit = await permits.admit_run(due.tenant, due.actor_id, due.tool) if may_run else None
-    if may_run and permit is None:
-        await asyncio.sleep(_ROOM_POLL_SECONDS)
-        return None
-    with permit or nullcontext():
+        return operation_id
+    permit = await permits.admit_run(due.tenant, due.actor_id, due.tool)
+    return await _run(operation_id, permit) if permit else None
+
+
+async def _run(operation_id: UUID, permit: Permit) -> UUID | None:
+    """Returns the id of its plan, if it is a step."""
+    with permit:
         if operation := await in_database(claims.claim, operation_id):
             with tracing.span(f"run {operation.tool}", operation.traceparent, operation.tenant_id):
                 await Run(operation).run()
-    return due.plan_id
+            return operation.plan_id
+    return await in_database(Operation.objects.values_list("plan_id", flat=True).get, pk=operation_id)
 
 
 class Run:

@@ -5,7 +5,7 @@ from audit.models import Event
 from audit.verification import is_genuine
 from gateway.models import Operation, Status
 from gateway.operations import transitions
-from gateway.operations.authorization import NoLongerValid, steps_to_run
+from gateway.operations.authorization import NoLongerValid, unstruck_steps
 
 _WITHOUT_EFFECT = (Action.OPERATION_POSTPONED, Action.OPERATION_ASKED)
 
@@ -34,8 +34,8 @@ def _was_sent_so(operation: Operation, events: list[Event]) -> bool:
 
 
 def _has_its_turn(step: Operation, plan: Operation) -> bool:
-    earlier = [one for one in steps_to_run(plan, whole=False) if (one.step or 0) < (step.step or 0)]
-    if not earlier:
+    earlier = unstruck_steps(plan).filter(step__lt=step.step).values_list("pk", flat=True).last()
+    if earlier is None:
         return True
-    endings = Event.objects.filter(operation=str(earlier[-1].pk), action=Action.OPERATION_FINISHED)
+    endings = Event.objects.filter(operation=str(earlier), action=Action.OPERATION_FINISHED)
     return any(map(is_genuine, endings.filter(outcome=Status.SUCCEEDED)))

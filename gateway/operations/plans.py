@@ -4,59 +4,78 @@ Each step is an operation, so it is sent at most once like any other write. What
 statuses alone, so any process can move a plan on after a crash.
 """
 
-from itertools import takewhile
+from typing import NamedTuple
 from uuid import UUID
 
 from foundation.concurrency.threads import in_database
 from foundation.text.display import sentence
 from gateway.models import Operation, Status
 from gateway.operations import claims, rebinding, store, transitions
-from gateway.operations.authorization import steps_to_run
+from gateway.operations.authorization import steps_to_run, unstruck_steps
 from gateway.operations.versions import ReaderDown
 
 _WATCH_SECONDS = 2
+_OF_A_RUNNING_PLAN = ("status", "lease", "definition", "approval__struck", "tenant")
+_OF_A_STEP = ("tenant", "actor", "plan", "step", "tool", "status", "lease", "updated_at")
+
+
+class _Turn(NamedTuple):
+    step: Operation
+    # The step that has just succeeded, if later steps must first be bound to the version that it left.
+    after: Operation | None = None
 
 
 async def advance(plan_id: UUID) -> UUID | None:
     """Start the next step if its turn has come, and return its id."""
     turn = await in_database(_next_turn, plan_id)
-    if turn is None:
-        return None
-    last, step = turn
+    if turn is None or turn.after is None:
+        return turn.step.pk if turn else None
     try:
-        rebound = await rebinding.versions_after(last) if last else []
+        rebound = await rebinding.versions_after(turn.after)
     except ReaderDown:
         return None
-    return await in_database(_start, step, last, rebound)
+    return await in_database(_rebind_and_start, turn.step, turn.after, rebound)
 
 
-def _next_turn(plan_id: UUID) -> tuple[Operation | None, Operation] | None:
-    """The step that has just succeeded, if any, and the next."""
-    with store.locked(plan_id) as plan:
-        if not (plan.status == Status.RUNNING or (plan.status == Status.PENDING and claims.spend_approval(plan))):
+def _next_turn(plan_id: UUID) -> _Turn | None:
+    """It runs once for each step, so it loads only the steps at hand. It starts the next unless that has to wait."""
+    with store.lock(plan_id):
+        plan = Operation.objects.select_related("approval").only(*_OF_A_RUNNING_PLAN).get(pk=plan_id)
+        if plan.status == Status.PENDING:
+            _begin(store.operations().get(pk=plan_id))
+            plan = store.operations().get(pk=plan_id)
+        if plan.status != Status.RUNNING:
             return None
-        for step in store.steps_of(plan, whole=False) if plan.status == Status.PENDING and plan.approval else ():
-            if plan.approval and step.step in plan.approval.struck:
-                store.commit(step, transitions.skip_step("An approver struck it out."))
         store.commit(plan, transitions.watch_plan(_WATCH_SECONDS))
-        steps = steps_to_run(plan, whole=False)
-        done = list(takewhile(lambda step: step.status == Status.SUCCEEDED, steps))
-        status = steps[len(done)].status if steps[len(done) :] else None
-        if status == Status.PLANNED:
-            return done[-1] if done else None, steps[len(done)]
-        if status != Status.RUNNING:
-            store.finish(plan, *outcome_of(steps))
-        return None
+        steps = unstruck_steps(plan).only(*_OF_A_STEP)
+        step = steps.exclude(status=Status.SUCCEEDED).first()
+        if step is None or step.status not in (Status.PLANNED, Status.RUNNING):
+            plan = store.operations().get(pk=plan_id)
+            store.finish(plan, *outcome_of(steps_to_run(plan, whole=False)))
+        if step is None or step.status != Status.PLANNED:
+            return None
+        if rebinding.shares_objects(plan) and (last := steps.filter(step__lt=step.step).last()):
+            last.plan = plan
+            return _Turn(step, after=last)
+        store.commit(step, transitions.start_step())
+        return _Turn(step)
 
 
-def _start(step: Operation, last: Operation | None, rebound: list[tuple[Operation, str | int]]) -> UUID | None:
+def _begin(plan: Operation) -> None:
+    if claims.spend_approval(plan) and plan.approval:
+        for step in Operation.objects.filter(plan=plan.pk, step__in=plan.approval.struck).only(*_OF_A_STEP):
+            store.commit(step, transitions.skip_step("An approver struck it out."))
+        store.commit(plan, transitions.watch_plan(_WATCH_SECONDS))
+
+
+def _rebind_and_start(step: Operation, last: Operation, rebound: list[tuple[Operation, str | int]]) -> UUID | None:
     assert step.plan_id is not None
     with store.lock(step.plan_id):
         # Another process may have started it meanwhile, or the plan may have been cancelled.
         if not Operation.objects.filter(pk=step.pk, status=Status.PLANNED).exists():
             return None
         for later, version in rebound:
-            store.commit(later, transitions.rebind_step(version, after=(last and last.step) or 0))
+            store.commit(later, transitions.rebind_step(version, after=last.step or 0))
         store.commit(step, transitions.start_step())
     return step.pk
 

@@ -18,7 +18,7 @@ from foundation.problems import Refused
 from foundation.text.jsontext import JSON, canonical
 from gateway.models import Operation, Status
 from gateway.operations import store, versions
-from gateway.operations.authorization import AuthorizedCall, NoLongerValid, about_step, recheck, steps_to_run
+from gateway.operations.authorization import AuthorizedCall, NoLongerValid, about_step, recheck, unstruck_steps
 from gateway.operations.versions import Gone, ReaderDown
 
 # If a write's reply does not give the new version, a read this soon after it has to stand in for that.
@@ -54,6 +54,10 @@ def version_left(reply: Reply, tool: CompiledTool) -> str:
     return "" if own.startswith("W/") else own
 
 
+def shares_objects(plan: Operation) -> bool:
+    return len(set(objects := plan.definition["objects"])) < len(objects)
+
+
 def _later_steps(step: Operation, *, unlike_it: bool = False) -> list[tuple[Operation, AuthorizedCall]]:
     """The next step on the same object, for each way in which later steps take its version."""
     if step.plan is None or step.step is None:
@@ -62,12 +66,11 @@ def _later_steps(step: Operation, *, unlike_it: bool = False) -> list[tuple[Oper
     seen = {(step.tool, lookups[step.step - 1])} if unlike_it else set()
     if objects[step.step - 1] not in objects[step.step :]:
         return []
-    for later in steps_to_run(step.plan, whole=False):
-        index = (later.step or 0) - 1
-        is_on_it = objects[index] == objects[step.step - 1]
-        if later.status == Status.PLANNED and is_on_it and (kind := (later.tool, lookups[index])) not in seen:
+    for key, number, tool in unstruck_steps(step.plan).filter(status=Status.PLANNED).values_list("pk", "step", "tool"):
+        index = (number or 0) - 1
+        if objects[index] == objects[step.step - 1] and (kind := (tool, lookups[index])) not in seen:
             seen.add(kind)
-            whole = store.operations().get(pk=later.pk)
+            whole = store.operations().get(pk=key)
             # A step that is void ends as that when its turn comes.
             with suppress(NoLongerValid):
                 found += [] if whole.object_version is None else [(whole, recheck(whole))]

@@ -1,6 +1,8 @@
 """Waiting requests that too few approvers are left for. They stay open, since an admin can still add some."""
 
-from django.utils import timezone
+from collections.abc import Iterator
+
+from django.db.models import QuerySet
 
 from approvals import quorum
 from approvals.notifications import announcements
@@ -21,8 +23,8 @@ def note(operation: Operation, requester: Actor) -> str:
     )
 
 
-def mark_for_review() -> None:
-    """After an edit to people. Only requests whose prospects have changed come due, however many are waiting."""
+def with_changed_prospects() -> Iterator[QuerySet[Operation]]:
+    """After an edit to people: the requests that it has left short of approvers, or has ended the shortage for."""
     waiting = Operation.objects.filter(status=Status.PENDING, approval__quorum__gt=0)
     if not (kinds := list(waiting.order_by().values_list("actor_id", "rule", "progress").distinct())):
         return
@@ -32,5 +34,4 @@ def mark_for_review() -> None:
         if requester := people.get(user_id):
             is_short = quorum.shortage(quorum.required_by(Verdict.from_json(rule), requester), requester, approvers)
             if bool(is_short) != bool(progress):
-                for key in waiting.filter(actor_id=user_id, rule=rule).values_list("pk", flat=True):
-                    Operation.objects.filter(pk=key, status=Status.PENDING).update(due_at=timezone.now())
+                yield waiting.filter(actor_id=user_id, rule=rule)

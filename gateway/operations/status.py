@@ -8,29 +8,75 @@ from uuid import UUID
 from django.utils import timezone
 
 from approvals.models import Approval
-from catalog.compiled.snapshots import catalog_for
+from catalog.compiled.snapshots import catalog_for, catalog_for_async
 from foundation.concurrency.threads import in_database
 from foundation.db import feed
 from foundation.problems import NotFound
 from gateway.models import Operation, Status
 from gateway.operations import claims, store
+from gateway.operations.authorization import NoLongerValid, require_allowed
 from gateway.operations.results import OperationView
-from tenants.actors import Principal, actor_for
+from tenants.actors import Actor, Principal, actor_for, current_actor
+from tenants.models import User
 from tenants.revisions import EDITS
 
 _NO_SUCH_OPERATION = "You have no operation with this id."
 
 
 def get_status(principal: Principal, operation_id: Any) -> OperationView:
+    return _read(principal, _key_of(operation_id), actor_for(principal.actor.user_id))
+
+
+async def status_on_arrival(principal: Principal, operation_id: Any, seconds: float = 0) -> OperationView:
+    """For a request whose rights were read a moment ago. It waits this long for the outcome, and so for people too."""
+    key = _key_of(operation_id)
+    if seconds <= 0:
+        return await in_database(_read, principal, key, principal.actor)
+    return await _Wait(principal, key, seconds, for_requester=True, for_approvers=True).end(principal.actor)
+
+
+async def wait_for_outcome(
+    principal: Principal, view: OperationView, seconds: float, *, for_requester: bool = False
+) -> OperationView:
+    """Wait for the outcome, holding no database connection. It does not wait for approvers."""
+    wait = _Wait(principal, view.operation.pk, seconds, for_requester=for_requester, for_approvers=False)
+    return view if wait.patience(view.operation) <= 0 else replace(await wait.end(), replayed=view.replayed)
+
+
+async def outlasts_edits(principal: Principal, view: OperationView, actor: Actor | None) -> bool:
+    """Whether the edits that have made the principal's actor into `actor` leave its operation alone.
+
+    One edit wakes all of a tenant's waiters. This tells the few that must read their operation again from the rest.
+    """
+    before = principal.actor
+    if actor and replace(actor, revision=before.revision) == before:
+        return True
+    if actor is None or view.operation.is_plan or actor.owner_id != before.owner_id or not view.may_see_result:
+        return False
     try:
-        key = UUID(str(operation_id))
+        require_allowed(view.operation, actor, await catalog_for_async(actor))
+    except NoLongerValid:
+        return False
+    return True
+
+
+def _key_of(operation_id: Any) -> UUID:
+    try:
+        return UUID(str(operation_id))
     except ValueError:
         raise NotFound(_NO_SUCH_OPERATION) from None
-    actor = actor_for(principal.actor.user_id)
-    operation = store.operations().filter(pk=key, actor_id=principal.actor.user_id).first()
-    if actor is None or operation is None:
+
+
+def _read(principal: Principal, key: UUID, actor: Actor | None) -> OperationView:
+    # Joins cost more than the rest of the query, so those that only a step needs are left to a second one.
+    found = Operation.objects.select_related("approval").filter(pk=key, actor_id=principal.actor.user_id)
+    if actor is None or (operation := next(iter(found), None)) is None:
         raise NotFound(_NO_SUCH_OPERATION)
-    if operation.status == Status.PENDING and (operation.revision < actor.revision or operation.is_due):
+    if operation.plan_id:
+        operation = store.operations().get(pk=key)
+    else:
+        operation.actor = User(pk=actor.user_id, email=actor.email)
+    if operation.status == Status.PENDING and (operation.revision < actor.revision or _is_marked(operation)):
         with store.locked(operation.pk) as operation:
             if operation.status == Status.PENDING:
                 claims.review(operation)
@@ -40,31 +86,52 @@ def get_status(principal: Principal, operation_id: Any) -> OperationView:
     return OperationView(operation, may_see_result=operation.tool in exposed)
 
 
-async def wait_for_outcome(
-    principal: Principal,
-    view: OperationView,
-    seconds: float,
-    *,
-    for_requester: bool = False,
-    for_approvers: bool = False,
-) -> OperationView:
-    """Wait for the outcome, holding no database connection. Unless told to, do not wait for people."""
-    deadline, key = time.monotonic() + seconds, view.operation.pk
+def _is_marked(operation: Operation) -> bool:
+    """A granted request is due as well. The worker checks that one as it claims it, and should not have to queue."""
+    approval = operation.approval
+    is_granted = approval and approval.status == Approval.Status.APPROVED and timezone.now() < approval.expires_at
+    return operation.is_due and not is_granted
 
-    def patience(operation: Operation) -> float:
-        left = deadline - time.monotonic()
+
+class _Wait:
+    def __init__(
+        self, principal: Principal, key: UUID, seconds: float, *, for_requester: bool, for_approvers: bool
+    ) -> None:
+        self._principal, self._key, self._deadline = principal, key, time.monotonic() + seconds
+        self._for_requester, self._for_approvers = for_requester, for_approvers
+        self._progress, self._edits = store.PROGRESS.of(key), EDITS.of(principal.actor.tenant)
+
+    def patience(self, operation: Operation) -> float:
+        left = self._deadline - time.monotonic()
         if not operation.is_open or operation.questions:
             return 0
         if operation.approval is None or operation.approval.status != Approval.Status.PENDING:
             return left
         until_expiry = max(0.01, (operation.approval.expires_at - timezone.now()).total_seconds())
-        return min(left, until_expiry) if (for_requester if operation.awaits_requester else for_approvers) else 0
+        waits = self._for_requester if operation.awaits_requester else self._for_approvers
+        return min(left, until_expiry) if waits else 0
 
-    if patience(view.operation) <= 0:
+    async def end(self, actor: Actor | None = None) -> OperationView:
+        """`actor` saves reading the rights for the first look."""
+        with feed.listen(self._progress, self._edits) as listener:
+            view = await (in_database(_read, self._principal, self._key, actor) if actor else self._look())
+            if approval := view.operation.approval:
+                listener.saw(self._progress, view.operation.updated_at, approval.status, approval.awaits_requester)
+            while self.patience(view.operation) > 0 and not await self._stays(view, listener):
+                view = await self._look()
         return view
-    with feed.listen(store.PROGRESS.of(key), EDITS.of(principal.actor.tenant)) as listener:
-        while True:
-            view = replace(await in_database(get_status, principal, key), replayed=view.replayed)
-            if (left := patience(view.operation)) <= 0:
-                return view
-            await listener.changed(left)
+
+    async def _look(self) -> OperationView:
+        return await in_database(get_status, self._principal, self._key)
+
+    async def _stays(self, view: OperationView, listener: feed.Listener) -> bool:
+        """Wait until it may have changed, or the time is up. True if it still waits for people, just as it did."""
+        while (news := await listener.changed(max(0, self.patience(view.operation)))) == {self._edits}:
+            if not await self._outlasts_edits(view):
+                return False
+        if news or not (view.operation.approval and view.operation.approval.is_open):
+            return False
+        return await self._outlasts_edits(view)
+
+    async def _outlasts_edits(self, view: OperationView) -> bool:
+        return await outlasts_edits(self._principal, view, await current_actor(self._principal.actor))

@@ -14,9 +14,12 @@ from foundation.text.jsontext import JSON
 from gateway.calls.admission import admit, exposure_for
 from gateway.limits import streams
 from gateway.operations import store
+from gateway.operations.results import OperationView
+from gateway.operations.status import outlasts_edits
 from mcp_endpoint import sessions
 from mcp_endpoint.methods import content, tasks
 from mcp_endpoint.protocol import SERVER_INFO, Request, RpcError
+from tenants.actors import Principal
 from tenants.revisions import EDITS
 
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
@@ -43,20 +46,22 @@ async def listen(request: Request) -> NoReturn:
         wanted: JSON = (
             await _granted(request, exposure) if request.is_modern else {f"{n}ListChanged": True for n in _LISTS}
         )
-        told: dict[str, JSON] = {}
-        followed = (store.PROGRESS.of(UUID(task_id)) for task_id in wanted.get("taskIds", ()))
-        with feed.listen(EDITS.of(request.principal.actor.tenant), *followed) as listener:
+        followed = [_FollowedTask(task_id) for task_id in wanted.get("taskIds", ())]
+        edits = EDITS.of(request.principal.actor.tenant)
+        with feed.listen(edits, *(task.watched for task in followed)) as listener:
             if request.is_modern:
                 _notify(request, "subscriptions/acknowledged", {"notifications": wanted})
             else:
                 request.begin_stream()
+            news: set[feed.Watched] = set()
             while True:
                 request = await request.with_current_rights()
                 before, exposure = exposure, await exposure_for(request.principal)
                 if exposure is not before:
                     await _tell_of_edits(request, wanted, before, exposure)
-                await _tell_of_tasks(request, wanted.get("taskIds", []), told)
-                await listener.changed()
+                for task in followed:
+                    await task.tell_if_changed(request, has_news=task.watched in news)
+                news = await listener.changed()
 
 
 def closing_response(request: Request) -> JSON | None:
@@ -96,14 +101,26 @@ async def _tell_of_edits(request: Request, wanted: JSON, before: Exposure, now: 
             _notify(request, "resources/updated", {"uri": uri})
 
 
-async def _tell_of_tasks(request: Request, task_ids: list[str], told: dict[str, JSON]) -> None:
-    for task_id in task_ids:
-        if told.get(task_id, {}).get("status") not in tasks.ENDED:
-            task = await tasks.get(replace(request, params={"taskId": task_id}))
-            gist = task | {"lastUpdatedAt": None}
-            if told.get(task_id) != gist:
-                told[task_id] = gist
-                _notify(request, "tasks", task)
+class _FollowedTask:
+    def __init__(self, task_id: str) -> None:
+        self._id, self.watched = task_id, store.PROGRESS.of(UUID(task_id))
+        self._told: JSON = {}
+        self._seen: tuple[Principal, OperationView] | None = None
+
+    async def tell_if_changed(self, request: Request, *, has_news: bool) -> None:
+        """Without news of its own, it is read again only if an edit bears on it."""
+        if self._told.get("status") in tasks.ENDED:
+            return
+        if self._seen and not has_news and await outlasts_edits(*self._seen, request.principal.actor):
+            return
+        view = await tasks.find(request := replace(request, params={"taskId": self._id}))
+        task, self._seen = (
+            await tasks.describe(request, view),
+            (request.principal, view) if view.operation.is_open else None,
+        )
+        if self._told != (gist := task | {"lastUpdatedAt": None}):
+            self._told = gist
+            _notify(request, "tasks", task)
 
 
 def _notify(request: Request, name: str, params: JSON) -> None:

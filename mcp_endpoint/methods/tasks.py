@@ -16,7 +16,7 @@ from gateway.calls.outcomes import CallOutcome
 from gateway.models import TASK_LIFETIME, Status
 from gateway.operations import actions
 from gateway.operations.results import OperationView, operation_meta, operation_result, what_it_waits_for
-from gateway.operations.status import get_status
+from gateway.operations.status import status_on_arrival
 from mcp_endpoint import rounds
 from mcp_endpoint.protocol import Request, RpcError
 
@@ -28,7 +28,10 @@ def created(view: OperationView) -> JSON:
 
 
 async def get(request: Request) -> JSON:
-    view = await _find(request)
+    return await describe(request, await find(request))
+
+
+async def describe(request: Request, view: OperationView) -> JSON:
     operation, task = view.operation, _task(view)
     if operation.questions and view.may_see_result and not request.lacks(operation.questions):
         return task | {"status": "input_required", "inputRequests": operation.questions}
@@ -43,7 +46,7 @@ async def get(request: Request) -> JSON:
 async def update(request: Request) -> JSON:
     if not isinstance(request.params.get("inputResponses"), dict):
         raise RpcError(INVALID_PARAMS, "inputResponses must be an object.")
-    operation = (await _find(request)).operation
+    operation = (await find(request)).operation
     actor, responses = request.principal.actor, rounds.responses(request)
     try:
         await in_database(actions.answer, operation.pk, actor=actor, responses=responses)
@@ -53,7 +56,7 @@ async def update(request: Request) -> JSON:
 
 
 async def cancel(request: Request) -> JSON:
-    operation = (await _find(request)).operation
+    operation = (await find(request)).operation
     # The protocol asks only for an acknowledgement. If it was too late, the task's status says so.
     with suppress(Refused):
         await in_database(actions.cancel, operation.pk, actor=request.principal.actor)
@@ -62,13 +65,13 @@ async def cancel(request: Request) -> JSON:
 
 async def find_task(request: Request, task_id: Any) -> OperationView | None:
     with suppress(NotFound):
-        view = await in_database(get_status, request.principal, task_id)
+        view = await status_on_arrival(request.principal, task_id)
         if timezone.now() < view.operation.created_at + TASK_LIFETIME:
             return view
     return None
 
 
-async def _find(request: Request) -> OperationView:
+async def find(request: Request) -> OperationView:
     if not request.takes_task:
         raise RpcError.needs_tasks()
     if view := await find_task(request, request.params.get("taskId")):
