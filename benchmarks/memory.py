@@ -1,53 +1,59 @@
-"""Start-up, memory over 200,000 calls, and what 2,000 idle listen streams cost."""
+"""Start-up, and the server's memory with ten times the usual sizes: tools, members, connections and replies."""
 
-import asyncio
-import resource
+import threading
 import time
-
-import uvloop
+from collections.abc import Callable
+from functools import partial
 
 from benchmarks import load, rig
-from benchmarks.rig import Service, Site, report
+from benchmarks.company import service
+from benchmarks.rig import report
 
-CALLS, STREAMS = 200_000, 2000
-
-
-async def idle_streams(site: Site, server: Service, tokens: list[str]) -> str:
-    before, callers = server.megabytes, load.callers_of(server.port, "bench", tokens, count=STREAMS)
-    for caller in callers:
-        (await caller.connect()).send("subscriptions/listen", {"notifications": {"toolsListChanged": True}})
-        await asyncio.wait_for(caller.reader.readuntil(b"acknowledged"), 30)
-    busy = sum(server.process.cpu_times()[:2])
-    await asyncio.sleep(10)
-    figure = (
-        f"{server.megabytes - before:.0f} MB more, {(sum(server.process.cpu_times()[:2]) - busy) / 10:.0%} of a core"
-    )
-    if site.postgres:
-        [(count,)] = site.postgres.execute("SELECT count(*) - 1 FROM pg_stat_activity WHERE datname IS NOT NULL")
-        figure += f", {count} database connections"
-    for caller in callers:
-        if caller.reader.at_eof():
-            raise SystemExit("A stream was closed.")
-        caller.writer.close()
-    return figure
+TOOLS, MEMBERS, CONNECTIONS, CALLS = 500, 320, 320, 4000
+MOST_MEGABYTES = 300
 
 
-def measure(engine: str) -> None:
-    with rig.new_site(engine) as site, rig.module("upstream") as upstream:
-        tokens = site.seed(upstream, "bench")["tokens"]["bench"]
-        for name in ("uvicorn", "daphne"):
-            with site.serve(name) as server:
-                label, ready = f"{site.engine}, {name}", time.perf_counter() - server.started
-                report(f"{label}: start", f"ready in {ready:.1f} s, {server.megabytes:.0f} MB")
-                callers, sizes = load.callers_of(server.port, "bench", tokens), []
-                for _ in range(4):
-                    load.drive(callers, load.reads(), calls=CALLS // 4)
-                    sizes.append(f"{server.megabytes:.0f}")
-                report(f"{label}: after each {CALLS // 4:,} calls", f"{', '.join(sizes)} MB")
-                report(f"{label}: {STREAMS:,} idle streams", uvloop.run(idle_streams(site, server, tokens)))
+def peak_during(server: rig.Service, work: Callable[[], object]) -> float:
+    sizes, done = [server.megabytes], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.02):
+            sizes.append(server.megabytes)
+
+    threading.Thread(target=sample, daemon=True).start()
+    try:
+        work()
+    finally:
+        done.set()
+    return max(sizes)
+
+
+async def read_300_kb(caller: load.Caller) -> None:
+    params = {"name": "tool_0", "arguments": {"name": (name := f"large-{load.new_name()}")}}
+    result = await caller.result("tools/call", params)
+    if result.get("isError") or name not in result["content"][0]["text"]:
+        raise load.WrongReply(f"{name} was asked for, and the answer is {str(result)[:300]}")
+
+
+def measure(server: rig.Service, label: str, tokens: list[str]) -> None:
+    report(f"{label}: start", f"ready in {time.perf_counter() - server.started:.1f} s, {server.megabytes:.0f} MB")
+    many = load.callers_of(server.port, "bench", tokens, count=CONNECTIONS)
+    for name, callers, work, calls in (
+        (f"reads on {CONNECTIONS} connections", many, load.reads(TOOLS - 2), CALLS),
+        ("as many again", many, load.reads(TOOLS - 2), CALLS),
+        (f"writes on {CONNECTIONS} connections", many, load.write, CALLS // 4),
+        (f"lists of {TOOLS} tools", many[:32], load.lists(), 100),
+        ("replies of 300 kB", many[:32], read_300_kb, 100),
+    ):
+        peak = peak_during(server, partial(load.drive, callers, work, calls=calls))
+        report(
+            f"{label}: {name}", f"{peak:.0f} MB at most" + f", which is over {MOST_MEGABYTES}" * (peak > MOST_MEGABYTES)
+        )
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_NOFILE, (3 * STREAMS, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    for engine in rig.engines():
-        measure(engine)
+    with rig.new_site("postgres") as site, service() as upstream:
+        seeded = site.seed(upstream, "bench", tools=TOOLS, members=MEMBERS)
+        for server_name in ("uvicorn", "daphne"):
+            with site.serve(server_name) as running:
+                measure(running, server_name, seeded["tokens"]["bench"])
