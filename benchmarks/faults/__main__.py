@@ -21,7 +21,7 @@ async def _is_back(system: System, before: Hosts) -> bool:
 def main(stack: ExitStack, *, is_short: bool) -> None:
     system = System(stack)
     hosts, started = Hosts(system.port, system.seeded), time.monotonic()
-    schedule = Schedule(system, hosts, calls=0 if is_short else 100_000, pause=1 if is_short else 5)
+    schedule = Schedule(system, hosts, calls=0 if is_short else 100_000, pause=1 if is_short else 10)
     asyncio.run(hosts.run(schedule.run))
     report("Rounds of faults", f"{schedule.rounds} in {time.monotonic() - started:.0f} s")
     report("The full disk", "a tmpfs" if system.disk.is_mounted else "a limit on the size of files")

@@ -127,7 +127,7 @@ class Hosts:
                 await work(tenant)
 
         mix = (
-            *[self.read] * 4,
+            *[self.read] * 12,
             *[self.write] * 3,
             partial(self.write, prefix=HELD),
             self.plan,
