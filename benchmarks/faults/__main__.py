@@ -18,11 +18,11 @@ async def _is_back(system: System, before: Hosts) -> bool:
     return set(hosts.writes.values()) == {"succeeded"} and set(hosts.replies) == {200} and not hosts.wrong
 
 
-def main(stack: ExitStack, *, is_short: bool) -> None:
+def main(stack: ExitStack, *, calls: int) -> None:
     system = System(stack)
     hosts, started = Hosts(system.port, system.seeded), time.monotonic()
-    schedule = Schedule(system, hosts, calls=0 if is_short else 100_000, pause=1 if is_short else 10)
-    asyncio.run(hosts.run(schedule.run))
+    schedule = Schedule(system, hosts, calls=calls, pause=10 if calls else 1)
+    asyncio.run(hosts.run(schedule.run()))
     report("Rounds of faults", f"{schedule.rounds} in {time.monotonic() - started:.0f} s")
     report("The full disk", "a tmpfs" if system.disk.is_mounted else "a limit on the size of files")
     report("Replies", str(dict(hosts.replies)))
@@ -43,6 +43,7 @@ def main(stack: ExitStack, *, is_short: bool) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="benchmarks.faults")
-    parser.add_argument("--short", action="store_true", help="one quick round of faults, in place of 100,000 calls")
+    parser.add_argument("--calls", type=int, default=100_000, help="go on until this many calls have had a result")
+    parser.add_argument("--short", dest="calls", action="store_const", const=0, help="one quick round of faults")
     with ExitStack() as running:
-        main(running, is_short=parser.parse_args().short)
+        main(running, calls=parser.parse_args().calls)

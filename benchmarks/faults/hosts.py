@@ -6,7 +6,7 @@ import random
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -119,7 +119,7 @@ class Hosts:
                 self.wrong += [f"HTTP 500 for {page.method} {url}" for page in pages if page.status == 500]
         await asyncio.sleep(0.3)
 
-    async def run(self, faults: Callable[[], None]) -> None:
+    async def run(self, faults: Awaitable[None]) -> None:
         """Keep calling for as long as `faults` runs."""
 
         async def repeat(work: Any, tenant: str) -> None:
@@ -137,5 +137,5 @@ class Hosts:
             partial(self.write, prefix=HELD, tool="jot"),
             self.trespass,
         )
-        inflicting = asyncio.ensure_future(asyncio.to_thread(faults))
+        inflicting = asyncio.ensure_future(faults)
         await asyncio.gather(inflicting, *(repeat(work, tenant) for work in mix for tenant in TENANTS))

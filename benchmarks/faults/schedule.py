@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,11 +26,18 @@ def _kill(*services: Service) -> None:
 class Schedule:
     def __init__(self, system: System, hosts: Hosts, *, calls: int, pause: float) -> None:
         self._system, self._hosts, self._calls, self._pause = system, hosts, calls, pause
-        self.rounds = 0
+        self.rounds, self._interrupted = 0, threading.Event()
         # What should have happened and did not.
         self.missed: list[str] = []
 
-    def run(self) -> None:
+    async def run(self) -> None:
+        try:
+            await asyncio.to_thread(self._inflict)
+        except asyncio.CancelledError:
+            self._interrupted.set()
+            raise
+
+    def _inflict(self) -> None:
         """Every fault, again and again until enough calls have had a result."""
         faults = (self._sigkill, self._hang, self._sigterm, self._crash, self._full_disk, self._redis, self._notebook)
         while not self.missed and (not self.rounds or self._hosts.replies[200] < self._calls):
@@ -38,8 +46,12 @@ class Schedule:
                 fault()
         self._step("Calm")
 
+    def _wait(self, seconds: float) -> None:
+        if self._interrupted.wait(seconds):
+            raise InterruptedError
+
     def _step(self, name: str) -> None:
-        time.sleep(self._pause)
+        self._wait(self._pause)
         print(f"{self._hosts.replies[200]:>9,} calls: {name}", file=sys.stderr, flush=True)
 
     def _expect(self, what: str, condition: Callable[[], object]) -> None:
@@ -47,7 +59,7 @@ class Schedule:
         while not condition():
             if time.monotonic() > deadline:
                 return self.missed.append(what)
-            time.sleep(0.1)
+            self._wait(0.1)
         return None
 
     def _expect_more(self, what: str, count: Callable[[], int]) -> None:
@@ -72,7 +84,7 @@ class Schedule:
     def _hang(self) -> None:
         self._step("The upstream hangs")
         rig.get(self._system.upstream.port, "/hang")
-        time.sleep(3)
+        self._wait(3)
         rig.get(self._system.upstream.port, "/resume")
 
     def _sigterm(self) -> None:
