@@ -8,6 +8,7 @@ from django.db import models
 from foundation.keys import storage_cipher
 
 _compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_unescaped = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
 
 
 class JSONTextField(models.Field[Any, Any]):
@@ -18,14 +19,14 @@ class JSONTextField(models.Field[Any, Any]):
     def get_internal_type(self) -> str:
         return "TextField"
 
-    def encode(self, text: str) -> str:
-        return text
+    def encode(self, value: Any) -> str:
+        return _compact(value)
 
     def decode(self, stored: str) -> str:
         return stored
 
     def get_prep_value(self, value: Any) -> str | None:
-        return None if value is None else self.encode(_compact(value))
+        return None if value is None else self.encode(value)
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
         return None if value is None else json.loads(self.decode(value))
@@ -39,8 +40,9 @@ class EncryptedField(JSONTextField):
 
     purpose = "storage"
 
-    def encode(self, text: str) -> str:
-        return storage_cipher(self.purpose).encrypt(text.encode()).decode()
+    def encode(self, value: Any) -> str:
+        # Escapes would triple the size of many alphabets. Only a lone surrogate, which UTF-8 cannot hold, gets one.
+        return storage_cipher(self.purpose).encrypt(_unescaped(value).encode(errors="backslashreplace")).decode()
 
     def decode(self, stored: str) -> str:
         return storage_cipher(self.purpose).decrypt(stored).decode()

@@ -1,17 +1,21 @@
 """An operation as a tool result, in words that tell a model what to do next."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from approvals.models import Approval
 from catalog.models import OPERATION_KEY, OPERATION_STATUS
-from connectors.base import text_block
+from connectors.base import Reply, parsed, text_block
 from foundation.text.display import sentence, shorten
-from foundation.text.jsontext import JSON
+from foundation.text.jsontext import JSON, encode, inexact_place
 from gateway.models import Operation, Status
-from gateway.upstream.results import fitted, success, with_notes, with_version
+from gateway.upstream.results import fitted, is_too_long, success, text_of, with_notes, with_version
 
 META_KEY = "signalbox/operation"
+# So short a result is quicker to store twice than to compare.
+_SHORT = 1000
 _ASK_AGAIN = f"If the user still wants it, call again with a new {OPERATION_KEY}."
 _ADVICE: dict[str, str] = {
     Status.FAILED: f"It had no effect. Correct the cause, then call again with a new {OPERATION_KEY}.",
@@ -48,6 +52,22 @@ class OperationView:
     steps: Sequence[Operation] = ()
 
 
+def as_stored(reply: Reply) -> JSON:
+    """Its data is kept only if a host would get that, and its text does not already say the same."""
+    stored = {"content": reply.content, "data": None, "version": reply.version, "notes": reply.notes}
+    # The text has the digits that storing the data would round.
+    if is_too_long(reply.content) or reply.data is None or inexact_place(reply.data) is not None:
+        return stored
+    with suppress(UnicodeEncodeError):
+        if len(text := reply.text) > _SHORT and encode(parsed(text)) == encode(reply.data):
+            return stored | {"data_is_text": True}
+    return stored | {"data": reply.data}
+
+
+def _data_in(stored: JSON) -> Any:
+    return parsed(text_of(stored["content"])) if stored.get("data_is_text") else stored.get("data")
+
+
 def operation_result(view: OperationView) -> JSON:
     result = answer_for(view)
     return result | {"_meta": result.get("_meta", {}) | operation_meta(view)}
@@ -61,7 +81,7 @@ def answer_for(view: OperationView) -> JSON:
     if operation.is_plan and operation.status == Status.SUCCEEDED:
         result = success([words], {"steps": _step_statuses(view)}, key)
     elif operation.status == Status.SUCCEEDED:
-        result = with_notes(success(stored.get("content", []), stored.get("data"), key), notes)
+        result = with_notes(success(stored.get("content", []), _data_in(stored), key), notes)
         result = with_version(result, "" if operation.is_write else stored.get("version", ""), is_shown=False)
         result["content"].append(words)
     else:

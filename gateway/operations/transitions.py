@@ -21,8 +21,9 @@ from approvals.models import Approval
 from audit.actions import Action
 from connectors.base import Reply
 from foundation.text.display import visible
-from foundation.text.jsontext import JSON, digest, inexact_place
+from foundation.text.jsontext import JSON, digest
 from gateway.models import Operation, Status
+from gateway.operations.results import as_stored
 
 LEASE = timedelta(seconds=15)
 ANSWER_WITHIN = timedelta(hours=1)
@@ -221,9 +222,7 @@ def finish(operation: Operation, status: str, detail: str, *, reply: Reply | Non
     changes |= dict.fromkeys(("result", "job", "answers", "lease", "due_at", "object_parts"))
     data: JSON = {"by": by} if by else {}
     if reply:
-        # The text has the digits that storing the data would round.
-        exact = reply.data if inexact_place(reply.data) is None else None
-        changes["result"] = {"content": reply.content, "data": exact, "version": reply.version, "notes": reply.notes}
+        changes["result"] = as_stored(reply)
         data |= {"service_ok": reply.is_healthy, **reply.mask_counts}
     if status == Status.UNKNOWN:
         # The arguments stay: whoever reconciles needs them to read the object, and a repeat is recognised by them.
