@@ -1,7 +1,7 @@
 """The directory's users and groups, as it sent them. `access.scim.syncing` carries them over to members."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
@@ -12,11 +12,12 @@ from pydantic import TypeAdapter, ValidationError
 from scim2_models import InvalidValueException, Meta, NotFoundException, UniquenessException
 
 from access.models import ScimGroup, ScimUser
-from access.scim import schemas, syncing
+from access.scim import narrowing, schemas, syncing
 from access.scim.tokens import base_url
 from catalog.editing.editor import Editor
 from catalog.editing.kinds import GROUPS, MEMBERS
 from catalog.formats.specs import Email
+from connectors.models import IdentityProvider
 from tenants.models import EVERYONE, SERVICE_DOMAIN, Group
 
 _email = TypeAdapter(Email)
@@ -39,13 +40,21 @@ class Store:
             return self.rows().get(pk=UUID(key))
         raise NotFoundException(detail=f"There is no {self.schema.__name__.lower()} with this id.")
 
-    def resource(self, row: Any, *, with_members: bool = True) -> Any:
+    def location(self, row: Any) -> str:
+        return f"{base_url()}{self.schema.__name__}s/{row.pk}"
+
+    def members(self, row: Any, among: set[UUID] | None = None) -> list[UUID]:
+        """The ids of a group's members. With `among`, only those, and one more if there are any others."""
+        return []
+
+    def resource(self, row: Any, members: Sequence[UUID] = ()) -> Any:
         resource, kind = self.schema.model_validate(row.attributes), self.schema.__name__
-        resource.id, place = str(row.pk), f"{base_url()}{kind}s/{row.pk}"
+        resource.id, place = str(row.pk), self.location(row)
         resource.meta = Meta(resource_type=kind, created=row.created_at, last_modified=row.updated_at, location=place)
         return resource
 
-    def save(self, editor: Editor, row: Any, resource: Any) -> None:
+    def save(self, editor: Editor, row: Any, resource: Any, members: Sequence[UUID] | None = None) -> None:
+        """`members` are those that the resource was made with, if not all. Any others stay in the group."""
         name, external_id = getattr(resource, self.unique) or "", resource.external_id or ""
         if not (name.strip() and (name + external_id).isprintable() and max(len(name), len(external_id)) <= _LONGEST):
             raise InvalidValueException(detail=f"A name or an id must be one line of up to {_LONGEST} characters.")
@@ -64,7 +73,9 @@ class Store:
 class Users(Store):
     schema, model, unique = schemas.User, ScimUser, "user_name"
 
-    def save(self, editor: Editor, row: ScimUser, resource: schemas.User) -> None:
+    def save(
+        self, editor: Editor, row: ScimUser, resource: schemas.User, members: Sequence[UUID] | None = None
+    ) -> None:
         # Only an explicit `true` brings back someone who was deactivated.
         row.is_active = row.is_active if resource.active is None else resource.active
         address = _address_of(resource, row.address)
@@ -94,35 +105,43 @@ def _address_of(user: schemas.User, so_far: str | None) -> str | None:
 class Groups(Store):
     schema, model, unique = schemas.Group, ScimGroup, "display_name"
 
-    def resource(self, row: ScimGroup, *, with_members: bool = True) -> Any:
+    def members(self, row: ScimGroup, among: set[UUID] | None = None) -> list[UUID]:
+        links = ScimGroup.users.through.objects.filter(scimgroup=row).order_by("scimuser_id")
+        keys = links.values_list("scimuser_id", flat=True)
+        # So that the group is empty only if it really is.
+        return [*keys] if among is None else [*keys.filter(scimuser__in=among), *keys.exclude(scimuser__in=among)[:1]]
+
+    def resource(self, row: ScimGroup, members: Sequence[UUID] = ()) -> Any:
         resource, users = super().resource(row), f"{base_url()}Users"
-        keys = row.users.order_by("pk").values_list("pk", flat=True) if with_members else ()
-        resource.members = [schemas.GroupMember(value=str(key), ref=f"{users}/{key}") for key in keys] or None
+        resource.members = [schemas.GroupMember(value=str(key), ref=f"{users}/{key}") for key in members] or None
         return resource
 
-    def save(self, editor: Editor, row: ScimGroup, resource: schemas.Group) -> None:
-        wanted, was_called = _users_among(member.value for member in resource.members or ()), row.names
+    def save(
+        self, editor: Editor, row: ScimGroup, resource: schemas.Group, members: Sequence[UUID] | None = None
+    ) -> None:
+        before, was_called = set(self.members(row) if members is None else members), row.names
+        wanted = _users_among((member.value for member in resource.members or ()), known=before)
         row.group = row.group or _group_for(row, resource.display_name or "")
         super().save(editor, row, resource)
-        if not syncing.is_mapped(row) and row.group != EVERYONE and GROUPS.find(row.group) is None:
+        is_mapped = syncing.is_mapped(row, IdentityProvider.objects.all())
+        if not is_mapped and row.group != EVERYONE and GROUPS.find(row.group) is None:
             editor.ensure_groups([row.group])
-        before = set(row.users.values_list("pk", flat=True))
-        row.users.set(wanted)  # type: ignore[arg-type]  # typed for integer keys
-        ScimUser.objects.filter(pk__in=wanted ^ before if row.names == was_called else wanted | before).update(
-            is_due=True
-        )
+        row.users.remove(*before - wanted)  # type: ignore[arg-type]  # typed for integer keys
+        row.users.add(*wanted - before)  # type: ignore[arg-type]
+        ScimUser.objects.filter(pk__in=wanted ^ before).update(is_due=True)
+        if row.names != was_called:
+            row.users.update(is_due=True)
 
     def delete(self, editor: Editor, row: ScimGroup) -> None:
         row.users.update(is_due=True)
         row.delete()
 
 
-def _users_among(values: Iterable[str | None]) -> set[UUID]:
-    known = {str(key): key for key in ScimUser.objects.values_list("pk", flat=True)}
-    try:
-        return {known[str(value)] for value in values}
-    except KeyError:
-        raise InvalidValueException(detail="Each member must be the id of a user. Groups cannot be nested.") from None
+def _users_among(values: Iterable[str | None], *, known: set[UUID]) -> set[UUID]:
+    keys = narrowing.ids_among(given := set(values))
+    if len(keys) < len(given) or ScimUser.objects.filter(pk__in=keys - known).count() < len(keys - known):
+        raise InvalidValueException(detail="Each member must be the id of a user. Groups cannot be nested.")
+    return keys
 
 
 def _group_for(row: ScimGroup, title: str) -> str:

@@ -4,10 +4,11 @@ Whoever has a SCIM token can say anything, so its edits are checked as an admin'
 is held back until an admin asks for it as an edit of their own. A deactivation is never held back.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from itertools import takewhile
 
+from django.db import transaction
 from django.db.models import QuerySet
 
 from access.models import ExternalIdentity, ScimGroup, ScimUser
@@ -20,9 +21,13 @@ from connectors.models import IdentityProvider
 from foundation.problems import Refused
 from foundation.scope import all_tenants, tenant_scope
 from foundation.text.jsontext import JSON
-from tenants.models import EVERYONE
+from tenants.models import EVERYONE, Role
 
 _AT_A_TIME = 25
+_READ_AT_A_TIME = 100
+
+# A user, with their member's document as it is and as it would be.
+Held = tuple[ScimUser, JSON, JSON]
 
 
 class _Extent(IntEnum):
@@ -33,8 +38,8 @@ class _Extent(IntEnum):
     DEACTIVATION = 2
 
 
-def is_mapped(group: ScimGroup) -> bool:
-    return any(group.names & {*provider.groups, *provider.roles} for provider in IdentityProvider.objects.all())
+def is_mapped(group: ScimGroup, providers: Iterable[IdentityProvider]) -> bool:
+    return any(group.names & {*provider.groups, *provider.roles} for provider in providers)
 
 
 def _given(user: ScimUser, providers: list[IdentityProvider]) -> Rights:
@@ -57,7 +62,8 @@ def _wanted(user: ScimUser, stored: JSON | None, given: Rights, extent: _Extent)
     is_out = now.get("deactivated", False) and not (
         extent == _Extent.ALL and _is_the_directorys_doing(document["email"])
     )
-    return keeping_an_admin(document | {"deactivated": is_out or not user.is_active})
+    document["deactivated"] = is_out or not user.is_active
+    return keeping_an_admin(document) if Role.ADMIN in now.get("roles", ()) else document
 
 
 def _is_the_directorys_doing(email: str) -> bool:
@@ -116,29 +122,42 @@ def let_go(editor: Editor, user: ScimUser) -> None:
     user.granted = {}
 
 
-def held() -> list[tuple[ScimUser, JSON, JSON]]:
-    """Those of whom something is held back, each with their member's document as it is and as it would be."""
-    providers, found = list(IdentityProvider.objects.all()), []
-    for user in _flagged().prefetch_related("groups"):
-        if member := MEMBERS.find(user.address or ""):
+def held(most: int) -> list[Held]:
+    """The first of those of whom something is held back. Whoever turns out to have it all is not looked at again."""
+    found: list[Held] = []
+    flagged = _flagged()
+    while len(found) < most and (users := list(flagged[:_READ_AT_A_TIME])):
+        found += (some := list(_held_among(users)))
+        if settled := {user.pk for user in users} - {user.pk for user, _, _ in some}:
+            with transaction.atomic():
+                # Once they are locked, the directory cannot ask for more in between.
+                locked = list(_flagged().filter(pk__in=settled).select_for_update())
+                settled -= {user.pk for user, _, _ in _held_among(locked)}
+                ScimUser.objects.filter(pk__in=settled & {user.pk for user in locked}).update(is_held=False)
+        flagged = _flagged().filter(name__gt=users[-1].name)
+    return found[:most]
+
+
+def _held_among(users: list[ScimUser]) -> Iterator[Held]:
+    providers, addresses = list(IdentityProvider.objects.all()), [user.address for user in users]
+    members = {MEMBERS.key_of(member): member for member in MEMBERS.rows().filter(user__email__in=addresses)}
+    for user in users:
+        if member := members.get(user.address or ""):
             stored = MEMBERS.document(member)
             wanted = _wanted(user, stored, _given(user, providers), _Extent.ALL)
             if any((stored.get(key) or None) != (value or None) for key, value in wanted.items()):
-                found.append((user, stored, wanted))
-    return found
+                yield user, stored, wanted
 
 
 def _flagged() -> QuerySet[ScimUser]:
-    return ScimUser.objects.filter(is_held=True).order_by("name")
+    return ScimUser.objects.filter(is_held=True).order_by("name").prefetch_related("groups")
 
 
 def apply_held(addresses: Iterable[str], *, by: Author) -> int:
     """As an admin's own edit, so it raises NeedsReview."""
-    picked = set(addresses)
     with editing(by, large=True) as editor:
-        for user, _, wanted in held():
-            if user.address in picked:
-                editor.put(MEMBERS, wanted)
+        for _, _, wanted in list(_held_among(list(_flagged().filter(address__in=set(addresses))))):
+            editor.put(MEMBERS, wanted)
     return len(editor.changes)
 
 

@@ -15,9 +15,8 @@ from scim2_models import (
     SCIMException,
     SearchRequest,
 )
-from scim2_models.path.expressions import Comparison
 
-from access.scim import schemas, syncing, tokens
+from access.scim import narrowing, schemas, syncing, tokens
 from access.scim.store import STORES, Store
 from catalog.editing.editor import editing
 from catalog.editing.kinds.base import DIRECTORY, Author
@@ -28,8 +27,6 @@ from foundation.text.jsontext import JSON
 
 _SELECTING = ("attributes", "excludedAttributes")
 _SEARCHING = ("filter", "startIndex", "count", *_SELECTING)
-# The columns that answer a directory's usual look-ups.
-_COLUMNS = {"username": "name", "externalid": "external_id"}
 
 
 def serve(request: HttpRequest, tenant: str, path: str) -> HttpResponse:
@@ -80,8 +77,9 @@ def _write(request: HttpRequest, store: Store, key: str, by: Author) -> HttpResp
         elif request.method == "PATCH":
             patch = PatchOp[store.schema].model_validate(body, scim_ctx=Context.RESOURCE_PATCH_REQUEST)  # type: ignore[name-defined]
             _remove_members_by_id(patch)
-            patch.patch(resource := store.resource(row))
-            store.save(editor, row, resource)
+            members = store.members(row, narrowing.members_in_patch(patch.operations))
+            patch.patch(resource := store.resource(row, members))
+            store.save(editor, row, resource, members)
         else:
             context = Context.RESOURCE_REPLACEMENT_REQUEST if key else Context.RESOURCE_CREATION_REQUEST
             store.save(editor, row, store.schema.model_validate(body, scim_ctx=context))
@@ -101,9 +99,8 @@ def _remove_members_by_id(patch: Any) -> None:
 
 def _one(request: HttpRequest, store: Store, row: Any, status: int = 200) -> HttpResponse:
     wanted = ResponseParameters[store.schema].model_validate(_query(request, _SELECTING))  # type: ignore[name-defined]
-    resource = store.resource(row, with_members=_wants_members(wanted))
-    response = _answer(_dump(resource, wanted), status)
-    response["Location"] = resource.meta.location
+    response = _answer(_dump(store, row, wanted), status)
+    response["Location"] = store.location(row)
     return response
 
 
@@ -112,27 +109,23 @@ def _search(stores: list[Store], given: JSON) -> HttpResponse:
     search = SearchRequest[kinds].model_validate(given | {"schemas": [str(SearchRequest.__schema__)]})
     start = max(search.start_index or 1, 1) - 1
     count = min(schemas.PAGE if search.count is None else max(search.count, 0), schemas.PAGE)
-    page: list[Any] = []
+    page: list[JSON] = []
     total = 0
     for store in stores:
         rows = _matching(store, search.filter)
         some = rows[max(start - total, 0) :][: count - len(page)]
-        page += [store.resource(row, with_members=_wants_members(search)) for row in some]
+        page += [_dump(store, row, search) for row in some]
         total += len(rows) if isinstance(rows, list) else rows.count()
-    return _list([_dump(resource, search) for resource in page], total, start + 1)
+    return _list(page, total, start + 1)
 
 
 def _matching(store: Store, condition: Any) -> Any:
     rows = store.rows()
     if condition is None:
         return rows
-    test = condition.ast
-    if isinstance(test, Comparison) and test.op.value == "eq" and str(test.value).isprintable():
-        columns = _COLUMNS | ({"displayname": "name"} if store.schema is schemas.Group else {})
-        if column := columns.get(test.attr_path.attr.lower()):
-            rows = rows.filter(**{column: str(test.value).lower() if column == "name" else test.value})
-    reads_members = "members" in condition.lower()
-    return [row for row in rows if condition.match(store.resource(row, with_members=reads_members))]
+    candidates = rows.filter(narrowing.could_match(condition.ast, store.unique.replace("_", "")))
+    among = narrowing.members_in_filter(condition.ast)
+    return [row for row in candidates if condition.match(store.resource(row, store.members(row, among)))]
 
 
 def _describe(name: str, key: str) -> HttpResponse:
@@ -150,12 +143,16 @@ def _describe(name: str, key: str) -> HttpResponse:
     raise NotFoundException(detail="There is none with this id.")
 
 
-def _wants_members(wanted: Any) -> bool:
-    return "members" not in [str(path).lower() for path in wanted.excluded_attributes or ()]
-
-
-def _dump(resource: Any, wanted: Any) -> JSON:
-    return dict(resource.model_dump(scim_ctx=Context.RESOURCE_QUERY_RESPONSE, response_parameters=wanted))
+def _dump(store: Store, row: Any, wanted: Any) -> JSON:
+    """The library writes out a group's first member. The others differ from that only in their id."""
+    is_excluded = "members" in [str(path).lower() for path in wanted.excluded_attributes or ()]
+    members = [] if is_excluded else store.members(row)
+    resource = store.resource(row, members[:1])
+    dumped = dict(resource.model_dump(scim_ctx=Context.RESOURCE_QUERY_RESPONSE, response_parameters=wanted))
+    if dumped.get("members"):
+        first, parts = str(members[0]), dumped["members"][0].items()
+        dumped["members"] = [{name: text.replace(first, key) for name, text in parts} for key in map(str, members)]
+    return dumped
 
 
 def _query(request: HttpRequest, names: tuple[str, ...]) -> JSON:

@@ -7,11 +7,14 @@ from django.shortcuts import redirect
 from access.models import ScimGroup, ScimToken, ScimUser
 from access.scim import syncing, tokens
 from catalog.editing.differences import changed_lines
+from connectors.models import IdentityProvider
 from console.pages.base import page_for, show, show_once
 from console.tenancy import ConsoleRequest, author_of
 from foundation.problems import Refused
 from foundation.text.display import counted
 from tenants.models import Role
+
+_SHOWN = 200
 
 
 @page_for(Role.ADMIN)
@@ -24,8 +27,9 @@ def page(request: ConsoleRequest) -> HttpResponse:
         return redirect(request.path)
     held = [
         (user, changed_lines(stored, {key: value for key, value in wanted.items() if value}))
-        for user, stored, wanted in syncing.held()
+        for user, stored, wanted in syncing.held(_SHOWN + 1)
     ]
+    providers = list(IdentityProvider.objects.all())
     return show(
         request,
         "provisioning",
@@ -34,8 +38,9 @@ def page(request: ConsoleRequest) -> HttpResponse:
         tokens=ScimToken.objects.order_by("pk"),
         users=ScimUser.objects.count(),
         without_address=ScimUser.objects.filter(address=None).order_by("name")[:20],
-        groups=[(group, syncing.is_mapped(group)) for group in ScimGroup.objects.order_by("name")[:200]],
-        held=held,
+        groups=[(group, syncing.is_mapped(group, providers)) for group in ScimGroup.objects.order_by("name")[:_SHOWN]],
+        held=held[:_SHOWN],
+        holds_more=len(held) > _SHOWN,
     )
 
 
