@@ -1,6 +1,7 @@
 import uuid
 from collections.abc import Collection
 from functools import cached_property
+from typing import Any
 
 from django.db import models
 from django.utils import timezone
@@ -14,6 +15,8 @@ from foundation.net.origin import absolute
 from foundation.text.jsontext import JSON, digest
 from tenants.models import Role, User
 from tenants.scoping import TenantModel
+
+_LONGEST_LISTED = 400
 
 
 class Approval(TenantModel):
@@ -37,6 +40,8 @@ class Approval(TenantModel):
     request = JSONTextField()
     # The object as its service described it, under `text`. The request and the audit log hold only a digest of this.
     object_state = EncryptedField(null=True)
+    # What lists show, so that they need not load the request. Older rows have none. See `listed`.
+    brief = JSONTextField(null=True)
     # The role that it takes to decide.
     role = models.CharField(max_length=10, choices=Role, default=Role.APPROVER)
     # These two are from the first of `needs`. The quorum is zero if only the requester has to confirm.
@@ -50,6 +55,8 @@ class Approval(TenantModel):
     created_at = models.DateTimeField("requested", auto_now_add=True)
     expires_at = models.DateTimeField("expires")
 
+    LARGE = ("request", "object_state")
+
     class Meta(TenantModel.Meta):
         indexes = [
             models.Index(fields=["tenant", "-created_at"], name="approval_recent"),
@@ -58,6 +65,20 @@ class Approval(TenantModel):
 
     def __str__(self) -> str:
         return self.summary.effect
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if "request" not in self.get_deferred_fields():
+            self.brief = self._briefly()
+        super().save(*args, **kwargs)
+
+    def _briefly(self) -> JSON:
+        about = {name: text[:_LONGEST_LISTED] for name, text in self.summary._asdict().items()}
+        return about | {"needs": self.verdict.in_words if self.quorum > 1 or len(self.needs) > 1 else ""}
+
+    @cached_property
+    def listed(self) -> JSON:
+        """For display only: the start of each part of the summary, and under `needs`, who must agree if one cannot."""
+        return self.brief or Approval.objects.defer("object_state").get(pk=self.pk)._briefly()
 
     @property
     def summary(self) -> subjects.Summary:
@@ -211,4 +232,4 @@ class Notification(TenantModel):
 
     @property
     def about(self) -> str:
-        return str(self.approval or self.notice["subject"])
+        return str(self.approval.listed["effect"] if self.approval else self.notice["subject"])

@@ -11,15 +11,17 @@ from typing import Any
 from django.db.models import Max, Min
 from django.utils import timezone
 
-from audit import chain, keys, receipts, signatures
+from audit import chain, keys, reading, receipts, signatures
 from audit.actions import Action, is_edit
 from audit.export import record_export
+from audit.histories import histories
 from audit.models import Event
 from audit.offline import BROKEN_FILE, CHECKPOINT_FILE, EVENTS_FILE, MANIFEST_FILE, PASSKEYS_FILE
 from audit.signatures import NotVerified
+from audit.spool import Spool
 from audit.verification import Verification, signed_checkpoint
 from foundation.problems import Refused
-from foundation.scope import current_tenant, tenant_scope
+from foundation.scope import current_tenant
 from foundation.text import spreadsheets
 from foundation.text.jsontext import JSON, canonical
 
@@ -40,17 +42,7 @@ def evidence_for(since: datetime, until: datetime, *, by: str) -> Iterator[bytes
         raise Refused("The period must end after it begins.")
     period = {"since": chain.timestamp(since), "until": chain.timestamp(until)}
     record_export("evidence", by=by, filters=period)
-    return _in_scope(_Evidence(since, until).pieces(period), current_tenant())
-
-
-def _in_scope(pieces: Iterator[bytes], tenant: str) -> Iterator[bytes]:
-    """Each piece may be asked for on another thread."""
-    while True:
-        with tenant_scope(tenant):
-            piece = next(pieces, None)
-        if piece is None:
-            return
-        yield piece
+    return reading.in_scope(_Evidence(since, until).pieces(period), current_tenant())
 
 
 class _Pipe(io.RawIOBase):
@@ -78,8 +70,8 @@ class _Evidence:
         # The hashes of the event before the first, and of the last.
         self._prev = self._hash = chain.GENESIS
         self._purged = 0
-        self._decided: list[JSON] = []
-        self._changes: list[int] = []
+        # Places in the spool.
+        self._spool, self._decided, self._changes = Spool(), list[int](), list[int]()
 
     def pieces(self, period: JSON) -> Iterator[bytes]:
         try:
@@ -89,27 +81,32 @@ class _Evidence:
             self._zip.close()
             yield self._pipe.take()
             raise
+        finally:
+            self._spool.close()
         self._zip.close()
         yield self._pipe.take()
 
     def _contents(self, period: JSON) -> Iterator[bytes]:
         yield from self._add(EVENTS_FILE, self._lines())
-        yield from self._add(PASSKEYS_FILE, (canonical(one) + "\n" for one in receipts.enrolments_for(self._decided)))
-        without_receipt, calls = {}, {}
-        for operation in dict.fromkeys(event["operation"] for event in self._decided):
+        passkeys = receipts.enrolments_for(map(self._spool.get, self._decided))
+        yield from self._add(PASSKEYS_FILE, (canonical(one) + "\n" for one in passkeys))
+        without_receipt, calls, finished = {}, {}, []
+        for operation in dict.fromkeys(self._spool.get(place)["operation"] for place in self._decided):
             actions = set(Event.objects.filter(operation=operation).values_list("action", flat=True).distinct())
             if Action.TOOL_CALLED in actions and Action.OPERATION_FINISHED not in actions:
                 without_receipt[operation] = receipts.NO_OUTCOME
             elif Action.TOOL_CALLED in actions:
-                try:
-                    receipt = receipts.signed_receipt(receipts.events_of(operation))
-                except NotVerified:
-                    raise
-                except Refused as refusal:
-                    without_receipt[operation] = str(refusal)
-                    continue
-                calls[operation] = {"effect": receipt["effect"], "requester": receipt["actor"]}
-                yield from self._add(f"receipts/{operation}.json", [json.dumps(receipt, indent=2)])
+                finished.append(operation)
+        for operation, events in histories(finished):
+            try:
+                receipt = receipts.signed_receipt(events)
+            except NotVerified:
+                raise
+            except Refused as refusal:
+                without_receipt[operation] = str(refusal)
+                continue
+            calls[operation] = self._spool.put(canonical({"effect": receipt["effect"], "requester": receipt["actor"]}))
+            yield from self._add(f"receipts/{operation}.json", [json.dumps(receipt, indent=2)])
         yield from self._add("decisions.csv", self._decisions(_DECISIONS, calls))
         yield from self._add("broken-glass.csv", self._decisions(_GLASS, calls))
         yield from self._add("changes.csv", self._edits())
@@ -141,18 +138,19 @@ class _Evidence:
             for link in inside:
                 last_blank = link.event["seq"] if link.data == chain.NO_DATA else last_blank
                 if link.event["action"] in (*_DECISIONS, *_GLASS):
-                    self._decided.append(json.loads(link.line))
+                    self._decided.append(self._spool.put(link.line))
                 elif link.event["action"] in _SWITCHES or is_edit(link.event["action"]):
-                    self._changes.append(link.event["seq"])
+                    self._changes.append(self._spool.put(link.line))
             yield "".join(link.line + "\n" for link in inside)
         self._purged = _purged_through() if last_blank else 0
         if last_blank > self._purged:
             raise NotVerified(f"The data of event {last_blank} was removed, and no purge accounts for it.")
 
-    def _decisions(self, actions: tuple[str, ...], calls: dict[str, JSON]) -> Iterator[str]:
+    def _decisions(self, actions: tuple[str, ...], calls: dict[str, int]) -> Iterator[str]:
         yield spreadsheets.heading([*_DECISION_COLUMNS, "outcome", "operation"])
-        for event in (event for event in self._decided if event["action"] in actions):
-            data = calls.get(event["operation"], {}) | (event["data"] or {})
+        for event in (event for event in map(self._spool.get, self._decided) if event["action"] in actions):
+            call = self._spool.get(calls[event["operation"]]) if event["operation"] in calls else {}
+            data = call | (event["data"] or {})
             endings = Event.objects.filter(operation=event["operation"], action__in=_ENDINGS).order_by("-seq")
             who = [event["seq"], event["at"], event["actor"], event["outcome"], event["data"] and "signature" in data]
             what = [data.get("comment", data.get("reason", "")), data.get("effect", ""), data.get("requester", "")]
@@ -161,19 +159,9 @@ class _Evidence:
 
     def _edits(self) -> Iterator[str]:
         yield spreadsheets.heading(["seq", "at", "by", "action", "item", *_CHANGE_COLUMNS])
-        for start in range(0, len(self._changes), 100):
-            events = Event.objects.filter(seq__in=self._changes[start : start + 100]).order_by("seq")
-            yield spreadsheets.lines(
-                [
-                    e.seq,
-                    chain.timestamp(e.at),
-                    e.actor,
-                    e.action,
-                    e.subject,
-                    *((e.data or {}).get(name) or "" for name in _CHANGE_COLUMNS),
-                ]
-                for e in events
-            )
+        for event in map(self._spool.get, self._changes):
+            what = [(event["data"] or {}).get(name) or "" for name in _CHANGE_COLUMNS]
+            yield spreadsheets.lines([[*(event[name] for name in ("seq", "at", "actor", "action", "subject")), *what]])
 
 
 def _verified(first: int, last: int) -> Iterator[list[chain.Link]]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from audit import chain, log
+from django.db.models import QuerySet
+
+from audit import chain, log, reading
 from audit.actions import Action
 from audit.models import Event
 from audit.signatures import NotVerified
 from audit.verification import Verification
 from foundation.db.paging import Position
-from foundation.scope import current_tenant, tenant_scope
+from foundation.scope import current_tenant
 from foundation.text import spreadsheets
 from foundation.text.jsontext import JSON, canonical
 
@@ -17,8 +19,8 @@ _COLUMNS = ("seq", "at", "action", "actor", "client", "subject", "target", "oper
 # Also in columns of their own, where the data has them.
 _FROM_DATA = ("effect", "requester", "comment")
 
-# Up to so many events, newest first, that follow a position.
-Pages = Callable[[Position | None, int], list[Event]]
+# Up to so many events, newest first and from among the given ones, that follow a position.
+Pages = Callable[[QuerySet[Event], Position | None, int], list[Event]]
 
 
 def export(*, by: str) -> Iterator[str]:
@@ -47,19 +49,16 @@ def record_export(kind: str, *, by: str, filters: JSON | None = None) -> None:
 def export_csv(pages: Pages, *, by: str, filters: JSON) -> Iterator[str]:
     """Events for a spreadsheet, newest first. The file cannot be verified."""
     record_export("csv", by=by, filters=filters)
-    return _table(pages, current_tenant())
+    return reading.in_scope(_table(pages), current_tenant())
 
 
-def _table(pages: Pages, tenant: str) -> Iterator[str]:
+def _table(pages: Pages) -> Iterator[str]:
     yield spreadsheets.heading([*_COLUMNS, *_FROM_DATA])
     after = None
-    while True:
-        with tenant_scope(tenant):
-            page = pages(after, _PAGE)
-        if not page:
-            return
+    while page := pages(Event.objects.only("at"), after, _PAGE):
         after = page[-1].at, page[-1].pk
-        yield spreadsheets.lines(
-            [*(row[name] for name in _COLUMNS), *((row["data"] or {}).get(name, "") for name in _FROM_DATA)]
-            for row in map(Event.as_json, page)
-        )
+        for events in reading.with_data([event.pk for event in page]):
+            yield spreadsheets.lines(
+                [*(row[name] for name in _COLUMNS), *((row["data"] or {}).get(name, "") for name in _FROM_DATA)]
+                for row in map(Event.as_json, events)
+            )

@@ -103,6 +103,9 @@ class SearchBlock(models.Model):
     # One word on each line, and on the same line of `places`, which of the block's events have it.
     words = models.TextField()
     places = models.TextField()
+    # The words that many of its events have are here instead, and each has a bitmap of those events.
+    common = models.TextField(default="")
+    bitmaps = models.BinaryField(default=b"")
 
     objects = ChainManager["SearchBlock"]()
 

@@ -1,20 +1,18 @@
 """A receipt: one signed file with the history of one operation. It is made from its audit events alone."""
 
-import json
 from collections.abc import Iterable
 
 from django.utils import timezone
 
 from audit import chain, keys, log, passkeys, signatures
 from audit.actions import Action, ReceiptPart
+from audit.histories import histories
 from audit.models import Event
-from audit.receipt_format import PARTS, step_ids, summary_of
-from audit.verification import Verification
+from audit.receipt_format import PARTS, summary_of
 from foundation.problems import Refused
 from foundation.text.jsontext import JSON
 
 NO_OUTCOME = "This operation has no outcome yet, so it has no receipt."
-_LEAST_AT_A_TIME = 100
 
 
 def issue_receipt(operation: str, *, by: str) -> JSON:
@@ -52,35 +50,6 @@ def enrolments_for(events: Iterable[JSON]) -> list[JSON]:
 
 
 def events_of(operation: str) -> list[JSON]:
-    """Taken from a walk along the chain, since a search by itself would not miss an event that was removed."""
-    places = list(
-        Event.objects.filter(operation=operation, action__in=list(PARTS)).order_by("seq").values_list("seq", "prev")
-    )
-    if not places:
+    if not (found := dict(histories([operation]))):
         raise Refused(f"There is no operation {operation} in this tenant.")
-    verification, last = Verification.begin(), places[-1][0]
-    verification.skip_to(*places[0])
-    events: list[JSON] = []
-    wanted = {operation}
-    while not (verification.problem or verification.is_done or (verification.sealed >= last and is_whole(events))):
-        for link in verification.next_page(max(last - verification.read, _LEAST_AT_A_TIME)):
-            if link.event["operation"] in wanted and link.event["action"] in PARTS and not verification.problem:
-                events.append(json.loads(link.line))
-                wanted.update(step_ids(events[0]) if len(events) == 1 else ())
-                last = max(last, link.event["seq"])
-    needed = last if is_whole(events) else max(last, verification.seq)
-    if verification.problem or verification.sealed < needed:
-        problem = verification.problem or "it does not end at its recorded head"
-        raise signatures.NotVerified(f"The stored chain is broken: {problem}. No receipt was signed.")
-    return events
-
-
-def is_whole(events: list[JSON]) -> bool:
-    """Whether no later event can belong in the receipt. After a lost reply, a late one or a person's finding can."""
-    outcomes = {event["outcome"] for event in events if event["operation"] == events[0]["operation"]}
-    if "broke_glass" in outcomes and "reviewed" not in outcomes:
-        return False
-    was_resent = any((event["data"] or {}).get("attempt", 1) > 1 for event in events)
-    return bool(
-        outcomes - {"pending_approval", "running", "approved", "confirmed", "broke_glass", "reviewed", ""}
-    ) and not ("unknown" in outcomes or was_resent)
+    return found[operation]

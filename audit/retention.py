@@ -5,7 +5,7 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import Case, F, Min, TextField, Value, When
 
-from audit import chain, log, search
+from audit import chain, log, reading, search
 from audit.actions import Action
 from audit.models import Event, Head
 
@@ -32,7 +32,7 @@ def drop_some() -> bool:
         progress = Head.objects.aggregate(done=Min("dropped", default=0), goal=Min("purged", default=0))
         if progress["done"] >= progress["goal"]:
             return False
-        last = min(progress["done"] + _AT_A_TIME, progress["goal"])
+        last = reading.batch_end(progress["done"], min(progress["done"] + _AT_A_TIME, progress["goal"]), erasing=True)
         old = Event.objects.filter(seq__gt=progress["done"], seq__lte=last).exclude(action__in=_NEVER_PURGED)
         # The hash of a format 1 event covers its target, so that has to stay.
         target = Case(When(target_hash=None, then=F("target")), default=Value(""), output_field=TextField())

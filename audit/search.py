@@ -2,18 +2,24 @@
 
 The worker lists the distinct words of each block of events, so a search reads far less than the log itself, and a call
 pays nothing for it. Events that are not listed yet are read directly.
+
+A block keeps its common words apart, with bitmaps. These are small and tell whether such words meet in one event, so
+the rest of a block is loaded only if they might.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import and_, or_
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count, Value
+from django.db.models import BooleanField, Count, ExpressionWrapper, Q, QuerySet, Value
 from django.db.models.functions import StrIndex
 from django.db.models.lookups import GreaterThan
 
-from audit.models import Event, Head, SearchBlock
+from audit import reading
+from audit.models import Head, SearchBlock
 from foundation.scope import all_tenants, current_tenant, tenant_scope
 
 BLOCK = 1000
@@ -21,7 +27,8 @@ BLOCK = 1000
 _MOST_CHARACTERS = 2000
 _LABELS = ("action", "actor", "client", "subject", "target", "operation", "outcome")
 _DATA = ("arguments", "effect", "requester", "comment", "reason", "detail", "loosenings", "after", "before")
-# An event's data can be large.
+# A word is common in a block if so many of its events have it.
+_COMMON = 10
 _EVENTS_AT_A_TIME = 200
 _MOST_BLOCKS_AT_A_TIME = 256
 _BLOCKS_READ_AT_A_TIME = 16
@@ -38,22 +45,65 @@ def matching(words: Sequence[str], first: int, last: int, *, newest_first: bool)
     while numbers:
         some, numbers, size = numbers[:size], numbers[size:], min(size * 4, _MOST_BLOCKS_AT_A_TIME)
         stored = SearchBlock.objects.filter(number__range=(min(some), max(some)))
-        with_words = stored.filter(*(GreaterThan(StrIndex("words", Value(word)), 0) for word in words))
         unlisted = set(some) - set(stored.values_list("number", flat=True))
-        candidates = sorted({*unlisted, *with_words.values_list("number", flat=True)}, reverse=newest_first)
+        settled, unsettled = _by_common_words(stored, words)
+        candidates = sorted({*unlisted, *settled, *unsettled}, reverse=newest_first)
         for start in range(0, len(candidates), _BLOCKS_READ_AT_A_TIME):
             batch = candidates[start : start + _BLOCKS_READ_AT_A_TIME]
-            blocks = {block.number: block for block in SearchBlock.objects.filter(number__in=batch)}
+            blocks = {block.number: block for block in SearchBlock.objects.filter(number__in=unsettled & {*batch})}
             for number in batch:
-                holders = _holders(blocks.get(number) or _listed(number), words)
-                if found := [seq for seq in holders if first <= seq <= last]:
+                holders = settled.get(number) or _holders(blocks.get(number) or _listed(number), words)
+                if found := [seq for seq in _numbers_in(holders, number) if first <= seq <= last]:
                     yield sorted(found, reverse=newest_first)
 
 
-def _holders(block: SearchBlock, words: Sequence[str]) -> Iterator[int]:
-    places = block.places.split("\n")
-    each = [set(" ".join(places[line] for line in _lines_with(word, block.words)).split()) for word in words]
-    return (block.number * BLOCK + 1 + int(place) for place in set.intersection(*each))
+def _by_common_words(blocks: QuerySet[SearchBlock], words: Sequence[str]) -> tuple[dict[int, int], set[int]]:
+    """The blocks whose matches this settles, each with a bitmap of them, and those whose other words must be read."""
+    with_all = blocks.filter(*(_has("common", word) | _has("words", word) for word in words))
+    among_others = [ExpressionWrapper(_has("words", word), BooleanField()) for word in words]
+    settled, unsettled = {}, set()
+    for number, common, bitmaps, *is_among_others in with_all.values_list("number", "common", "bitmaps", *among_others):
+        known = [word for word, is_open in zip(words, is_among_others, strict=True) if not is_open]
+        possible = reduce(and_, (_common_holders(word, common, bitmaps) for word in known), -1)
+        if possible and any(is_among_others):
+            unsettled.add(number)
+        elif possible:
+            settled[number] = possible
+    return settled, unsettled
+
+
+def _has(column: str, word: str) -> Q:
+    return Q(GreaterThan(StrIndex(column, Value(word)), 0))
+
+
+def _holders(block: SearchBlock, words: Sequence[str]) -> int:
+    """As a bitmap."""
+    places, found = block.places.split("\n"), -1
+    for word in words:
+        others = " ".join(places[line] for line in _lines_with(word, block.words)).split()
+        found &= _bitmap_of(others) | _common_holders(word, block.common, block.bitmaps)
+    return found
+
+
+def _common_holders(word: str, common: str, bitmaps: bytes | memoryview) -> int:
+    size = _bitmap_size()
+    own = (bitmaps[line * size : (line + 1) * size] for line in _lines_with(word, common))
+    return reduce(or_, map(int.from_bytes, own), 0)
+
+
+def _bitmap_size() -> int:
+    return (BLOCK + 7) // 8
+
+
+def _bitmap_of(places: Sequence[str]) -> int:
+    return sum(1 << int(place) for place in set(places))
+
+
+def _numbers_in(bitmap: int, block: int) -> Iterator[int]:
+    while bitmap:
+        place = bitmap.bit_length() - 1
+        bitmap ^= 1 << place
+        yield block * BLOCK + 1 + place
 
 
 def _lines_with(word: str, text: str) -> Iterator[int]:
@@ -70,17 +120,27 @@ def _block_of(seq: int) -> int:
 
 def _listed(number: int) -> SearchBlock:
     places: defaultdict[str, list[str]] = defaultdict(list)
-    start = number * BLOCK + 1
-    for first in range(start, start + BLOCK, _EVENTS_AT_A_TIME):
-        events = Event.objects.filter(seq__gte=first, seq__lt=first + _EVENTS_AT_A_TIME)
-        for seq, data, *labels in events.values_list("seq", "data", *_LABELS):
+    read = before = number * BLOCK
+    while read < before + BLOCK:
+        after, read = read, reading.batch_end(read, min(read + _EVENTS_AT_A_TIME, before + BLOCK))
+        for seq, data, *labels in reading.between(after, read).values_list("seq", "data", *_LABELS):
             text = _text_in([data[key] for key in _DATA if key in data]) if isinstance(data, dict) else ""
-            place = str(seq - start)
+            place = str(seq - before - 1)
             for word in set(words_in(" ".join([*labels, text[:_MOST_CHARACTERS]]))):
                 places[word].append(place)
-    words = "\n".join(places).encode(errors="replace").decode()
-    lines = "\n".join(map(" ".join, places.values()))
-    return SearchBlock(tenant=current_tenant(), number=number, words=words, places=lines)
+    common = {word: places.pop(word) for word in list(places) if len(places[word]) >= _COMMON}
+    return SearchBlock(
+        tenant=current_tenant(),
+        number=number,
+        words=_as_lines(places),
+        places="\n".join(map(" ".join, places.values())),
+        common=_as_lines(common),
+        bitmaps=b"".join(_bitmap_of(holders).to_bytes(_bitmap_size()) for holders in common.values()),
+    )
+
+
+def _as_lines(words: Iterable[str]) -> str:
+    return "\n".join(words).encode(errors="replace").decode()
 
 
 def _text_in(value: Any) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db.models import Exists, ExpressionWrapper, F, OuterRef, TextField
 from django.utils import timezone
 
-from audit import chain, keys, log, signatures
+from audit import chain, keys, log, reading, signatures
 from audit.actions import Action
 from audit.models import Event, Head
 from audit.seals import End
@@ -75,8 +75,9 @@ class Verification:
         self.seq, self.hash = later.seq, later.hash
 
     def next_page(self, size: int = _PAGE) -> list[chain.Link]:
-        after, self.read = self.read, min(self.read + min(size, _PAGE), self.seq)
+        after = self.read
         with tenant_scope(self.tenant):
+            self.read = reading.batch_end(after, min(after + min(size, _PAGE), self.seq))
             links = _links(after, self.read)
             for link in links:
                 self.problem = self.problem or self._step(link) or ""
@@ -146,7 +147,7 @@ def _links(after: int, last: int) -> list[chain.Link]:
     # Data is stored in canonical form, so it is hashed and written out without being parsed.
     text = ExpressionWrapper(F("data"), TextField())
     links = []
-    for *values, data in Event.objects.filter(seq__gt=after, seq__lte=last).order_by("seq").values_list(*_NAMES, text):
+    for *values, data in reading.between(after, last).values_list(*_NAMES, text):
         event = dict(zip(_NAMES, values, strict=True))
         event["at"] = chain.timestamp(event["at"])
         if event["target_hash"] is None:

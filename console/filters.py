@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any, ClassVar
 
 from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from approvals.models import BrokenGlass, Decision
 from approvals.signing import BROKE_GLASS
@@ -17,12 +17,15 @@ from audit.models import Event, Head
 from console.forms.moments import MomentField
 from foundation.db.paging import Position, newest_first
 from gateway.jobs import statistics
-from gateway.models import Status
+from gateway.models import Operation, Status
+from tenants.models import User
 
 # In place of an outcome: whatever the overview counts as an error.
 ERROR = "error"
 _OUTCOMES = (*Status.values, "refused", "invalid", "not_found", "stopped", "asking", "not_connected", "session_lost")
+_OF_AN_OPERATION = ("effect", "target", "tool", "client_name")
 _MOST_WORDS = 10
+_FEW = 1000
 
 
 def _one_of(values: Any, label: str | None = None) -> forms.ChoiceField:
@@ -31,11 +34,13 @@ def _one_of(values: Any, label: str | None = None) -> forms.ChoiceField:
 
 
 class Filter(forms.Form):
-    """`q` matches part of a value. The others match a whole value, so that an index can serve them."""
+    """`q` matches part of a value. The others match a whole value, which is quicker."""
 
     lookups: ClassVar[dict[str, str]]
-    searched: ClassVar[tuple[str, ...]]
     time: ClassVar[str] = "created_at"
+    # No index serves these.
+    scanning: ClassVar[tuple[str, ...]] = ("q", "client", "tool", "target")
+    _scanned: tuple[QuerySet[Any], list[Any]] | None = None
 
     q = forms.CharField(
         label="Search", required=False, max_length=200, widget=forms.SearchInput({"placeholder": "Any part of a value"})
@@ -66,21 +71,34 @@ class Filter(forms.Form):
             rows = self.narrow_by(rows, name, value)
         return rows
 
+    def matching(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        """As `narrow`, for a list. Looking for a rare value newest first takes far longer than in the table's order."""
+        if self.given.keys().isdisjoint(self.scanning):
+            return self.narrow(rows)
+        if self._scanned is None or self._scanned[0] is not rows:
+            self._scanned = rows, list(self.narrow(rows).order_by().values_list("pk", flat=True)[:_FEW])
+        return rows.model.objects.filter(pk__in=keys) if len(keys := self._scanned[1]) < _FEW else self.narrow(rows)
+
     def newest(self, rows: QuerySet[Any], after: Position | None, count: int) -> list[Any]:
-        """A page of the rows that match."""
-        return list(newest_first(self.narrow(rows), self.time, after=after)[:count])
+        """A page of the rows that match. Count only on their keys and times being loaded."""
+        found = self.matching(rows).select_related(None).only(self.time)
+        return list(newest_first(found, self.time, after=after)[:count])
 
     def count(self, rows: QuerySet[Any], most: int) -> int | None:
         """How many match, up to `most`. None if that would take long."""
-        return None if "q" in self.given else self.narrow(rows).order_by().values("pk")[:most].count()
+        return None if "q" in self.given else self.matching(rows).order_by().values("pk")[:most].count()
 
     def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
         if name == "q":
-            return rows.filter(*(_anywhere(self.searched, word) for word in value.replace('"', " ").split()))
+            return rows.filter(*(self.holds(word) for word in value.replace('"', " ").split()))
         if (name, value) == ("outcome", ERROR):
             return self.errors_in(rows)
         lookups = self.lookups | {"since": f"{self.time}__gte", "until": f"{self.time}__lt"}
         return self.decided(rows, value) if name == "decision" else rows.filter(**{lookups[name]: value})
+
+    def holds(self, word: str) -> Q:
+        """The rows that a search for this word finds."""
+        raise NotImplementedError
 
     def errors_in(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         return rows.filter(statistics.FAILED_OPERATION)
@@ -100,7 +118,9 @@ class OperationFilter(Filter):
         "target": "target",
         "outcome": "status",
     }
-    searched = ("effect", "target", "tool", "actor__email", "client_name")
+
+    def holds(self, word: str) -> Q:
+        return _anywhere(_OF_AN_OPERATION, word) | _by_someone("actor", word)
 
     def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
         if name == "cause":
@@ -113,8 +133,6 @@ class ApprovalFilter(Filter):
 
     lookups = {name: f"operation__{lookup}" for name, lookup in OperationFilter.lookups.items()}
     lookups["actor"] = "requester__email"
-    searched = tuple(f"operation__{column}" for column in ("effect", "target", "tool", "client_name"))
-    searched += ("requester__email", "reason")
 
     actor = forms.CharField(label="Requester", required=False)
     approver = forms.CharField(required=False)
@@ -128,6 +146,14 @@ class ApprovalFilter(Filter):
 
     def clean_approver(self) -> str:
         return str(self.cleaned_data["approver"]).lower()
+
+    def holds(self, word: str) -> Q:
+        operations = Operation.objects.filter(_anywhere(_OF_AN_OPERATION, word), approval__isnull=False)
+        return (
+            _anywhere(["reason"], word)
+            | _by_someone("requester", word)
+            | Q(Exists(operations.filter(approval=OuterRef("pk"))))
+        )
 
     @property
     def is_about_decisions(self) -> bool:
@@ -151,7 +177,8 @@ class ApprovalFilter(Filter):
 
     def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         if self.is_about_decisions:
-            rows = rows.filter(Q.create([("pk__in", some.values("approval")) for some in self.decisions()], Q.OR))
+            decided, glass = (some.order_by().values("approval") for some in self.decisions())
+            rows = rows.filter(pk__in=decided.union(glass, all=True))
         return super().narrow(rows)
 
     def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
@@ -164,7 +191,7 @@ class ApprovalFilter(Filter):
 class EventFilter(Filter):
     """A search goes through `audit.search`, so `narrow` leaves it out. Use `newest` or `oldest`."""
 
-    time = "at"
+    time, scanning = "at", ()
     lookups = {name: name for name in ("action", "actor", "client", "target", "operation", "outcome")}
     lookups["tool"] = "subject"
 
@@ -223,6 +250,10 @@ def _number_at(moment: datetime | None, otherwise: int) -> int:
     """Roughly, since the clocks of processes differ."""
     later = Event.objects.filter(at__gte=moment).order_by("at").values_list("seq", flat=True) if moment else None
     return otherwise if later is None else later.first() or 2**62
+
+
+def _by_someone(column: str, word: str) -> Q:
+    return Q(**{f"{column}__in": User.objects.filter(_anywhere(["email"], word))})
 
 
 def _anywhere(columns: Iterable[str], word: str) -> Q:

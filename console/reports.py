@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import F, OuterRef, Prefetch, QuerySet, Subquery
 
 from approvals.models import Approval, BrokenGlass, Decision
 from approvals.signing import BROKE_GLASS
@@ -12,12 +12,12 @@ from audit.actions import Action
 from audit.chain import timestamp
 from audit.export import record_export
 from audit.models import Event
+from audit.reading import in_scope
 from catalog.compiled.snapshots import Catalog, catalog_for
 from catalog.compiled.tools import CompiledTool
 from catalog.models import Prompt, Runbook, Tool
 from console.filters import ApprovalFilter
-from foundation.db.paging import newest_first
-from foundation.scope import tenant_scope
+from foundation.db import sizes
 from foundation.text import spreadsheets
 from gateway.changes import reviews
 from gateway.models import Operation
@@ -25,7 +25,7 @@ from gateway.operations import permissions
 from tenants.actors import Actor, actors
 from tenants.clients import CONSOLE
 
-_PAGE = 200
+_PAGE = 1000
 _DECISION_COLUMNS = (
     *("decided_at", "approver", "decision", "signed", "counts", "comment", "effect", "requester", "outcome"),
     *("tool", "target", "asked_at", "id"),
@@ -36,33 +36,33 @@ _REACH_COLUMNS = ("member", "service_account", "tool", "connection", "toolsets",
 def decisions_csv(form: ApprovalFilter, viewer: Actor) -> Iterator[str]:
     """A row for each decision that matches. Unless decisions are filtered, also one for each request that has none."""
     record_export("approvals", by=viewer.email, filters=form.given)
-    return _decision_lines(form, viewer)
+    return in_scope(_decision_lines(form, viewer), viewer.tenant)
 
 
 def _decision_lines(form: ApprovalFilter, viewer: Actor) -> Iterator[str]:
     yield spreadsheets.heading(_DECISION_COLUMNS)
-    after = None
-    while True:
-        with tenant_scope(viewer.tenant):
-            approvals = form.narrow(permissions.approvals_visible_to(viewer)).prefetch_related(None)
-            page = list(newest_first(approvals, "created_at", after=after)[:_PAGE])
-            decided: dict[Any, list[list[Any]]] = {}
-            for row in (row for some in form.decisions() for row in _by_people(some.filter(approval__in=page))):
-                decided.setdefault(row.approval_id, []).append(_decided(row))
-        if not page:
-            return
-        after = page[-1].created_at, page[-1].pk
-        yield spreadsheets.lines([*cells, *_asked(one)] for one in page for cells in decided.get(one.pk, [[""] * 6]))
+    visible, after = permissions.approvals_listed_for(viewer), None
+    outcomes = Prefetch("operation", Operation.objects.only("approval", "status"))
+    loaded = Approval.objects.defer("object_state").prefetch_related(outcomes)
+    while page := form.newest(visible, after, _PAGE):
+        after, keys = (page[-1].created_at, page[-1].pk), [approval.pk for approval in page]
+        decided: dict[Any, list[list[Any]]] = {}
+        for row in (row for some in form.decisions() for row in _by_people(some.filter(approval__in=keys))):
+            decided.setdefault(row.approval_id, []).append(_decided(row))
+        for some in sizes.batches(loaded, keys, ["request"]):
+            yield spreadsheets.lines(
+                [*cells, *_asked(one)] for one in some for cells in decided.get(one.pk, [[""] * 6])
+            )
 
 
 def _by_people(rows: QuerySet[Any]) -> QuerySet[Any]:
-    return rows.select_related("user" if rows.model is Decision else "approval__requester")
+    return rows.annotate(by=F("user__email" if rows.model is Decision else "approval__requester__email"))
 
 
-def _decided(row: Decision | BrokenGlass) -> list[Any]:
-    if isinstance(row, BrokenGlass):
-        return [timestamp(row.at), row.approval.requester.email, BROKE_GLASS, bool(row.signature), True, row.reason]
-    return [timestamp(row.at), row.user.email, row.kind, bool(row.signature), not row.is_superseded, row.comment]
+def _decided(row: Any) -> list[Any]:
+    if row._meta.model is BrokenGlass:
+        return [timestamp(row.at), row.by, BROKE_GLASS, bool(row.signature), True, row.reason]
+    return [timestamp(row.at), row.by, row.kind, bool(row.signature), not row.is_superseded, row.comment]
 
 
 def _asked(approval: Approval) -> list[str]:

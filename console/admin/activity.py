@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from django.shortcuts import redirect
 
 from approvals.models import Approval
+from console import listings
 from console.admin.logs import LogAdmin
 from console.downloads import download
 from console.filters import ApprovalFilter, OperationFilter
@@ -27,7 +28,10 @@ class OperationAdmin(LogAdmin[Operation]):
     first_step = "Every write that a host asks for appears here, with its outcome."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Operation]:
-        return permissions.visible_to(actor_of(request)).defer("arguments", "result", "answers", "mac_key")
+        return permissions.listed_for(actor_of(request))
+
+    def as_listed(self) -> QuerySet[Operation]:
+        return listings.operations(Operation.objects.all())
 
 
 @admin.register(Approval)
@@ -40,7 +44,10 @@ class ApprovalAdmin(LogAdmin[Approval]):
     first_step = "Nothing has needed an approval yet. A write does, unless one of its rules allows it."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
-        return permissions.approvals_visible_to(actor_of(request))
+        return permissions.approvals_listed_for(actor_of(request))
+
+    def as_listed(self) -> QuerySet[Approval]:
+        return listings.approvals()
 
     def csv_view(self, request: HttpRequest) -> Any:
         actor, form = actor_of(request), ApprovalFilter(request.GET)

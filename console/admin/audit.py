@@ -1,4 +1,3 @@
-from functools import partial
 from typing import Any
 
 from django.contrib import admin
@@ -29,6 +28,9 @@ class EventAdmin(LogAdmin[Event]):
     def get_queryset(self, request: HttpRequest) -> Any:
         return Event.objects.defer("data")
 
+    def as_listed(self) -> Any:
+        return Event.objects.defer("data")
+
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         event = self.get_or_404(request, object_id)
         data = dict(event.data or {})
@@ -44,7 +46,7 @@ class EventAdmin(LogAdmin[Event]):
         actor, form = actor_of(request), EventFilter(request.GET)
         if not form.is_valid():
             return redirect(f"{self.changelist_url()}?{request.GET.urlencode()}")
-        lines = export_csv(partial(form.newest, Event.objects.all()), by=actor.email, filters=form.given)
+        lines = export_csv(form.newest, by=actor.email, filters=form.given)
         return download(lines, f"{actor.tenant}-audit.csv", "text/csv; charset=utf-8")
 
     def key_view(self, request: HttpRequest) -> Any:

@@ -3,12 +3,14 @@
 from typing import Any, ClassVar
 
 from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from console.admin.base import ConsoleAdmin, M
 from console.filters import Filter
 from console.pages.base import show
 from console.paging import as_parameter, position_in
+from foundation.db.paging import newest_first
 
 _MOST_COUNTED = 10_000
 
@@ -17,12 +19,17 @@ class LogAdmin(ConsoleAdmin[M]):
     filter: ClassVar[type[Filter]]
     template: ClassVar[str]
 
+    def as_listed(self) -> QuerySet[M]:
+        """All rows, with what the list shows of them. It is loaded for one page, once that is found."""
+        raise NotImplementedError
+
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if not self.may_enter(request):
             raise PermissionDenied
         form, time = self.filter(request.GET, label_suffix=""), self.filter.time
         rows, position = self.get_queryset(request), position_in(request, self.model)
         page = form.newest(rows, position, self.list_per_page + 1) if form.is_valid() else []
+        keys = [row.pk for row in page[: self.list_per_page]]
         last = page[-2] if len(page) > self.list_per_page else None
         is_all = not (last or position)
         count = len(page) if is_all else form.count(rows, _MOST_COUNTED + 1) if page and form.given else None
@@ -34,6 +41,6 @@ class LogAdmin(ConsoleAdmin[M]):
             form=form,
             count=count,
             most_counted=_MOST_COUNTED,
-            rows=page[: self.list_per_page],
+            rows=list(newest_first(self.as_listed().filter(pk__in=keys), time)),
             older=last and as_parameter(last, time),
         )

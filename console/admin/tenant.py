@@ -3,14 +3,14 @@ from typing import Any
 from django.contrib import admin
 from django.contrib.admin.utils import quote
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
-from approvals.models import Notification
+from approvals.models import Approval, Notification
 from connectors.models import IdentityProvider, Webhook
 from console.admin.base import ConsoleAdmin
 from console.admin.documents import DocumentAdmin
@@ -64,7 +64,12 @@ class NotificationAdmin(ConsoleAdmin[Notification]):
     list_display_links = None
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Notification]:
-        return Notification.objects.select_related("approval", "recipient", "webhook").order_by("-created_at")
+        approvals = Prefetch("approval", Approval.objects.only("brief"))
+        return (
+            Notification.objects.select_related("recipient", "webhook")
+            .prefetch_related(approvals)
+            .order_by("-created_at")
+        )
 
     def to(self, notification: Notification) -> str:
         return str(notification)

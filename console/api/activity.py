@@ -7,9 +7,11 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
+from rest_framework.generics import get_object_or_404
 from rest_framework.request import Request
 
 from approvals.models import Approval, BrokenGlass, Decision
+from console import listings
 from console.api import description
 from console.api.base import FilteredViewSet
 from console.downloads import download
@@ -103,6 +105,10 @@ class _ActivityViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Filtere
         status = self.query(OwnStatus).get("status")
         return super().filter_queryset(queryset.filter(status=status) if status else queryset)
 
+    def get_object(self) -> Any:
+        found = get_object_or_404(self.filter_queryset(self.get_queryset()).values("pk"), pk=self.kwargs["pk"])
+        return self.as_listed(self.get_queryset()).get(**found)
+
 
 @extend_schema_view(list=extend_schema(parameters=[OwnStatus, *description.of_filter(OperationFilter)]))
 class OperationViewSet(_ActivityViewSet):
@@ -112,9 +118,13 @@ class OperationViewSet(_ActivityViewSet):
     filter = OperationFilter
     queryset = Operation.objects.none()
     serializer_class = OperationSerializer
+    large_columns = ("masked_arguments", "effect", "target", "object_version")
 
     def get_queryset(self) -> QuerySet[Operation]:
-        return permissions.visible_to(self.actor)
+        return (permissions.visible_to if self.detail else permissions.listed_for)(self.actor)
+
+    def as_listed(self, matching: QuerySet[Operation]) -> QuerySet[Operation]:
+        return listings.operations_for_the_api()
 
 
 @extend_schema_view(list=extend_schema(parameters=[OwnStatus, *description.of_filter(ApprovalFilter)]))
@@ -125,9 +135,13 @@ class ApprovalViewSet(_ActivityViewSet):
     queryset = Approval.objects.none()
     roles = tuple(Role)
     serializer_class = ApprovalSerializer
+    large_columns = ("request", "operation__masked_arguments")
 
     def get_queryset(self) -> QuerySet[Approval]:
-        return permissions.approvals_visible_to(self.actor)
+        return (permissions.approvals_visible_to if self.detail else permissions.approvals_listed_for)(self.actor)
+
+    def as_listed(self, matching: QuerySet[Approval]) -> QuerySet[Approval]:
+        return listings.approvals_for_the_api()
 
     @extend_schema(parameters=description.of_filter(ApprovalFilter), responses={(200, "text/csv"): OpenApiTypes.STR})
     @action(detail=False)

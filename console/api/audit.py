@@ -1,6 +1,5 @@
 """The audit log: a feed to poll, exports, verification and receipts."""
 
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -13,7 +12,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from audit import keys
+from audit import keys, reading
 from audit.evidence import evidence_for
 from audit.export import export, export_csv
 from audit.models import Event, Head
@@ -43,8 +42,9 @@ class EventPages(pagination.BasePagination):
         end = Head.objects.values_list("seq", flat=True).first() or 0
         form = view.filters()
         last = max(after, end if "q" in form.given else min(end, after + _WINDOW))
-        events: list[Any] = form.oldest(queryset, after + 1, last, limit)
-        reached = events[-1].seq if len(events) == limit else last
+        found = form.oldest(queryset.only("seq"), after + 1, last, limit)
+        events = next(reading.with_data([event.pk for event in found]), [])
+        reached = events[-1].seq if len(events) == limit or len(events) < len(found) else last
         self._poll = replace_query_param(request.build_absolute_uri(), "after", reached)
         self._has_more = reached < end
         return events
@@ -82,7 +82,7 @@ class AuditViewSet(FilteredViewSet):
     def csv(self, request: Request, **_: str) -> Any:
         """The matching events for a spreadsheet, newest first."""
         form = self.filters()
-        lines = export_csv(partial(form.newest, Event.objects.all()), by=self.actor.email, filters=form.given)
+        lines = export_csv(form.newest, by=self.actor.email, filters=form.given)
         return download(lines, f"{self.actor.tenant}-audit.csv", "text/csv; charset=utf-8")
 
     @extend_schema(

@@ -3,6 +3,7 @@ from typing import Any, TypeVar
 
 from django import forms
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from rest_framework import (
     authentication,
@@ -21,6 +22,7 @@ from access.endpoints import Endpoint
 from catalog.editing.kinds.base import Author
 from console.api import description
 from console.filters import Filter
+from foundation.db import sizes
 from foundation.scope import tenant_scope
 from foundation.text import jsontext
 from tenants.actors import Actor
@@ -64,11 +66,30 @@ class Pages(pagination.CursorPagination):
     max_page_size = 1000
     page_size_query_param = "limit"
 
+    _fitting: int | None = None
+
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
+        """The page is found by its keys alone, and is made shorter if its rows are large."""
+        positions = queryset.prefetch_related(None).values("pk", view.ordering.lstrip("-"))
+        own = (
+            field.attname for field in queryset.model._meta.concrete_fields if field.get_internal_type() == "TextField"
+        )
+        columns = view.large_columns or [*own]
+        while True:
+            keys = [row["pk"] for row in self._page_of(positions, request, view)]
+            rows = next(sizes.batches(view.as_listed(queryset), keys, columns), [])
+            if len(rows) == len(keys):
+                return rows
+            self._fitting = len(rows)
+
+    def _page_of(self, positions: Any, request: Request, view: Any) -> Any:
         try:
-            return super().paginate_queryset(queryset, request, view)
+            return super().paginate_queryset(positions, request, view)
         except (ValueError, OverflowError, ValidationError):
             raise exceptions.NotFound(self.invalid_cursor_message) from None
+
+    def get_page_size(self, request: Request) -> int | None:
+        return self._fitting or super().get_page_size(request)
 
     def get_ordering(self, request: Request, queryset: Any, view: Any) -> tuple[str, ...]:
         return (view.ordering,)
@@ -86,6 +107,12 @@ class TenantViewSet(viewsets.GenericViewSet[Any]):
     # None lets in every member.
     roles: tuple[str, ...] | None = ()
     ordering = "pk"
+    # What a page is measured by, if that is not all of a row's own texts.
+    large_columns: tuple[str, ...] = ()
+
+    def as_listed(self, matching: QuerySet[Any]) -> QuerySet[Any]:
+        """What a page is loaded from, once its keys are known."""
+        return matching
 
     @property
     def actor(self) -> Actor:
@@ -140,4 +167,4 @@ class FilteredViewSet(TenantViewSet):
         return self.parameters(self.filter, *self.other_parameters)
 
     def filter_queryset(self, queryset: Any) -> Any:
-        return self.filters().narrow(queryset)
+        return self.filters().matching(queryset)

@@ -40,7 +40,7 @@ def page(request: ConsoleRequest, tenant: str, change_id: UUID) -> HttpResponse:
     context = deciding.context(request, approval) | {
         "refusal": refusal,
         "live": live,
-        "next_to_decide": quorum.open_to(request.actor).exclude(pk=change_id).first(),
+        "next_to_decide": quorum.open_to(request.actor).exclude(pk=change_id).only("brief").first(),
         "status": reviews.status_of(approval),
         "detail": reviews.detail_of(approval),
         "rows": with_diffs(reviews.shown_changes(approval)),

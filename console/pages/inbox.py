@@ -5,6 +5,7 @@ from collections import Counter
 from uuid import UUID
 
 from django.contrib import messages
+from django.db.models import Count, Window
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
@@ -15,6 +16,7 @@ from approvals.models import Approval
 from console.pages import signing
 from console.pages.base import page_for, show
 from console.tenancy import ConsoleRequest
+from foundation.db.sizes import size_of
 from foundation.problems import Refused
 from foundation.text.jsontext import canonical
 from gateway.changes import reviews
@@ -25,6 +27,8 @@ from tenants.models import Role
 _SHOWN = signing.MOST_AT_ONCE
 # A request is decided from the inbox only if all of it fits there.
 _LONGEST_IN_A_GROUP = 2000
+# With the object's state, which the inbox does not show but the digest may cover.
+_LARGEST_LOADED = 100_000
 _SECONDS = 30
 
 
@@ -45,18 +49,28 @@ def page(request: ConsoleRequest) -> HttpResponse:
 
 
 def items(actor: Actor) -> str:
-    waiting, glass = quorum.open_to(actor), emergencies.to_review(actor).select_related("approval")
+    glass, large = emergencies.to_review(actor), [f"approval__{name}" for name in Approval.LARGE]
+    first = list(quorum.open_to(actor).values_list("pk", Window(Count("pk")))[:_SHOWN])
     groups: dict[object, list[Approval]] = {}
-    for approval in waiting[:_SHOWN]:
-        groups.setdefault(_likeness(approval), []).append(approval)
-    counts = {"shown": sum(map(len, groups.values())), "count": waiting.count(), "glass_count": glass.count()}
+    for approval in _loaded([key for key, _ in first]):
+        groups.setdefault(approval.pk if approval.get_deferred_fields() else _likeness(approval), []).append(approval)
     context = {
         "groups": list(groups.values()),
-        "glass": glass[:_SHOWN],
-        "own_changes": reviews.waiting_from(actor)[:_SHOWN],
-        **counts,
+        "glass": glass.select_related("approval").defer(*large)[:_SHOWN],
+        "own_changes": reviews.waiting_from(actor).only("brief")[:_SHOWN],
+        "shown": sum(map(len, groups.values())),
+        "count": first[0][1] if first else 0,
+        "glass_count": glass.count(),
     }
     return render_to_string("console/inbox_items.html", context)
+
+
+def _loaded(keys: list[UUID]) -> list[Approval]:
+    """Whole, unless it is too large to be decided from the inbox."""
+    rows = Approval.objects.filter(pk__in=keys).alias(size=size_of(*Approval.LARGE))
+    small, large = rows.filter(size__lte=_LARGEST_LOADED), rows.filter(size__gt=_LARGEST_LOADED).defer(*Approval.LARGE)
+    found = {approval.pk: approval for approval in (*small, *large)}
+    return [found[key] for key in keys if key in found]
 
 
 def _likeness(approval: Approval) -> object:

@@ -120,7 +120,7 @@ def _context(request: ConsoleRequest, operation: Operation) -> dict[str, Any]:
         "questions": question_forms(operation.questions, typed) if is_requester else [],
         "timeline": timelines.of_operation(operation) if reviews else None,
         "has_receipt": reviews and not (operation.is_open or operation.purged or operation.plan_id),
-        "next_to_decide": quorum.open_to(actor).exclude(pk=operation.pk).first(),
+        "next_to_decide": quorum.open_to(actor).exclude(pk=operation.pk).only("brief").first(),
         "earlier_calls": [] if said is None or operation.purged else evidence.calls_before(operation),
     }
     if operation.is_plan:

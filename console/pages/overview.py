@@ -16,6 +16,7 @@ from catalog.editing import publishing
 from catalog.imports import pins
 from catalog.models import EditJob, Tool, Toolset
 from connectors.models import Connection
+from console import listings
 from console.charts import SPANS, charts
 from console.outcomes import report
 from console.pages.base import page_for, show
@@ -31,6 +32,7 @@ from tenants.clients import CONSOLE
 from tenants.models import Role, Tenant
 
 _SHOWN = 8
+_MOST_COUNTED = 100
 
 
 class Step(NamedTuple):
@@ -43,7 +45,7 @@ class Step(NamedTuple):
 @page_for()
 def page(request: ConsoleRequest) -> HttpResponse:
     actor = request.actor
-    operations = permissions.visible_to(actor).order_by("-created_at")
+    operations = listings.operations(permissions.listed_for(actor)).order_by("-created_at")
     context: dict[str, Any] = {
         "waiting": operations.filter(status=Status.PENDING)[:_SHOWN],
         "unknown": operations.filter(status=Status.UNKNOWN, reported_error=False, is_plan=False)[:_SHOWN],
@@ -64,7 +66,8 @@ def page(request: ConsoleRequest) -> HttpResponse:
         context["jobs"] = EditJob.objects.filter(author_id=actor.user_id, due_at__isnull=False).defer("given")
         context["steps"] = [] if all(step.done for step in steps) else steps
         context["connections"] = with_health(Connection.objects.all()).order_by("health__ok", "name")[:100]
-        context |= {"ownerless": ownerless_accounts().count(), "held_people": len(syncing.held())}
+        context["ownerless"] = ownerless_accounts().count()
+        context |= {"held_people": len(syncing.held(_MOST_COUNTED)), "most_counted": _MOST_COUNTED}
         context["held"] = pins.held().count()
     return show(request, "overview", title="Overview", **context)
 

@@ -8,6 +8,7 @@ from django.db.models import Count
 
 from audit.actions import Action
 from audit.models import Event
+from console import listings
 from foundation.db.paging import Position, newest_first
 from gateway.models import Operation
 
@@ -49,7 +50,7 @@ def activity(person: str, client: str, after: Position | None) -> tuple[list[Ent
     found = {event.pk: event for source in sources for event in newest_first(source, "at", after=after)[: PAGE + 1]}
     ordered = sorted(found.values(), key=lambda event: (event.at, event.pk), reverse=True)
     page, keys = ordered[:PAGE], {event.operation for event in ordered if event.operation}
-    operations = {str(row.pk): row for row in Operation.objects.filter(pk__in=keys).only("tenant", "effect", "status")}
+    operations = {str(row.pk): row for row in listings.operations(Operation.objects.filter(pk__in=keys))}
     runs = (list(run) for _, run in groupby(page, _gist))
     entries = [Entry(run[0], len(run), run[-1].at, operations.get(run[0].operation)) for run in runs]
     return entries, page[-1] if len(ordered) > PAGE else None

@@ -7,11 +7,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property, partial
+from itertools import chain
 from uuid import UUID
 
 from django.utils import timezone
 
 from approvals import quorum
+from audit import reading
 from audit.actions import Action
 from audit.models import Event
 from catalog.compiled.snapshots import ADMIN_PREVIEW, Catalog
@@ -22,6 +24,7 @@ from catalog.models import SUBMIT_PLAN
 from catalog.policy.comparison import Cases, certain_verdict, looser
 from catalog.policy.conditions import Condition
 from catalog.policy.verdicts import Verdict
+from foundation.db import sizes
 from foundation.scope import current_tenant, tenant_scope
 from foundation.text.jsontext import JSON
 from gateway.models import Operation, Status
@@ -34,6 +37,7 @@ from tenants.models import Role, Tenant
 _PERIOD = timedelta(days=7)
 _MOST_CALLS = 2000
 _MOST_REQUESTS = 1000
+_SHOWN = 20
 _SECONDS = 3
 
 
@@ -47,7 +51,9 @@ class Impact:
     # How many would get another verdict, by what they would now get and their tool.
     differences: Counter[tuple[str, str]] = field(default_factory=Counter)
     not_replayed: int = 0
-    voided: list[Operation] = field(default_factory=list)
+    voided_ids: list[UUID] = field(default_factory=list)
+    # The latest of those.
+    shown: list[Operation] = field(default_factory=list)
     has_all_requests: bool = True
 
     @property
@@ -68,12 +74,12 @@ class Impact:
         ]
 
     @property
-    def voided_ids(self) -> list[UUID]:
-        return [operation.pk for operation in self.voided]
+    def not_shown(self) -> int:
+        return len(self.voided_ids) - len(self.shown)
 
     @property
     def voiding(self) -> str:
-        count, among = len(self.voided), "" if self.has_all_requests else f" among the latest {_MOST_REQUESTS:,}"
+        count, among = len(self.voided_ids), "" if self.has_all_requests else f" among the latest {_MOST_REQUESTS:,}"
         return f"It would void {count or 'no'} waiting request{'s' * (count != 1)}{among}."
 
 
@@ -147,12 +153,10 @@ class Observer:
     def _find_calls(self) -> None:
         recent = Event.objects.filter(action=Action.TOOL_CALLED, at__gte=timezone.now() - _PERIOD).order_by("-at")
         self._calls = list(recent.values_list("pk", "subject")[: _MOST_CALLS + 1])
-        waiting = (
-            store.operations().filter(status=Status.PENDING).defer("approval__object_state").order_by("-created_at")
-        )
-        self._waiting = list(waiting[: _MOST_REQUESTS + 1])
+        waiting = Operation.objects.filter(status=Status.PENDING).order_by("-created_at")
+        self._waiting = list(waiting.values_list("pk", "tool")[: _MOST_REQUESTS + 1])
         steps = Operation.objects.filter(plan__isnull=False, created_at__gte=timezone.now() - _PERIOD)
-        self._tools = {tool for _, tool in self._calls} | {operation.tool for operation in self._waiting}
+        self._tools = {tool for _, tool in (*self._calls, *self._waiting)}
         self._tools |= set(steps.values_list("tool", flat=True).distinct()) if SUBMIT_PLAN in self._tools else set()
 
     def _state(self) -> _State:
@@ -165,14 +169,17 @@ class Observer:
 
     def _measure(self, impact: Impact) -> Impact:
         impact.has_all_requests = len(self._waiting) <= _MOST_REQUESTS
-        impact.voided = [
-            operation
-            for operation in self._waiting[:_MOST_REQUESTS]
+        waiting = store.operations().filter(status=Status.PENDING).defer("approval__object_state")
+        keys = [key for key, _ in self._waiting[:_MOST_REQUESTS]]
+        impact.voided_ids = [
+            operation.pk
+            for operation in chain.from_iterable(sizes.batches(waiting, keys, ["arguments", "approval__request"]))
             if not _is_valid(operation, self._after) and _is_valid(operation, self._before)
         ]
+        shown = Operation.objects.filter(pk__in=impact.voided_ids[:_SHOWN]).order_by("-created_at")
+        impact.shown = list(shown.select_related("actor").only("tenant", "effect", "actor__email"))
         impact.has_all_calls, deadline = len(self._calls) <= _MOST_CALLS, time.monotonic() + _SECONDS
-        events = Event.objects.filter(pk__in=[key for key, _ in self._calls[:_MOST_CALLS]]).order_by("-at")
-        for event in events.iterator(chunk_size=100):
+        for event in chain.from_iterable(reading.with_data([key for key, _ in self._calls[:_MOST_CALLS]])):
             if time.monotonic() > deadline:
                 impact.has_all_calls = False
                 break

@@ -1,6 +1,7 @@
 """Purging old payloads: what calls carried, in the audit log and in their operations and approvals."""
 
 from datetime import datetime
+from itertools import chain
 
 from django.db import transaction
 from django.db.models import Min, Q
@@ -8,6 +9,7 @@ from django.utils import timezone
 
 from approvals.models import Approval, BrokenGlass, Decision
 from audit import log, retention
+from foundation.db import sizes
 from foundation.scope import all_tenants, tenant_scope
 from foundation.text.durations import parse_duration
 from gateway.models import TASK_LIFETIME, UNSETTLED, Operation
@@ -41,8 +43,8 @@ def clear_expired_tasks() -> bool:
     """Erase their results. The operations stay, so that no key can run twice."""
     with all_tenants():
         expired = Operation.objects.filter(result__isnull=False, created_at__lt=timezone.now() - TASK_LIFETIME)
-        some = list(expired.values_list("pk", flat=True)[:_AT_A_TIME])
-        return Operation.objects.filter(pk__in=some).update(result=None) == _AT_A_TIME
+        some, is_cut = sizes.first_batch(expired[:_AT_A_TIME], ["result"], most=sizes.MOST_ERASED)
+        return Operation.objects.filter(pk__in=some).update(result=None) == _AT_A_TIME or is_cut
 
 
 @transaction.atomic
@@ -51,15 +53,16 @@ def _blank_some(before: datetime) -> bool:
     unreviewed = BrokenGlass.objects.filter(reviewed_at=None).values("approval")
     settled = Operation.objects.exclude(status__in=UNSETTLED).exclude(approval__in=unreviewed)
     settled = settled.exclude(Q(plan__status__in=UNSETTLED) | Q(plan__approval__in=unreviewed))
-    old = list(settled.filter(purged=False, updated_at__lt=before).values_list("pk", flat=True)[:_AT_A_TIME])
+    due = settled.filter(purged=False, updated_at__lt=before)[:_AT_A_TIME]
+    old, is_cut = sizes.first_batch(due, ["result", "masked_arguments", "approval__request"], most=sizes.MOST_ERASED)
     Operation.objects.filter(pk__in=old).update(
         purged=True, masked_arguments={}, result=None, target="", effect="Purged", detail="", progress=""
     )
     Decision.objects.filter(approval__in=old).update(comment="")
     BrokenGlass.objects.filter(approval__in=old).update(reason="", finding="")
-    for approval in Approval.objects.filter(pk__in=old):
+    for approval in chain.from_iterable(sizes.batches(Approval.objects.defer("object_state"), old, ["request"])):
         approval.request |= {"arguments": {}, "fixed": {}, "target": "", "effect": "Purged"}
         approval.request |= {"steps": [{} for _ in approval.request["steps"]]} if "steps" in approval.request else {}
         approval.reason, approval.object_state = "", None
         approval.save()
-    return len(old) == _AT_A_TIME
+    return is_cut or len(old) == _AT_A_TIME

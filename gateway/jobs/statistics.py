@@ -12,11 +12,13 @@ from django.db.models import Count, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce, Trunc
 from django.utils import timezone
 
+from audit import reading
 from audit.actions import Action
 from audit.models import Event, Head
 from catalog.editing.kinds import CONNECTIONS
 from catalog.models import Tool
 from connectors.models import Connection
+from foundation.db.sizes import first_batch
 from foundation.scope import all_tenants, current_tenant, tenant_scope
 from gateway.models import Health, MetricBucket, MetricCursor, Operation, Status
 from tenants.models import Tenant
@@ -27,6 +29,8 @@ DURATIONS = [1.25**step for step in range(72)]
 _KEPT = timedelta(days=8)
 _AT_A_TIME = 1000
 _BACKLOG = 500
+# How many seconds a page spends on counting.
+_MOMENT = 0.1
 _EDITED = str(CONNECTIONS.audit_actions["updated"])
 # An error is a call that ended so with no operation, or an operation that is failed or unknown now. Operations are
 # counted as they stand and at the time of their call, since they end later and a person can correct their outcome.
@@ -79,9 +83,10 @@ def count_some() -> bool:
     """Count the next events of the tenant in scope. True if there may be more."""
     after = MetricCursor.objects.values_list("seq", flat=True).first() or 0
     fields = ("seq", "at", "action", "subject", "operation", "outcome", "data")
-    events = list(Event.objects.filter(seq__gt=after).order_by("seq").values_list(*fields, named=True)[:_AT_A_TIME])
-    if not events:
+    numbers, is_cut = first_batch(Event.objects.filter(seq__gt=after).order_by("seq")[:_AT_A_TIME], ["data"], key="seq")
+    if not numbers:
         return False
+    events = list(reading.between(after, numbers[-1]).values_list(*fields, named=True))
     counts = _count(events)
     with transaction.atomic():
         MetricCursor.objects.get_or_create(tenant_id=current_tenant())
@@ -89,12 +94,12 @@ def count_some() -> bool:
         if MetricCursor.objects.filter(seq=after).update(seq=events[-1].seq):
             _store(counts)
             _note_health(events)
-    return len(events) == _AT_A_TIME
+    return is_cut or len(numbers) == _AT_A_TIME
 
 
 def count_for_a_moment() -> bool:
     """Before a page shows the figures. True if they are still behind."""
-    deadline = time.monotonic() + 0.5
+    deadline = time.monotonic() + _MOMENT
     while (is_behind := count_some()) and time.monotonic() < deadline:
         pass
     return is_behind

@@ -1,15 +1,20 @@
 """Who may see an operation, how much of it, and who may record its outcome."""
 
-from django.db.models import Q, QuerySet
+from typing import Any
+
+from django.db.models import Exists, Expression, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce
 
 from approvals import quorum
-from approvals.models import Approval
+from approvals.models import Addressee, Approval, Decision
 from gateway.models import Operation, Status
 from gateway.operations import store
 from gateway.operations.results import who_reconciles
 from tenants.actors import Actor
 from tenants.clients import CONSOLE
 from tenants.models import Member, Role
+
+_FEW = 8000
 
 
 def sees_everything(actor: Actor) -> bool:
@@ -19,21 +24,51 @@ def sees_everything(actor: Actor) -> bool:
 
 def visible_to(actor: Actor) -> QuerySet[Operation]:
     """Admins and auditors see all. Approvers see what is or was theirs to decide. Everyone sees their own."""
+    operations = store.operations().defer("result")
     if sees_everything(actor):
-        return store.operations()
-    theirs = quorum.concerning(actor)
-    return store.operations().filter(
-        Q(actor_id=actor.user_id) | Q(approval__in=theirs) | Q(plan__in=theirs.values("pk"))
-    )
+        return operations
+    return operations.filter(Q(actor_id=actor.user_id) | _concerns(actor, Coalesce(OuterRef("plan"), OuterRef("pk"))))
 
 
 def approvals_visible_to(actor: Actor) -> QuerySet[Approval]:
-    approvals = Approval.objects.select_related("requester", "operation__actor", "broken_glass").prefetch_related(
-        "decisions__user"
-    )
     if sees_everything(actor):
-        return approvals
-    return approvals.filter(Q(requester_id=actor.user_id) | Q(pk__in=quorum.concerning(actor)))
+        return Approval.objects.all()
+    return Approval.objects.filter(requester_id=actor.user_id) | quorum.concerning(actor)
+
+
+def listed_for(actor: Actor) -> QuerySet[Operation]:
+    """The same as `visible_to`, in the form that the database lists soonest."""
+    own = Operation.objects.filter(actor_id=actor.user_id)
+    if sees_everything(actor) or (theirs := _if_few_concern(actor, own)) is None:
+        return visible_to(actor)
+    steps = (Operation.objects.filter(plan__isnull=False, plan__in=some).values("pk") for some in theirs)
+    return Operation.objects.filter(pk__in=own.values("pk").union(*theirs, *steps)) if theirs else own
+
+
+def approvals_listed_for(actor: Actor) -> QuerySet[Approval]:
+    """The same as `approvals_visible_to`, in the form that the database lists soonest."""
+    own = Approval.objects.filter(requester_id=actor.user_id)
+    if sees_everything(actor) or (theirs := _if_few_concern(actor, own)) is None:
+        return approvals_visible_to(actor)
+    return Approval.objects.filter(pk__in=own.values("pk").union(*theirs)) if theirs else own
+
+
+def _concerns(actor: Actor, key: Expression) -> Q:
+    return Q(Exists(quorum.concerning(actor).filter(pk=key)))
+
+
+def _if_few_concern(actor: Actor, own: QuerySet[Any]) -> list[QuerySet[Any]] | None:
+    """Subqueries for the ids of the approvals that concern this person, or None if they see many rows.
+
+    Whoever sees many finds a page among the newest rows. For anyone else that could take a look at every row.
+    """
+    addressed = Addressee.objects.filter(group__in=actor.groups if actor.has_role(*Role) else ())
+    decided = Decision.objects.filter(user_id=actor.user_id).order_by()
+    counts = [rows.values("tenant")[:_FEW].count() for rows in (addressed, decided)]
+    if any(counts) and (_FEW in counts or own.values("tenant")[:_FEW].count() == _FEW):
+        return None
+    sources = quorum.addressed_to(actor).values("pk"), decided.values("approval")
+    return [source for source, count in zip(sources, counts, strict=True) if count]
 
 
 def sees_context(operation: Operation, actor: Actor) -> bool:

@@ -9,6 +9,8 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
+from audit import log as audit_log
+from audit import verification
 from audit.models import Event
 from gateway.jobs import retention
 from tests.audit.test_seals import without_triggers
@@ -127,3 +129,20 @@ def test_an_empty_and_a_purged_period_verify_too(acme, period):
         retention.purge(timezone.now(), by="tests")
     assert len(json.loads(period.download()["manifest.json"])["without_receipt"]) == 3
     assert "and 0 receipts" in period.verify()
+
+
+def test_the_chain_is_walked_once_for_all_receipts_even_of_unreviewed_glass(acme, period, monkeypatch):
+    """Like an unknown outcome, broken glass can get another event at any time, so its receipt reads to the end."""
+    for name in ("second", "third"):
+        acme.break_glass("ben", acme.ask(name=name))
+        run_worker()
+        with acme.scope():
+            audit_log.record(*(audit_log.Entry("test.happened", "tests") for _ in range(150)))
+    read, links = [], verification._links
+    monkeypatch.setattr(
+        verification, "_links", lambda after, last: read.extend(range(after, last)) or links(after, last)
+    )
+    period.download(until="2999-01-01")
+    assert "and 6 receipts" in period.verify()
+    # Once for the period's events, and once for the receipts.
+    assert max(map(read.count, read)) == 2

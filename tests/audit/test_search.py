@@ -79,5 +79,17 @@ def test_a_purge_takes_its_words_out_of_the_index(acme, logged):
         retention.purge(timezone.now(), by="tests")
         while search.list_some():
             pass
-        words = " ".join(SearchBlock.objects.values_list("words", flat=True))
+        words = " ".join(f"{block.words} {block.common}" for block in SearchBlock.objects.all())
     assert ("m1@example.com" in words, "ops-" in words, "strasse" in words) == (True, False, False)
+
+
+def test_common_words_are_matched_without_loading_the_rest_of_their_blocks(acme, logged, monkeypatch):
+    monkeypatch.setattr(search, "_COMMON", 2)
+    with acme.scope():
+        while search.list_some():
+            pass
+        monkeypatch.setattr(search, "_holders", None)
+        whole_blocks = search.BLOCK + 1, 7 * search.BLOCK
+        assert list(search.matching(["m1@", "m2@"], *whole_blocks, newest_first=False)) == []
+        both = [seq for some in search.matching(["m1@", "_done"], *whole_blocks, newest_first=False) for seq in some]
+    assert both == [e.seq for e in logged if e.actor.startswith("m1") and whole_blocks[0] <= e.seq <= whole_blocks[1]]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from audit import keys, receipt_format, receipts, signatures
@@ -75,7 +76,7 @@ class Command(SignalboxCommand):
     def _export(self, *, tenant: str, csv: bool, **_: Any) -> None:
         with in_tenant(tenant):
             by = OPERATOR.name
-            for lines in export_csv(_all_events, by=by, filters={}) if csv else export(by=by):
+            for lines in export_csv(_newest, by=by, filters={}) if csv else export(by=by):
                 self.stdout.write(lines, ending="")
 
     def _checkpoint(self, *, tenant: str, send: bool, **_: Any) -> None:
@@ -139,8 +140,8 @@ class Command(SignalboxCommand):
             self.say(visible(line))
 
 
-def _all_events(after: Position | None, count: int) -> list[Event]:
-    return list(newest_first(Event.objects.all(), "at", after=after)[:count])
+def _newest(events: QuerySet[Event], after: Position | None, count: int) -> list[Event]:
+    return list(newest_first(events, "at", after=after)[:count])
 
 
 def _time_option(name: str, text: str) -> datetime:
