@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain, islice
 from typing import Any, ClassVar
 
 from django import forms
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 
 from approvals.models import BrokenGlass, Decision
 from approvals.signing import BROKE_GLASS
@@ -16,6 +16,7 @@ from audit.actions import Action
 from audit.models import Event, Head
 from console.forms.moments import MomentField
 from foundation.db.paging import Position, newest_first
+from foundation.db.planning import Among
 from gateway.jobs import statistics
 from gateway.models import Operation, Status
 from tenants.models import User
@@ -26,6 +27,7 @@ _OUTCOMES = (*Status.values, "refused", "invalid", "not_found", "stopped", "aski
 _OF_AN_OPERATION = ("effect", "target", "tool", "client_name")
 _MOST_WORDS = 10
 _FEW = 1000
+_CLOCKS_DIFFER = timedelta(hours=6)
 
 
 def _one_of(values: Any, label: str | None = None) -> forms.ChoiceField:
@@ -40,7 +42,8 @@ class Filter(forms.Form):
     time: ClassVar[str] = "created_at"
     # No index serves these.
     scanning: ClassVar[tuple[str, ...]] = ("q", "client", "tool", "target")
-    _scanned: tuple[QuerySet[Any], list[Any]] | None = None
+    # What `matching` was last given, and what it gave.
+    _matching: tuple[QuerySet[Any], QuerySet[Any]] | None = None
 
     q = forms.CharField(
         label="Search", required=False, max_length=200, widget=forms.SearchInput({"placeholder": "Any part of a value"})
@@ -73,11 +76,13 @@ class Filter(forms.Form):
 
     def matching(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         """As `narrow`, for a list. Looking for a rare value newest first takes far longer than in the table's order."""
-        if self.given.keys().isdisjoint(self.scanning):
-            return self.narrow(rows)
-        if self._scanned is None or self._scanned[0] is not rows:
-            self._scanned = rows, list(self.narrow(rows).order_by().values_list("pk", flat=True)[:_FEW])
-        return rows.model.objects.filter(pk__in=keys) if len(keys := self._scanned[1]) < _FEW else self.narrow(rows)
+        if self._matching is None or self._matching[0] is not rows:
+            found = self.narrow(rows)
+            if not self.given.keys().isdisjoint(self.scanning):
+                keys = list(found.order_by().values_list("pk", flat=True)[:_FEW])
+                found = rows.model.objects.filter(Among("pk", keys)) if len(keys) < _FEW else found
+            self._matching = rows, found
+        return self._matching[1]
 
     def newest(self, rows: QuerySet[Any], after: Position | None, count: int) -> list[Any]:
         """A page of the rows that match. Count only on their keys and times being loaded."""
@@ -172,13 +177,19 @@ class ApprovalFilter(Filter):
             decisions, glass = decisions.filter(kind=kind), glass if kind == BROKE_GLASS else glass.none()
         if email := given.get("approver"):
             # Requesters who confirm or break the glass are not approvers.
-            decisions, glass = decisions.filter(user__email=email).exclude(kind=Decision.Kind.CONFIRMED), glass.none()
+            user = list(User.objects.filter(email=email).values_list("pk", flat=True))
+            decisions, glass = decisions.filter(user__in=user).exclude(kind=Decision.Kind.CONFIRMED), glass.none()
         return decisions, glass
 
     def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         if self.is_about_decisions:
-            decided, glass = (some.order_by().values("approval") for some in self.decisions())
-            rows = rows.filter(pk__in=decided.union(glass, all=True))
+            decided, glass = self.decisions()
+            times = [some.aggregate(at=Max("at"))["at"] for some in (decided, glass)]
+            if (latest := max(filter(None, times), default=None)) is None:
+                return rows.none()
+            # Nothing is asked for after it is decided, so the newer requests need no look.
+            is_decided = Q.create([Exists(some.filter(approval=OuterRef("pk"))) for some in (decided, glass)], Q.OR)
+            rows = rows.filter(is_decided, created_at__lt=latest + _CLOCKS_DIFFER)
         return super().narrow(rows)
 
     def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:

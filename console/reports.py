@@ -18,6 +18,7 @@ from catalog.compiled.tools import CompiledTool
 from catalog.models import Prompt, Runbook, Tool
 from console.filters import ApprovalFilter
 from foundation.db import sizes
+from foundation.db.planning import without_jit
 from foundation.text import spreadsheets
 from gateway.changes import reviews
 from gateway.models import Operation
@@ -41,10 +42,10 @@ def decisions_csv(form: ApprovalFilter, viewer: Actor) -> Iterator[str]:
 
 def _decision_lines(form: ApprovalFilter, viewer: Actor) -> Iterator[str]:
     yield spreadsheets.heading(_DECISION_COLUMNS)
-    visible, after = permissions.approvals_listed_for(viewer), None
+    visible, after = without_jit()(permissions.approvals_listed_for)(viewer), None
     outcomes = Prefetch("operation", Operation.objects.only("approval", "status"))
     loaded = Approval.objects.defer("object_state").prefetch_related(outcomes)
-    while page := form.newest(visible, after, _PAGE):
+    while page := without_jit()(form.newest)(visible, after, _PAGE):
         after, keys = (page[-1].created_at, page[-1].pk), [approval.pk for approval in page]
         decided: dict[Any, list[list[Any]]] = {}
         for row in (row for some in form.decisions() for row in _by_people(some.filter(approval__in=keys))):

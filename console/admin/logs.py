@@ -10,9 +10,14 @@ from console.admin.base import ConsoleAdmin, M
 from console.filters import Filter
 from console.pages.base import show
 from console.paging import as_parameter, position_in
+from console.tenancy import actor_of
 from foundation.db.paging import newest_first
+from foundation.db.planning import without_jit
+from gateway.operations.permissions import sees_everything
 
 _MOST_COUNTED = 10_000
+# For those who see only some rows, each row takes a look at their rights.
+_MOST_COUNTED_FOR_OTHERS = 1000
 
 
 class LogAdmin(ConsoleAdmin[M]):
@@ -23,6 +28,7 @@ class LogAdmin(ConsoleAdmin[M]):
         """All rows, with what the list shows of them. It is loaded for one page, once that is found."""
         raise NotImplementedError
 
+    @without_jit()
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if not self.may_enter(request):
             raise PermissionDenied
@@ -31,8 +37,9 @@ class LogAdmin(ConsoleAdmin[M]):
         page = form.newest(rows, position, self.list_per_page + 1) if form.is_valid() else []
         keys = [row.pk for row in page[: self.list_per_page]]
         last = page[-2] if len(page) > self.list_per_page else None
+        most = _MOST_COUNTED if sees_everything(actor_of(request)) else _MOST_COUNTED_FOR_OTHERS
         is_all = not (last or position)
-        count = len(page) if is_all else form.count(rows, _MOST_COUNTED + 1) if page and form.given else None
+        count = len(page) if is_all else form.count(rows, most + 1) if page and form.given else None
         return show(
             request,
             self.template,
@@ -40,7 +47,7 @@ class LogAdmin(ConsoleAdmin[M]):
             first_step=self.first_step,
             form=form,
             count=count,
-            most_counted=_MOST_COUNTED,
+            most_counted=most,
             rows=list(newest_first(self.as_listed().filter(pk__in=keys), time)),
             older=last and as_parameter(last, time),
         )

@@ -17,6 +17,7 @@ from console.api.base import FilteredViewSet
 from console.downloads import download
 from console.filters import ApprovalFilter, OperationFilter
 from console.reports import decisions_csv
+from foundation.db.planning import without_jit
 from gateway.models import Operation
 from gateway.operations import permissions
 from tenants.models import Role
@@ -104,6 +105,10 @@ class _ActivityViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Filtere
     def filter_queryset(self, queryset: Any) -> Any:
         status = self.query(OwnStatus).get("status")
         return super().filter_queryset(queryset.filter(status=status) if status else queryset)
+
+    @without_jit()
+    def list(self, request: Request, *args: Any, **kwargs: Any) -> Any:
+        return super().list(request, *args, **kwargs)
 
     def get_object(self) -> Any:
         found = get_object_or_404(self.filter_queryset(self.get_queryset()).values("pk"), pk=self.kwargs["pk"])

@@ -22,10 +22,11 @@ from console.outcomes import report
 from console.pages.base import page_for, show
 from console.pages.held import with_health
 from console.tenancy import ConsoleRequest, author_of
+from foundation.db.planning import without_jit
 from foundation.scope import current_tenant
 from gateway.changes import reviews
 from gateway.jobs import statistics
-from gateway.models import Status
+from gateway.models import Operation, Status
 from gateway.operations import permissions
 from tenants.actors import Actor, actors, ownerless_accounts
 from tenants.clients import CONSOLE
@@ -45,12 +46,8 @@ class Step(NamedTuple):
 @page_for()
 def page(request: ConsoleRequest) -> HttpResponse:
     actor = request.actor
-    operations = listings.operations(permissions.listed_for(actor)).order_by("-created_at")
     context: dict[str, Any] = {
-        "waiting": operations.filter(status=Status.PENDING)[:_SHOWN],
-        "unknown": operations.filter(status=Status.UNKNOWN, reported_error=False, is_plan=False)[:_SHOWN],
-        "errors": operations.filter(status=Status.UNKNOWN, reported_error=True)[:_SHOWN],
-        "recent": operations.exclude(status__in=[Status.PENDING, Status.UNKNOWN]).filter(plan=None)[:5],
+        **_operations(actor),
         "to_decide": quorum.open_to(actor).count(),
         "to_review": emergencies.to_review(actor).count(),
         "own_changes": reviews.waiting_from(actor).count(),
@@ -70,6 +67,19 @@ def page(request: ConsoleRequest) -> HttpResponse:
         context |= {"held_people": len(syncing.held(_MOST_COUNTED)), "most_counted": _MOST_COUNTED}
         context["held"] = pins.held().count()
     return show(request, "overview", title="Overview", **context)
+
+
+@without_jit()
+def _operations(actor: Actor) -> dict[str, list[Operation]]:
+    rows = permissions.listed_for(actor).order_by("-created_at").values_list("pk", flat=True)
+    keys = {
+        "waiting": [*rows.filter(status=Status.PENDING)[:_SHOWN]],
+        "unknown": [*rows.filter(status=Status.UNKNOWN, reported_error=False, is_plan=False)[:_SHOWN]],
+        "errors": [*rows.filter(status=Status.UNKNOWN, reported_error=True)[:_SHOWN]],
+        "recent": [*rows.exclude(status__in=[Status.PENDING, Status.UNKNOWN]).filter(plan=None)[:5]],
+    }
+    found = listings.operations(Operation.objects.all()).in_bulk([key for some in keys.values() for key in some])
+    return {name: [found[key] for key in some] for name, some in keys.items()}
 
 
 def _set_up(actor: Actor) -> list[Step]:

@@ -1,12 +1,16 @@
 """Who may see an operation, how much of it, and who may record its outcome."""
 
 from typing import Any
+from uuid import UUID
 
-from django.db.models import Exists, Expression, OuterRef, Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce
+from django.db.models.lookups import IsNull
 
 from approvals import quorum
 from approvals.models import Addressee, Approval, Decision
+from foundation.db.planning import Among
 from gateway.models import Operation, Status
 from gateway.operations import store
 from gateway.operations.results import who_reconciles
@@ -27,48 +31,57 @@ def visible_to(actor: Actor) -> QuerySet[Operation]:
     operations = store.operations().defer("result")
     if sees_everything(actor):
         return operations
-    return operations.filter(Q(actor_id=actor.user_id) | _concerns(actor, Coalesce(OuterRef("plan"), OuterRef("pk"))))
+    is_covered = Q(approval__isnull=False) | Q(plan__isnull=False)
+    theirs = is_covered & _concerns(actor, Coalesce(OuterRef("plan"), OuterRef("approval")))
+    return operations.filter(Q(actor_id=actor.user_id) | theirs)
 
 
 def approvals_visible_to(actor: Actor) -> QuerySet[Approval]:
     if sees_everything(actor):
         return Approval.objects.all()
-    return Approval.objects.filter(requester_id=actor.user_id) | quorum.concerning(actor)
+    return Approval.objects.filter(Q(requester_id=actor.user_id) | _concerns(actor, OuterRef("pk")))
+
+
+def _concerns(actor: Actor, key: Combinable) -> Q:
+    """It is asked row by row. For an EXISTS, PostgreSQL may first collect all of this person's approvals."""
+    return Q(IsNull(Subquery(quorum.concerning(actor).filter(pk=key).values("pk")), False))
 
 
 def listed_for(actor: Actor) -> QuerySet[Operation]:
-    """The same as `visible_to`, in the form that the database lists soonest."""
+    """The same rows as `visible_to`, in the form that is listed soonest. Read it inside `without_jit`."""
     own = Operation.objects.filter(actor_id=actor.user_id)
     if sees_everything(actor) or (theirs := _if_few_concern(actor, own)) is None:
         return visible_to(actor)
-    steps = (Operation.objects.filter(plan__isnull=False, plan__in=some).values("pk") for some in theirs)
-    return Operation.objects.filter(pk__in=own.values("pk").union(*theirs, *steps)) if theirs else own
+    if not theirs:
+        return own
+    steps = Operation.objects.filter(Among("plan", theirs), plan__isnull=False)
+    return Operation.objects.filter(Among("pk", theirs | _keys_of(own) | _keys_of(steps)))
 
 
 def approvals_listed_for(actor: Actor) -> QuerySet[Approval]:
-    """The same as `approvals_visible_to`, in the form that the database lists soonest."""
+    """As `listed_for`."""
     own = Approval.objects.filter(requester_id=actor.user_id)
     if sees_everything(actor) or (theirs := _if_few_concern(actor, own)) is None:
         return approvals_visible_to(actor)
-    return Approval.objects.filter(pk__in=own.values("pk").union(*theirs)) if theirs else own
+    return Approval.objects.filter(Among("pk", theirs | _keys_of(own))) if theirs else own
 
 
-def _concerns(actor: Actor, key: Expression) -> Q:
-    return Q(Exists(quorum.concerning(actor).filter(pk=key)))
-
-
-def _if_few_concern(actor: Actor, own: QuerySet[Any]) -> list[QuerySet[Any]] | None:
-    """Subqueries for the ids of the approvals that concern this person, or None if they see many rows.
+def _if_few_concern(actor: Actor, own: QuerySet[Any]) -> set[UUID] | None:
+    """The ids of the approvals that concern this person, or None if they see many rows.
 
     Whoever sees many finds a page among the newest rows. For anyone else that could take a look at every row.
     """
     addressed = Addressee.objects.filter(group__in=actor.groups if actor.has_role(*Role) else ())
-    decided = Decision.objects.filter(user_id=actor.user_id).order_by()
-    counts = [rows.values("tenant")[:_FEW].count() for rows in (addressed, decided)]
-    if any(counts) and (_FEW in counts or own.values("tenant")[:_FEW].count() == _FEW):
+    decided = Decision.objects.filter(user_id=actor.user_id)
+    if any(rows.order_by()[_FEW - 1 :].exists() for rows in (addressed, decided)):
         return None
-    sources = quorum.addressed_to(actor).values("pk"), decided.values("approval")
-    return [source for source, count in zip(sources, counts, strict=True) if count]
+    candidates = _keys_of(addressed, "approval") - (theirs := _keys_of(decided, "approval"))
+    theirs |= _keys_of(approvals_visible_to(actor).filter(Among("pk", candidates))) if candidates else set()
+    return None if theirs and own[_FEW - 1 :].exists() else theirs
+
+
+def _keys_of(rows: QuerySet[Any], column: str = "pk") -> set[UUID]:
+    return set(rows.order_by().values_list(column, flat=True))
 
 
 def sees_context(operation: Operation, actor: Actor) -> bool:
