@@ -1,83 +1,49 @@
-"""1,000 tenants, 5,000 tools in one of them, and 1,000,000 audit events: calls, console lists, export and verify."""
+"""Calls, pages, searches, the API and SCIM in a large installation, and memory over large rows.
 
-import statistics
+It runs on PostgreSQL, unless `sqlite` is given. The rows are copies of a few that the product wrote.
+"""
+
+import json
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from uuid import NAMESPACE_OID, uuid5
+from functools import partial
+from typing import Any
 
 from benchmarks import load, rig
 from benchmarks.rig import Service, Site, report
+from benchmarks.scaling import large, pages
+from benchmarks.scaling.client import Person
+from benchmarks.scaling.directory import Directory
 
-EVENTS = 1_000_000
-LOG = "/admin/audit/event/"
-PAGES = (
-    *("/admin/", "/admin/catalog/tool/", "/admin/catalog/tool/?p=100", "/admin/catalog/tool/?q=tool_4321"),
-    *("/admin/catalog/toolset/", "/admin/exposure/", "/admin/view-as/?member=m0@big.example", "/admin/tenants/member/"),
-    *("/admin/approvals/approval/", "/admin/gateway/operation/", "/admin/inbox/", LOG),
-    *(f"{LOG}?{name}=nothing" for name in ("actor", "client", "tool", "target", "action")),
-    *(f"{LOG}?{query}" for query in ("outcome=failed", "decision=denied", "until=2020-01-01", "since=2020-01-01")),
-    *(
-        f"{LOG}?actor=m1@big.example&{query}"
-        for query in ("outcome=failed", "target=service/s5", "client=dcr_benchmark")
-    ),
-)
-OLDEST_ID = str(uuid5(NAMESPACE_OID, "0"))
-SEARCHES = (
-    *(f"{LOG}?q={words}" for words in ("nothing", OLDEST_ID[4:16], "service", "ice/s996", "s996+m1@", "ab1", "e")),
-    *(f"{LOG}?q=service&{query}" for query in ("outcome=failed", "actor=nobody", "until=2020-01-01")),
-)
-# Each word is in every block of the index, and no event has both.
-WORST_SEARCH = (f"{LOG}?q=m1@+m2@",)
-REPORTS = (
-    "/admin/timeline/?person=m1@big.example",
-    "/admin/timeline/?client=dcr_benchmark",
-    "/admin/reach/",
-    "/admin/unused/",
-)
+TOOLS, TENANTS, MEMBERS = 1000, 32, 5000
+OPERATIONS, WAITING = 200_000, 10_000
+# The sealed events are exported and verified. They are then repeated, for pages and searches.
+SEALED_EVENTS, EVENTS = 24_000, 1_000_000
 
 
-def calls(site: Site, server: Service, tokens: dict[str, list[str]], upstream: Service, engine: str) -> None:
-    with rig.new_site(engine) as small_site:
-        small_tokens = small_site.seed(upstream, "small")["tokens"]["small"]
-        with small_site.serve() as small:
-            few, many = (
-                load.callers_of(small.port, "small", small_tokens),
-                load.callers_of(server.port, "big", tokens["big"]),
-            )
-            apart = [load.Caller(server.port, f"other{n}", tokens[f"other{n}"][0]) for n in range(32)]
-            every_tool = load.reads(4998)
-            load.drive(many, every_tool, calls=5000)
-            runs = load.in_turns(
-                {
-                    "small": lambda seconds: load.drive(few, load.reads(), seconds=seconds),
-                    "reads over 5,000 tools": lambda seconds: load.drive(many, every_tool, seconds=seconds),
-                    "reads from 32 tenants": lambda seconds: load.drive(apart, load.reads(1), seconds=seconds),
-                }
-            )
+def fill(site: Site, step: str, slug: str, *sizes: int) -> Any:
+    return json.loads(site.run(sys.executable, "-m", "benchmarks.scaling.filling", step, slug, *sizes))
+
+
+def people_at(server: Service, headers: dict[str, dict[str, str]]) -> dict[str, Person]:
+    return {name: Person(name, server.port, own) for name, own in headers.items()}
+
+
+def calls(site: Site, server: Service, tokens: dict[str, list[str]]) -> None:
+    few, many = (load.callers_of(server.port, slug, tokens[slug]) for slug in ("other", "big"))
+    apart = [load.Caller(server.port, f"other{n}", tokens[f"other{n}"][0]) for n in range(TENANTS)]
+    every_tool = load.reads(TOOLS - 2)
+    load.drive(many, every_tool, calls=TOOLS)
+    contenders = {
+        "small": lambda seconds: load.drive(few, load.reads(1), seconds=seconds),
+        f"reads over {TOOLS:,} tools": lambda seconds: load.drive(many, every_tool, seconds=seconds),
+        f"reads from {TENANTS} tenants": lambda seconds: load.drive(apart, load.reads(1), seconds=seconds),
+    }
+    runs = load.in_turns(contenders, seconds=0.7)
     base = runs.pop("small").per_second
     for name, run in runs.items():
-        report(
-            f"{site.engine}: {name}",
-            f"{run.per_second:6,.0f}/s: {run.per_second / base:.0%} of the small case",
-        )
-    report(f"{site.engine}: memory after calling all 5,000 tools", f"{server.megabytes:.0f} MB")
-
-
-def pages(site: Site, server: Service, cookie: str, name: str, paths: tuple[str, ...]) -> None:
-    def milliseconds(path: str) -> float:
-        started = time.perf_counter()
-        if (status := rig.get(server.port, path, {"Cookie": cookie})[0]) != 200:
-            raise SystemExit(f"{path} answered {status}.")
-        return (time.perf_counter() - started) * 1000
-
-    medians = {path: statistics.median(milliseconds(path) for _ in range(5)) for path in paths}
-    slowest = sorted(medians, key=medians.__getitem__)[-1]
-    typical = statistics.median(medians.values())
-    report(
-        f"{site.engine}: {len(paths)} {name}",
-        f"median {typical:.0f} ms, slowest {medians[slowest]:.0f} ms: {slowest}",
-    )
+        report(f"{site.engine}: {name}", f"{run.per_second:6,.0f}/s: {run.per_second / base:.0%} of the small case")
+    report(f"{site.engine}: memory after calling all {TOOLS:,} tools", f"{server.megabytes:.0f} MB")
 
 
 def audit(site: Site) -> None:
@@ -94,26 +60,55 @@ def audit(site: Site) -> None:
         )
 
 
+def small_tenants(site: Site, upstream: Service) -> tuple[dict[str, list[str]], dict[str, Any]]:
+    """Their tokens, and the headers of the people of those whose pages are opened."""
+    tokens = site.seed(upstream, "other", tools=2, neighbours=TENANTS)["tokens"]
+    tokens |= site.seed(upstream, "large", tools=2, members=2)["tokens"]
+    return tokens, {slug: fill(site, "people", slug) for slug in ("other", "large")}
+
+
+def grow(site: Site, server: Service, tokens: dict[str, list[str]], headers: dict[str, Any]) -> tuple[Any, int, int]:
+    """Returns some of the operations, the number of events, and the bytes that a large reply is stored in."""
+    for name, status in (("ran", "succeeded"), ("held", "pending_approval")):
+        large.call(load.Caller(server.port, "big", tokens["big"][0]), "deploy", status, name=name)
+    large.make_originals(
+        people_at(server, headers["large"])["admin"], load.Caller(server.port, "large", tokens["large"][0])
+    )
+    with ThreadPoolExecutor(2 if site.postgres else 1) as pool:
+        events = pool.submit(fill, site, "events", "big", EVENTS)
+        made = pool.submit(fill, site, "operations", "big", OPERATIONS, WAITING)
+        stored = pool.submit(fill, site, "large", "large", large.WRITES, large.WAITING, large.CALLS)
+    if site.postgres:
+        # What autovacuum would have done in the time that these rows take to come.
+        site.postgres.execute("VACUUM ANALYZE")
+        site.postgres.execute("CHECKPOINT")
+    return made.result(), events.result(), stored.result()
+
+
 def measure(engine: str) -> None:
     with rig.new_site(engine) as site, rig.module("upstream") as upstream:
-        print(f"Filling {site.engine}. This takes several minutes.", file=sys.stderr)
         with ThreadPoolExecutor(2 if site.postgres else 1) as pool:
-            others = pool.submit(site.seed, upstream, "other", tools=2, members=1, neighbours=998)
-            seeded = pool.submit(site.seed, upstream, "big", tools=5000, events=EVENTS).result()
-        seeded["tokens"] |= others.result()["tokens"]
-        if site.postgres:
-            # What autovacuum would have done in the time that such a log takes to grow.
-            site.postgres.execute("VACUUM ANALYZE")
-            site.postgres.execute("CHECKPOINT")
-        with site.serve() as server:
-            lists = {"console pages": PAGES, "searches": SEARCHES, "worst search": WORST_SEARCH, "reports": REPORTS}
-            for name, paths in lists.items():
-                pages(site, server, seeded["cookie"], name, paths)
-        with site.serve() as server:
-            calls(site, server, seeded["tokens"], upstream, engine)
+            small = pool.submit(small_tenants, site, upstream)
+            big = pool.submit(site.seed, upstream, "big", tools=TOOLS, events=SEALED_EVENTS)
+        tokens, headers = small.result()
+        tokens, headers["big"] = tokens | big.result()["tokens"], fill(site, "people", "big")
         audit(site)
+        # A worker would end the copied requests, since their approvals are bound to the original.
+        serve = partial(site.serve, "uvicorn", "--no-worker")
+        with serve() as server:
+            made, events, stored = grow(site, server, tokens, headers)
+            people = people_at(server, headers["big"])
+            pages.time_pages(site.engine, people, made, WAITING)
+            pages.time_searches(site.engine, people["auditor"], events)
+            directory = Directory("other", people_at(server, headers["other"]))
+            directory.compare(site.engine, MEMBERS, partial(fill, site, "members", "other", MEMBERS))
+        with serve() as server:
+            calls(site, server, tokens)
+        with serve() as server:
+            large.measure(site, server, people_at(server, headers["large"])["admin"], stored)
+        report(f"{site.engine}: the worker's jobs and a purge over them", f"{fill(site, 'jobs', 'large'):.0f} MB peak")
 
 
 if __name__ == "__main__":
-    for name in rig.engines():
+    for name in sys.argv[1:] or rig.engines()[:1]:
         measure(name)

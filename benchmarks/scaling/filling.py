@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import sys
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ django.setup()
 
 from django.db import transaction
 from django.test import Client as Browser
+from django.utils import timezone
 
 from access import tokens
 from access.endpoints import Endpoint
@@ -21,12 +23,16 @@ from access.models import ScimGroup, ScimUser
 from access.people import accounts
 from access.scim import tokens as scim_tokens
 from approvals.models import Addressee, Approval, Decision, Notification
-from audit.models import Head
+from audit import log, search
+from audit.actions import Action
+from audit.models import Event, Head
 from benchmarks.scaling import copies
 from catalog.editing.editor import editing
 from catalog.editing.kinds import MEMBERS
 from catalog.editing.kinds.base import OPERATOR
+from foundation.db.sizes import size_of
 from foundation.scope import current_tenant, tenant_scope
+from gateway.jobs import checkpoints, retention, statistics
 from gateway.models import MetricCursor, Operation, Status
 from tenants.actors import actors
 from tenants.models import Member, User
@@ -129,6 +135,40 @@ def members(count: int) -> str:
     return str(list(addresses)[-1])
 
 
+@transaction.atomic
+def large(writes: int, waiting: int, calls: int) -> int:
+    """More of a write with a large reply, of a request with large arguments, and of its event.
+
+    Returns how many bytes the reply is stored in.
+    """
+    ran, held = (Operation.objects.get(status=status) for status in (Status.SUCCEEDED, Status.PENDING))
+    copies.copy_row(ran, "id key", ((uuid4(), number) for number in range(1, writes)))
+    keys = [uuid4() for _ in range(1, waiting)]
+    copies.copy_row(held.approval, "id", ((key,) for key in keys))
+    copies.copy_row(held, "id approval_id key", ((key, key, key.hex) for key in keys))
+    for model in (Addressee, Notification):
+        copies.copy_row(model.objects.filter(approval=held.pk)[0], "id approval_id", ((uuid4(), key) for key in keys))
+    event = Event.objects.get(operation=str(held.pk), action=Action.TOOL_CALLED)
+    # It is masked and hashed once. Each copy still gets its own place in the chain.
+    append = log.prepare([log.Entry(Action.TOOL_CALLED, event.actor, subject=event.subject, data=event.data)])
+    for _ in range(calls):
+        append()
+    return int(Operation.objects.values_list(size_of("result"), flat=True).get(pk=ran.pk))
+
+
+def jobs() -> float:
+    """What the worker does with the log, and then a purge of all of it. Returns the peak megabytes."""
+    log.record(*(log.Entry(Action.AUDIT_VERIFIED, log.SYSTEM) for _ in range(search.BLOCK)))
+    MetricCursor.objects.update(seq=0)
+    while statistics.count_some() | search.list_some() | checkpoints.watch():
+        pass
+    Operation.objects.filter(status=Status.PENDING).update(status=Status.EXPIRED, due_at=None)
+    retention.purge(timezone.now(), by="benchmark")
+    if Operation.objects.filter(purged=False).exists():
+        sys.exit("The purge left operations behind.")
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
 def events(count: int) -> int:
     copies.repeat_log(count)
     MetricCursor.objects.update(seq=(length := Head.objects.get().seq))
@@ -136,6 +176,6 @@ def events(count: int) -> int:
 
 
 if __name__ == "__main__":
-    steps: dict[str, Any] = {"people": people, "operations": operations, "events": events, "members": members}
+    steps: dict[str, Any] = {step.__name__: step for step in (people, operations, members, large, jobs, events)}
     with tenant_scope(sys.argv[2]):
         print(json.dumps(steps[sys.argv[1]](*map(int, sys.argv[3:]))))
