@@ -100,9 +100,8 @@ class SearchBlock(models.Model):
 
     tenant = models.CharField(max_length=40)
     number = models.BigIntegerField()
-    # One word on each line, and on the same line of `places`, which of the block's events have it.
+    # On each line a word, and then in capitals the places of the block's events that have it.
     words = models.TextField()
-    places = models.TextField()
     # The words that many of its events have are here instead, and each has a bitmap of those events.
     common = models.TextField(default="")
     bitmaps = models.BinaryField(default=b"")

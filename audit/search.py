@@ -3,23 +3,27 @@
 The worker lists the distinct words of each block of events, so a search reads far less than the log itself, and a call
 pays nothing for it. Events that are not listed yet are read directly.
 
-A block keeps its common words apart, with bitmaps. These are small and tell whether such words meet in one event, so
-the rest of a block is loaded only if they might.
+A block has a line for each word that few of its events have, and the database picks out the lines that match. The other
+words are kept apart, with a bitmap each. So a search loads little even of a block that has all of its words.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from operator import and_, or_
+from itertools import product
+from operator import or_
+from string import ascii_uppercase
 from typing import Any
 
 from django.db import transaction
-from django.db.models import BooleanField, Count, ExpressionWrapper, Q, QuerySet, Value
+from django.db.models import Case, Count, Func, Q, QuerySet, TextField, Value, When
 from django.db.models.functions import StrIndex
 from django.db.models.lookups import GreaterThan
 
 from audit import reading
 from audit.models import Head, SearchBlock
+from foundation.db.sizes import first_batch
 from foundation.scope import all_tenants, current_tenant, tenant_scope
 
 BLOCK = 1000
@@ -31,7 +35,10 @@ _DATA = ("arguments", "effect", "requester", "comment", "reason", "detail", "loo
 _COMMON = 10
 _EVENTS_AT_A_TIME = 200
 _MOST_BLOCKS_AT_A_TIME = 256
-_BLOCKS_READ_AT_A_TIME = 16
+_MOST_SEARCHED = 64 * 1024 * 1024
+# An event's place in its block is three capitals. Words are in lower case, so none can match a place.
+_SPELLINGS = ["".join(letters) for letters in product(ascii_uppercase, repeat=3)][:BLOCK]
+_PLACES = {spelling: place for place, spelling in enumerate(_SPELLINGS)}
 
 
 def words_in(text: str) -> list[str]:
@@ -43,45 +50,59 @@ def matching(words: Sequence[str], first: int, last: int, *, newest_first: bool)
     numbers = range(_block_of(first), _block_of(last) + 1)[:: -1 if newest_first else 1]
     size = 4
     while numbers:
-        some, numbers, size = numbers[:size], numbers[size:], min(size * 4, _MOST_BLOCKS_AT_A_TIME)
-        stored = SearchBlock.objects.filter(number__range=(min(some), max(some)))
-        unlisted = set(some) - set(stored.values_list("number", flat=True))
-        settled, unsettled = _by_common_words(stored, words)
-        candidates = sorted({*unlisted, *settled, *unsettled}, reverse=newest_first)
-        for start in range(0, len(candidates), _BLOCKS_READ_AT_A_TIME):
-            batch = candidates[start : start + _BLOCKS_READ_AT_A_TIME]
-            blocks = {block.number: block for block in SearchBlock.objects.filter(number__in=unsettled & {*batch})}
-            for number in batch:
-                holders = settled.get(number) or _holders(blocks.get(number) or _listed(number), words)
-                if found := [seq for seq in _numbers_in(holders, number) if first <= seq <= last]:
-                    yield sorted(found, reverse=newest_first)
+        some, size = numbers[:size], min(size * 4, _MOST_BLOCKS_AT_A_TIME)
+        stored = _stored(some).order_by("-number" if newest_first else "number")
+        listed, is_cut = first_batch(stored, ["words"], key="number", most=_MOST_SEARCHED // len(words))
+        some = some[: some.index(listed[-1]) + 1] if is_cut else some
+        numbers, searched = numbers[len(some) :], _searched(_stored(some), words)
+        unlisted = set(some) - set(listed)
+        for number in some:
+            if number in unlisted:
+                block = _listed(number)
+                searched[number] = _holders(words, block.common, block.bitmaps, *[block.words] * len(words))
+            if found := [seq for seq in _numbers_in(searched.get(number, 0), number) if first <= seq <= last]:
+                yield sorted(found, reverse=newest_first)
 
 
-def _by_common_words(blocks: QuerySet[SearchBlock], words: Sequence[str]) -> tuple[dict[int, int], set[int]]:
-    """The blocks whose matches this settles, each with a bitmap of them, and those whose other words must be read."""
+def _stored(numbers: range) -> QuerySet[SearchBlock]:
+    return SearchBlock.objects.filter(number__range=(min(numbers), max(numbers)))
+
+
+def _searched(blocks: QuerySet[SearchBlock], words: Sequence[str]) -> dict[int, int]:
+    """By the number of a block, a bitmap of its events that hold all of the words."""
     with_all = blocks.filter(*(_has("common", word) | _has("words", word) for word in words))
-    among_others = [ExpressionWrapper(_has("words", word), BooleanField()) for word in words]
-    settled, unsettled = {}, set()
-    for number, common, bitmaps, *is_among_others in with_all.values_list("number", "common", "bitmaps", *among_others):
-        known = [word for word, is_open in zip(words, is_among_others, strict=True) if not is_open]
-        possible = reduce(and_, (_common_holders(word, common, bitmaps) for word in known), -1)
-        if possible and any(is_among_others):
-            unsettled.add(number)
-        elif possible:
-            settled[number] = possible
-    return settled, unsettled
+    # Seeing that a common word is in no line is quicker than picking out none.
+    lines = (
+        Case(When(~_has("common", word) | _has("words", word), then=_Lines("words", Value(word)))) for word in words
+    )
+    rows = with_all.values_list("number", "common", "bitmaps", *lines)
+    return {number: _holders(words, *parts) for number, *parts in rows}
 
 
 def _has(column: str, word: str) -> Q:
     return Q(GreaterThan(StrIndex(column, Value(word)), 0))
 
 
-def _holders(block: SearchBlock, words: Sequence[str]) -> int:
-    """As a bitmap."""
-    places, found = block.places.split("\n"), -1
-    for word in words:
-        others = " ".join(places[line] for line in _lines_with(word, block.words)).split()
-        found &= _bitmap_of(others) | _common_holders(word, block.common, block.bitmaps)
+class _Lines(Func):
+    """Enough of a column's lines to hold each match of a word, and the rest of its line. SQLite gives them all."""
+
+    output_field = TextField()
+
+    def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> Any:
+        (text, _none), (word, given) = map(compiler.compile, self.get_source_expressions())
+        if connection.vendor == "sqlite":
+            return text, []
+        pieces = f"unnest((string_to_array({text}, {word}))[2:]) AS piece"
+        return f"(SELECT string_agg({word} || split_part(piece, chr(10), 1), chr(10)) FROM {pieces})", [*given, *given]
+
+
+def _holders(words: Sequence[str], common: str, bitmaps: bytes | memoryview, *lines: str | None) -> int:
+    """`lines` has for each word at least those of a block's lines that match it."""
+    found = -1
+    for word, own in zip(words, lines, strict=True):
+        spelled = "".join(re.findall(rf"{re.escape(word)}[^A-Z\n]*+([A-Z]*)", own or ""))
+        places = (_PLACES[spelled[start : start + 3]] for start in range(0, len(spelled), 3))
+        found &= _bitmap_of(places) | _common_holders(word, common, bitmaps)
     return found
 
 
@@ -95,8 +116,8 @@ def _bitmap_size() -> int:
     return (BLOCK + 7) // 8
 
 
-def _bitmap_of(places: Sequence[str]) -> int:
-    return sum(1 << int(place) for place in set(places))
+def _bitmap_of(places: Iterable[int]) -> int:
+    return sum(1 << place for place in set(places))
 
 
 def _numbers_in(bitmap: int, block: int) -> Iterator[int]:
@@ -119,21 +140,19 @@ def _block_of(seq: int) -> int:
 
 
 def _listed(number: int) -> SearchBlock:
-    places: defaultdict[str, list[str]] = defaultdict(list)
+    places: defaultdict[str, list[int]] = defaultdict(list)
     read = before = number * BLOCK
     while read < before + BLOCK:
         after, read = read, reading.batch_end(read, min(read + _EVENTS_AT_A_TIME, before + BLOCK))
         for seq, data, *labels in reading.between(after, read).values_list("seq", "data", *_LABELS):
             text = _text_in([data[key] for key in _DATA if key in data]) if isinstance(data, dict) else ""
-            place = str(seq - before - 1)
             for word in set(words_in(" ".join([*labels, text[:_MOST_CHARACTERS]]))):
-                places[word].append(place)
+                places[word].append(seq - before - 1)
     common = {word: places.pop(word) for word in list(places) if len(places[word]) >= _COMMON}
     return SearchBlock(
         tenant=current_tenant(),
         number=number,
-        words=_as_lines(places),
-        places="\n".join(map(" ".join, places.values())),
+        words=_as_lines(word + "".join(_SPELLINGS[place] for place in own) for word, own in places.items()),
         common=_as_lines(common),
         bitmaps=b"".join(_bitmap_of(holders).to_bytes(_bitmap_size()) for holders in common.values()),
     )

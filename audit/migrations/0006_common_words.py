@@ -1,4 +1,4 @@
-"""The search index keeps common words apart. The worker lists each block again."""
+"""The search index keeps common words apart, and places beside their words. The worker lists each block again."""
 
 from django.db import migrations, models
 
@@ -12,6 +12,7 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.RunPython(list_again),
+        migrations.RemoveField("searchblock", "places"),
         migrations.AddField("searchblock", "common", models.TextField(default="")),
         migrations.AddField("searchblock", "bitmaps", models.BinaryField(default=b"")),
     ]

@@ -7,7 +7,6 @@ from benchmarks.scaling.client import Person, summarize
 
 API, LOG = "/api/v1/t/big/", "/admin/audit/event/"
 OPERATIONS, APPROVALS = "/admin/gateway/operation/", "/admin/approvals/approval/"
-APPROVERS = ("approver", "former", "newcomer")
 # A value that matches nothing is the slow case, since every row must be looked at.
 _FILTERS = (
     *("", "actor=m1@big.example", "actor=nobody", "client=nothing", "tool=deploy_7", "tool=nothing", "target=nothing"),
@@ -67,10 +66,10 @@ _PATHS = {
     "m1": _FOR_EVERYONE,
     "idle": ("/admin/", OPERATIONS, "/admin/operator/", "/admin/operator/add/", "/admin/operator/t/big/"),
 }
-_ROLES = {"m1": "member", "idle": "operator", **dict.fromkeys(APPROVERS, "approver")}
+_ROLES = {"m1": "member", "idle": "operator", "former": "approver", "newcomer": "approver"}
 
 _OLDEST_ID = str(uuid5(NAMESPACE_OID, "0"))
-_WORDS = ("nothing", _OLDEST_ID[4:16], "service", "ice/s996", "s996+m1@", "ab1", "e")
+_WORDS = ("nothing", _OLDEST_ID[4:16], "service", "ice/s996", "s996+m4@", "ab1", "e")
 # Each of their words is in every block of the index, and no event has both.
 _NEVER_MEETING = {"two common words": "m1@+m2@", "two rarer words": "s996+s995"}
 SEARCHES = (
@@ -96,7 +95,7 @@ def time_pages(engine: str, people: dict[str, Person], made: dict[str, str], wai
 
 def time_searches(engine: str, auditor: Person, events: int) -> None:
     apart = {f"{LOG}?q={words}": name for name, words in _NEVER_MEETING.items()}
-    auditor.ask("GET", f"{LOG}?q=s996+m1@", holding="service/s996")
+    auditor.ask("GET", f"{LOG}?q=s996+m4@", holding="service/s996")
     usual = [(auditor.time(path), path) for path in SEARCHES if path not in apart]
     summarize(f"{engine}: searches of {events:,} events", usual)
     for path, name in apart.items():

@@ -83,13 +83,19 @@ def test_a_purge_takes_its_words_out_of_the_index(acme, logged):
     assert ("m1@example.com" in words, "ops-" in words, "strasse" in words) == (True, False, False)
 
 
-def test_common_words_are_matched_without_loading_the_rest_of_their_blocks(acme, logged, monkeypatch):
-    monkeypatch.setattr(search, "_COMMON", 2)
+@pytest.mark.parametrize("common", [1, 3, 1000])
+def test_a_search_finds_the_same_whichever_words_are_common_and_however_few_blocks_fit(
+    acme, logged, monkeypatch, common
+):
+    monkeypatch.setattr(search, "_COMMON", common)
+    monkeypatch.setattr(search, "_MOST_SEARCHED", 1000)
     with acme.scope():
         while search.list_some():
             pass
-        monkeypatch.setattr(search, "_holders", None)
-        whole_blocks = search.BLOCK + 1, 7 * search.BLOCK
-        assert list(search.matching(["m1@", "m2@"], *whole_blocks, newest_first=False)) == []
-        both = [seq for some in search.matching(["m1@", "_done"], *whole_blocks, newest_first=False) for seq in some]
-    assert both == [e.seq for e in logged if e.actor.startswith("m1") and whole_blocks[0] <= e.seq <= whole_blocks[1]]
+    for query, holds in {
+        "m1@ m2@": lambda event: False,
+        "m1@ ße/5": lambda event: event.actor.startswith("m1") and "/5" in event.target,
+        "11 ops": lambda event: "11" in f"{event.target} {event.data['arguments']}",
+        "aab": lambda event: False,
+    }.items():
+        assert found(acme, q=query) == [event.seq for event in logged if holds(event)], query
