@@ -17,13 +17,12 @@ from string import ascii_uppercase
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Case, Count, Func, Q, QuerySet, TextField, Value, When
-from django.db.models.functions import StrIndex
-from django.db.models.lookups import GreaterThan
+from django.db.models import Case, Count, QuerySet, When
 
 from audit import reading
 from audit.models import Head, SearchBlock
 from foundation.db.sizes import first_batch
+from foundation.db.substrings import Has, LinesWith
 from foundation.scope import all_tenants, current_tenant, tenant_scope
 
 BLOCK = 1000
@@ -70,30 +69,11 @@ def _stored(numbers: range) -> QuerySet[SearchBlock]:
 
 def _searched(blocks: QuerySet[SearchBlock], words: Sequence[str]) -> dict[int, int]:
     """By the number of a block, a bitmap of its events that hold all of the words."""
-    with_all = blocks.filter(*(_has("common", word) | _has("words", word) for word in words))
+    with_all = blocks.filter(*(Has("common", word) | Has("words", word) for word in words))
     # Seeing that a common word is in no line is quicker than picking out none.
-    lines = (
-        Case(When(~_has("common", word) | _has("words", word), then=_Lines("words", Value(word)))) for word in words
-    )
+    lines = (Case(When(~Has("common", word) | Has("words", word), then=LinesWith("words", word))) for word in words)
     rows = with_all.values_list("number", "common", "bitmaps", *lines)
     return {number: _holders(words, *parts) for number, *parts in rows}
-
-
-def _has(column: str, word: str) -> Q:
-    return Q(GreaterThan(StrIndex(column, Value(word)), 0))
-
-
-class _Lines(Func):
-    """Enough of a column's lines to hold each match of a word, and the rest of its line. SQLite gives them all."""
-
-    output_field = TextField()
-
-    def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> Any:
-        (text, _none), (word, given) = map(compiler.compile, self.get_source_expressions())
-        if connection.vendor == "sqlite":
-            return text, []
-        pieces = f"unnest((string_to_array({text}, {word}))[2:]) AS piece"
-        return f"(SELECT string_agg({word} || split_part(piece, chr(10), 1), chr(10)) FROM {pieces})", [*given, *given]
 
 
 def _holders(words: Sequence[str], common: str, bitmaps: bytes | memoryview, *lines: str | None) -> int:
