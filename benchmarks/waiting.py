@@ -76,10 +76,12 @@ async def hosts_wait(company: Company, server: rig.Service, requests: list[list[
 
     async with asyncio.TaskGroup() as group:
         own = [(member, key) for member, keys in enumerate(requests) for key in keys]
-        hosts = [group.create_task(wait(*one, LONGEST_WAIT)) for one in own]
-        await asyncio.sleep(1)
-        await asyncio.to_thread(company.call, "operation_status", "pending_approval", id=requests[0][0], wait_seconds=2)
-        await asyncio.sleep(1)
+        hosts = []
+        for start in range(0, HOSTS, 50):
+            hosts += [group.create_task(wait(*one, LONGEST_WAIT)) for one in own[start : start + 50]]
+            # This call queues behind theirs, so the server has taken them in when it is answered.
+            await asyncio.to_thread(company.call, "operation_status", "pending_approval", id=requests[0][0])
+        await asyncio.sleep(2)
         report(f"{HOSTS:,} hosts waiting in operation_status", await share_of_a_core(server, 4))
         before = cpu_seconds(server)
         await asyncio.to_thread(company.edit, "members/m1@bench.example/", {"groups": ["sre", "waiting"]})
@@ -140,7 +142,7 @@ def measure(site: rig.Site, postgres: rig.Postgres, upstream: Any) -> None:
     site.run(rig.SIGNALBOX, "apply", site.folder / "settings.json")
     with site.serve() as server:
         company = Company(server, "bench", seeded, api_token(site, "bench"))
-        report("Approve to write, with the worker in the server", approve_to_write(company, upstream, 15))
+        report("Approve to write, with the worker in the server", approve_to_write(company, upstream, 11))
         time.sleep(2)
         report("An idle server with its worker", uvloop.run(share_of_a_core(server, 4)))
         with site.serve("uvicorn", "--no-worker") as second:
@@ -153,7 +155,7 @@ def measure(site: rig.Site, postgres: rig.Postgres, upstream: Any) -> None:
         edits(company, Company(server, "other", neighbour), upstream, server, postgres)
     with site.serve("uvicorn", "--no-worker") as server, rig.Service([rig.SIGNALBOX, "worker"], 0, site.variables):
         approve_to_write(company := Company(server, "bench", seeded), upstream, 1)
-        report("Approve to write, with a separate worker", approve_to_write(company, upstream, 15))
+        report("Approve to write, with a separate worker", approve_to_write(company, upstream, 11))
         behind_a_limited_tool(company, upstream)
 
 

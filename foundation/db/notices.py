@@ -27,7 +27,9 @@ def send(text: str) -> None:
 
 async def receive(hear: Callable[[str], None]) -> None:
     """Pass on other processes' notices until cancelled. It returns at once where none can arrive."""
-    while connection.vendor == "postgresql":
+    task = asyncio.current_task()
+    # A connection that fails while it is being cancelled raises its own error instead.
+    while connection.vendor == "postgresql" and not (task and task.cancelling()):
         given = connection.get_connection_params()
         options = {name: value for name, value in given.items() if name != "cursor_factory"}
         try:
