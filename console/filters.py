@@ -188,7 +188,7 @@ class ApprovalFilter(Filter):
             if (latest := max(filter(None, times), default=None)) is None:
                 return rows.none()
             # Nothing is asked for after it is decided, so the newer requests need no look.
-            is_decided = Q.create([Exists(some.filter(approval=OuterRef("pk"))) for some in (decided, glass)], Q.OR)
+            is_decided = Exists(decided.filter(approval=OuterRef("pk"))) | Exists(glass.filter(approval=OuterRef("pk")))
             rows = rows.filter(is_decided, created_at__lt=latest + _CLOCKS_DIFFER)
         return super().narrow(rows)
 

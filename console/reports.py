@@ -56,7 +56,7 @@ def _decision_lines(form: ApprovalFilter, viewer: Actor) -> Iterator[str]:
             )
 
 
-def _by_people(rows: QuerySet[Any]) -> QuerySet[Any]:
+def _by_people(rows: QuerySet[Any]) -> Any:
     return rows.annotate(by=F("user__email" if rows.model is Decision else "approval__requester__email"))
 
 

@@ -62,6 +62,7 @@ def members_in_filter(test: Any) -> set[UUID] | None:
         return _together(map(members_in_filter, test.terms if isinstance(test, LogicalExpr) else [test.expr]))
     if test.attr_path.attr.lower() != "members":
         return set()
+    inner: Any
     inner, name = (test.val_filter, "value") if isinstance(test, ValuePath) else (test, "members.value")
     return ids_among([inner.value]) if _is_equality(inner) and _name_of(inner) == name else None
 

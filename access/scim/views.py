@@ -77,7 +77,7 @@ def _write(request: HttpRequest, store: Store, key: str, by: Author) -> HttpResp
         elif request.method == "PATCH":
             patch = PatchOp[store.schema].model_validate(body, scim_ctx=Context.RESOURCE_PATCH_REQUEST)  # type: ignore[name-defined]
             _remove_members_by_id(patch)
-            members = store.members(row, narrowing.members_in_patch(patch.operations))
+            members = store.members(row, narrowing.members_in_patch(patch.operations or ()))
             patch.patch(resource := store.resource(row, members))
             store.save(editor, row, resource, members)
         else:

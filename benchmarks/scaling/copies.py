@@ -34,7 +34,7 @@ def copy_row(original: Any, columns: str, variants: Iterable[tuple[Any, ...]]) -
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute(f"CREATE TEMPORARY TABLE variant AS SELECT {listed} FROM {meta.db_table} LIMIT 0")
         if is_sqlite():
-            cursor.executemany(f"INSERT INTO variant VALUES ({marks(len(names))})", map(for_sqlite, variants))
+            cursor.executemany(f"INSERT INTO variant VALUES ({marks(len(names))})", [*map(for_sqlite, variants)])
         else:
             with cursor.copy("COPY variant FROM STDIN") as copy:
                 for variant in variants:

@@ -63,7 +63,7 @@ def make_originals(admin: Person, caller: load.Caller) -> None:
     """A write with a large reply, and a request with large arguments."""
     api, schema = "/api/v1/t/large/", {"type": "object", "properties": {"name": {"type": "string"}, "note": {}}}
     with _large_replies() as url:
-        admin.ask("PATCH", f"{api}connections/deploys/", {"url": url, "auth": {"type": "none"}})
+        admin.ask("PATCH", f"{api}connections/deploys/", {"url": url, "auth": load.AUTH})
         admin.ask("PATCH", f"{api}tools/deploy/", {"input_schema": schema})
         call(caller, "deploy", "succeeded", name="large")
         call(caller, "deploy", "pending_approval", name="held", note=_NOTE)

@@ -21,6 +21,7 @@ class RunbookAdmin(ContentAdmin[Runbook]):
     unnamed = "runbook://unnamed-item"
     first_step = "A runbook is Markdown that hosts can read and approvers see beside a request. Add or import one."
     list_display = ("uri", "title", "exposed_in", "version")
+    not_listed = ("text",)
     search_fields = ("uri", "title")
     change_list_template = "console/runbook_list.html"
     fieldsets = (
@@ -34,6 +35,7 @@ class PromptAdmin(ContentAdmin[Prompt]):
     form = PromptForm
     first_step = "A prompt is a template that people pick in their host. Add one."
     list_display = ("name", "description", "exposed_in", "version")
+    not_listed = ("template", "messages")
     search_fields = ("name", "description")
     fieldsets = (
         (None, {"fields": ("name", "title", "description", "arguments", "template")}),

@@ -31,6 +31,8 @@ class DocumentAdmin(ConsoleAdmin[M]):
     form: type[DocumentForm]
     # Whether its form shows what saving would do to recent calls and waiting requests.
     shows_impact = False
+    # The columns that can be large, and that its list does not show.
+    not_listed: tuple[str, ...] = ()
 
     @property
     def all_own_views(self) -> dict[str, str]:
@@ -50,7 +52,8 @@ class DocumentAdmin(ConsoleAdmin[M]):
         return "delete" in self.views and self.may_enter(request)
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        return self.kind.rows()
+        is_list = request.method == "GET" and request.path == self.changelist_url()
+        return self.kind.rows().defer(*self.not_listed) if is_list else self.kind.rows()
 
     def get_form(self, request: HttpRequest, obj: M | None = None, change: bool = False, **kwargs: Any) -> Any:
         meta = type("Meta", (), {"model": self.model, "fields": ()})

@@ -36,6 +36,10 @@ class ToolAdmin(ContentAdmin[Tool]):
     actions = (*ContentAdmin.actions, "stop", "start")
     first_step = "Add a connection and import its tools, or add one here. No host sees a tool until a toolset holds it."
     list_display = ("name", "access", "source", "exposed_in", "version", "try_link")
+    not_listed = (
+        *("runbook__text", "description", "input_schema", "output_schema", "rules", "fixed"),
+        *(f"{reader}_reader__{part}_schema" for reader in ("version", "preview") for part in ("input", "output")),
+    )
     list_filter = ("kind", Published)
     search_fields = ("name", "description")
     fieldsets = (

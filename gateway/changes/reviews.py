@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict
+from itertools import chain
 from uuid import UUID, uuid4
 
 from django.db import transaction
@@ -25,6 +26,7 @@ from catalog.models import ChangeSet, Version
 from catalog.policy.rules import MAX_EXPIRY, Rule
 from catalog.policy.verdicts import Match, Verdict
 from connectors.models import Webhook
+from foundation.db import sizes
 from foundation.problems import Refused
 from foundation.scope import all_tenants, current_tenant, tenant_scope
 from foundation.text.credentials import mask_credentials
@@ -222,7 +224,8 @@ def withdraw(key: UUID, *, actor: Actor) -> None:
 
 
 def end_void_changes() -> None:
-    for approval in changes().filter(status=Approval.Status.PENDING):
+    waiting = list(changes().filter(status=Approval.Status.PENDING).values_list("pk", flat=True))
+    for approval in chain.from_iterable(sizes.batches(changes(), waiting, Approval.LARGE)):
         if _why_void(approval):
             CHANGE.recheck(approval.pk)
 

@@ -106,6 +106,18 @@ def test_jobs_and_downloads_read_large_events_a_few_at_a_time(acme, asked, monke
         assert [approval.listed["effect"] for approval in Approval.objects.only("brief")] == ["Purged"] * 5
 
 
+def test_the_lists_of_the_catalog_load_no_schema_and_no_text(acme, monkeypatch):
+    schema = acme.document("tool", "get_service")["input_schema"]
+    acme.edit("tool", "get_service", input_schema=schema | {"description": LARGE[:15_000]})
+    acme.edit("runbook", "runbook://checkout", text=LARGE[:15_000])
+    acme.edit("prompt", "incident_review", template=LARGE[:15_000])
+    browser = acme.browser("ana")
+    for kind, name in {"tool": "get_service", "runbook": "runbook://checkout", "prompt": "incident_review"}.items():
+        with bytes_fetched(monkeypatch) as fetched:
+            assert name in browser.get(f"/admin/catalog/{kind}/").text
+        assert sum(fetched) < 15_000, kind
+
+
 def test_a_request_from_before_lists_had_their_own_column_is_still_listed(acme):
     acme.ask(name="older")
     with acme.scope():
