@@ -1,11 +1,12 @@
 """Reading a tenant's tools for its catalog, in little time and memory."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import msgspec
-from django.db.models import Q, TextField
+from django.db import connection
+from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from catalog.models import ITEM_KEYS, Runbook, Tool, Toolset
@@ -28,6 +29,15 @@ class Schemas:
         self._parts: dict[bytes, Any] = {}
         # An estimate of the memory that they take.
         self.size = 0
+
+    def rows_of(self, query: QuerySet[Tool]) -> Iterator[Tool]:
+        texts = {f"{name}_text": Cast(name, TextField()) for name in _SCHEMAS}
+        rows = query.defer(*_SCHEMAS).annotate(**texts)
+        # Outside a transaction, a cursor on the server would not work through a pooler.
+        for row in rows.iterator(_ROWS_AT_A_TIME) if connection.in_atomic_block else rows:
+            for name in _SCHEMAS:
+                setattr(row, name, self.parse(vars(row).pop(f"{name}_text")))
+            yield row
 
     def parse(self, text: str | None) -> Any:
         if text is None:
@@ -56,12 +66,7 @@ def tool_rows(schemas: Schemas, runbooks: Iterable[Runbook], only: Collection[st
     if only is not None:
         wanted = Q(name__in=only) | Q(pk__in=query.filter(name__in=only).values("version_reader"))
         query = query.filter(wanted).select_related("preview_reader")
-    texts = {f"{name}_text": Cast(name, TextField()) for name in _SCHEMAS}
-    rows: dict[int | None, Tool] = {}
-    for row in query.defer(*_SCHEMAS).annotate(**texts).iterator(_ROWS_AT_A_TIME):
-        for name in _SCHEMAS:
-            setattr(row, name, schemas.parse(vars(row).pop(f"{name}_text")))
-        rows[row.pk] = row
+    rows: dict[int | None, Tool] = {row.pk: row for row in schemas.rows_of(query)}
     runbooks_by_id: dict[int | None, Runbook] = {runbook.pk: runbook for runbook in runbooks}
     for row in rows.values():
         row.runbook, row.version_reader = runbooks_by_id.get(row.runbook_id), rows.get(row.version_reader_id)

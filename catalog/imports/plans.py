@@ -1,11 +1,16 @@
 """What an import would do: each offer against what the tenant has, keeping the admin's edits."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from django.db.models import TextField
+from django.db.models.functions import Cast
+
 from catalog.compiled.compatibility import SAFE_ARGUMENT
+from catalog.compiled.rows import Schemas
 from catalog.editing.kinds import PROMPTS, RUNBOOKS, TOOLS
 from catalog.editing.kinds.base import Kind
 from catalog.editing.kinds.imported import DERIVED, fitted
@@ -86,8 +91,10 @@ class Step:
 
 def plan(connection: Connection, offers: Iterable[Offer], *, refresh: bool = True) -> list[Step]:
     """Without `refresh`, an item stays as an earlier release imported it, unless its source has changed."""
-    records = {(record.kind, record.source): record for record in ImportedItem.objects.filter(connection=connection)}
-    rows = {name: {kind.key_of(row): row for row in kind.rows()} for name, kind in KINDS.items()}
+    imported = ImportedItem.objects.filter(connection=connection).defer("document")
+    # As text until each is needed, which takes a fifth of the memory.
+    records = {(r.kind, r.source): r for r in imported.annotate(text=Cast("document", TextField()))}
+    rows = {name: {kind.key_of(row): row for row in _rows(kind, connection)} for name, kind in KINDS.items()}
     unique = list({(o.kind, _label(o.source)): replace(o, source=_label(o.source)) for o in offers}.values())
     wanted = Counter((offer.kind, offer.document.get("name")) for offer in unique)
     taken = {(record.kind, record.key) for record in records.values()}
@@ -118,12 +125,21 @@ def plan(connection: Connection, offers: Iterable[Offer], *, refresh: bool = Tru
             None,
         )
         taken.add((offer.kind, key or ""))
-        row, base = rows[offer.kind].get(key or ""), record.document if record else {}
+        row, base = rows[offer.kind].get(key or ""), json.loads(record.text) if record else {}
         steps.append(_step(connection, offer, key, row, base, refresh=refresh))
     keys = {step.source: step.key for step in steps if step.can_apply and step.kind == "tool"}
     steps = [_with_version(s, o.version, keys) if o.version else s for s, o in zip(steps, unique, strict=True)]
     failed = {offer.failed_listing for offer in unique}
     return steps + [_missing(record, failed) for record in records.values() if record.key in rows[record.kind]]
+
+
+def _rows(kind: Kind[Any, Any], connection: Connection) -> list[Any]:
+    """Of an item on another connection, it matters only that its name is taken."""
+    own = kind.rows().filter(connection=connection)
+    if kind is TOOLS:
+        unused = ("version_reader__input_schema", "version_reader__output_schema", "runbook__text")
+        own = Schemas().rows_of(own.defer(*unused))  # type: ignore[assignment]
+    return [*own, *kind.model.objects.exclude(connection=connection).only(kind.key, "connection")]
 
 
 def _missing(record: ImportedItem, failed_listings: set[str]) -> Step:
@@ -190,6 +206,8 @@ def _step(connection: Connection, offer: Offer, key: str | None, row: Any, base:
     except Invalid as error:
         return Step("skipped", offer.kind, offer.source, key if row else "", reason=visible(str(error.problems[0])))
     shown = [shorten(visible(note), 1000) for note in notes]
+    # Parsing copied the schema, and the offer's own shares its parts with other offers.
+    offered |= {key: document[key] for key in ("input_schema", "output_schema") if key in offered}
     record = offered | {NOTES: shown} | ({LISTED: offer.listed} if offer.listed is not None else {})
     step = Step("new", offer.kind, offer.source, key, before, fitted(offered, offered), record, notes=shown)
     if before is None:

@@ -77,21 +77,21 @@ class Converter:
         self._description = description
         self._steps = 0
         self._deadline = time.monotonic() + MAX_SECONDS
-        self._converted: dict[str, tuple[str, list[_Loss]]] = {}
+        self._converted: dict[str, tuple[JSON, list[_Loss]]] = {}
         self._lost: list[_Loss] = []
         # Operations share their parameters, and models their fields.
         self._prose = lru_cache(maxsize=10_000)(prose)
 
     def convert(self, schema: Any, losses: Losses, name: str) -> JSON:
-        """A copy of the caller's own. Many operations share a schema, so each is worked out once."""
+        """Many operations share a schema, so each is worked out once. The caller may change only its top level."""
         key = json.dumps(schema)
         if key not in self._converted:
-            self._converted[key] = json.dumps(self._fitted(schema)), list(dict.fromkeys(self._lost))
-        text, lost = self._converted[key]
+            self._converted[key] = self._fitted(schema), list(dict.fromkeys(self._lost))
+        converted, lost = self._converted[key]
         for sort, keyword, place in lost:
             where = place[1:] if name == "body" and place.startswith(".") else name + place
             losses.add(sort, f"{keyword} in {where}" if keyword else where)
-        return dict(json.loads(text))
+        return dict(converted)
 
     def keep_time(self) -> None:
         if time.monotonic() - self._description.reading_seconds > self._deadline:
