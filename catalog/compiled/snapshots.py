@@ -32,7 +32,7 @@ from tenants.models import ALL_WRITES, Role, Tenant
 logger = logging.getLogger(__name__)
 
 # In bytes, by estimate. An item counts as it is once it has been listed and called.
-_ROOM_FOR_CATALOGS = 90_000_000
+_ROOM_FOR_CATALOGS = 75_000_000
 _BYTES_PER_CATALOG, _BYTES_PER_ITEM = 20_000, 6000
 # In items, for the exposures of one catalog together.
 _ROOM_FOR_EXPOSURES = 150_000
