@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 # In bytes, by estimate. An item counts as it is once it has been listed and called.
 _ROOM_FOR_CATALOGS = 75_000_000
-_BYTES_PER_CATALOG, _BYTES_PER_ITEM = 20_000, 6000
+_BYTES_PER_CATALOG, _BYTES_PER_ITEM = 20_000, 8000
 # In items, for the exposures of one catalog together.
 _ROOM_FOR_EXPOSURES = 150_000
 # In place of a toolset: every item, drafts too, for an admin who tries one in the console. No URL can spell it.
