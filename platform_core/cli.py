@@ -1,12 +1,17 @@
 """The `signalbox` command."""
 
+import ctypes
 import gc
 import os
 import sys
 import traceback
+from contextlib import suppress
 from importlib.metadata import version
 
 from platform_core import home
+
+# From glibc's malloc.h.
+_M_ARENA_MAX = -8
 
 
 def main() -> None:
@@ -19,6 +24,7 @@ def main() -> None:
         from platform_core.demo import use_own_folder
 
         use_own_folder()
+    _share_one_heap()
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "platform_core.settings")
 
     from django.core.exceptions import ImproperlyConfigured
@@ -46,6 +52,16 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     return None
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap, so what one thread frees after large work is of no use to the next.
+
+    Python runs one thread at a time, and gains next to nothing from that.
+    """
+    if sys.platform == "linux" and "MALLOC_ARENA_MAX" not in os.environ:
+        with suppress(AttributeError, OSError):
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _load_apps() -> None:

@@ -18,7 +18,8 @@ class SizedCache(Generic[V]):
     def __init__(self, room: int) -> None:
         self._room, self._used = room, 0
         self._entries: OrderedDict[Hashable, tuple[V, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        # A finalizer may discard a key in the middle of anything.
+        self._lock = threading.RLock()
 
     def get(self, key: Hashable) -> V | None:
         with self._lock:

@@ -222,13 +222,15 @@ def catalog_for(actor: Actor) -> Catalog:
 
 async def catalog_for_async(actor: Actor) -> Catalog:
     """A tenant's callers wait on the event loop for one thread, which is not among those that all queries share."""
-    return _cached(actor.tenant, actor.catalog_revision) or await _loads.submit(actor, actor.tenant)
+    return _cached(actor.tenant, actor.catalog_revision) or (await _loads.submit(actor, actor.tenant)).pop()
 
 
-async def _load_for_all(actors: list[Actor]) -> list[Catalog]:
+async def _load_for_all(actors: list[Actor]) -> list[list[Catalog]]:
+    """Each caller takes it out of a list, so that nothing keeps it in memory while the next one is compiled."""
     latest = max(actors, key=lambda actor: actor.catalog_revision)
     with tenant_scope(latest.tenant):
-        return [await in_thread(_compilers, catalog_for, latest)] * len(actors)
+        catalog = await in_thread(_compilers, catalog_for, latest)
+    return [[catalog] for _ in actors]
 
 
 _loads = Batcher(_load_for_all)

@@ -1,5 +1,6 @@
 """Listing, completing, and reading runbooks, skills and prompts."""
 
+import weakref
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
@@ -29,7 +30,7 @@ _CURSOR_LIFETIME = timedelta(hours=1)
 _MOST_COMPLETIONS = 100
 _LEGACY_RESOURCE_NOT_FOUND = -32002
 _MOST_ITEMS_ON_A_LOOP = 200
-_ROOM_FOR_PAGES = 30_000_000
+_ROOM_FOR_PAGES = 24_000_000
 _pages: SizedCache[tuple[Prepared, str]] = SizedCache(_ROOM_FOR_PAGES)
 
 
@@ -70,12 +71,12 @@ async def _page(request: Request, listing: str, field: str, key: str) -> JSON:
 def _items(exposure: Exposure, listing: str, key: str, after: str) -> tuple[Prepared, str]:
     """A page, and the key of its last item if there is another."""
     # All hosts list again after an edit, and each waited for its turn.
-    if made := _pages.get((exposure.identity, listing, key, after)):
+    if made := _pages.get(place := (exposure.identity, listing, key, after)):
         return made
     items = [item for item in LISTINGS[listing](exposure) if item.get(key, "") > after]
     page = Prepared(items[:PAGE_SIZE]), items[PAGE_SIZE - 1][key] if len(items) > PAGE_SIZE else ""
-    # It also keeps its items alive, after their catalog has gone.
-    return _pages.put((exposure.identity, listing, key, after), page, 1000 + len(page[0].json) + 1000 * len(page[0]))
+    weakref.finalize(exposure, _pages.discard, place)
+    return _pages.put(place, page, 1000 + len(page[0].json) + 500 * len(page[0]))
 
 
 async def list_tools(request: Request) -> JSON:
