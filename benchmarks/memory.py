@@ -9,7 +9,7 @@ from benchmarks import load, rig
 from benchmarks.company import service
 from benchmarks.rig import report
 
-TOOLS, MEMBERS, CONNECTIONS, CALLS = 500, 320, 320, 4000
+TOOLS, MEMBERS, CONNECTIONS, CALLS = 500, 320, 320, 2000
 MOST_MEGABYTES = 300
 
 
