@@ -10,6 +10,9 @@ from typing import Any
 
 from benchmarks.rig import report
 
+# A child's peak memory starts at its parent's, so this process must stay small.
+_MOST_KEPT = 2 * 1024 * 1024
+
 
 @dataclass
 class Person:
@@ -18,13 +21,16 @@ class Person:
     headers: dict[str, str]
 
     def send(self, method: str, path: str, body: Any = None) -> tuple[int, bytes, float]:
-        """The status, the body and the milliseconds."""
+        """The status, the body and the milliseconds. Of a long download it keeps only the end."""
         connection, started = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120), time.perf_counter()
         try:
             content = None if body is None else json.dumps(body).encode()
             connection.request(method, path, content, self.headers | {"Content-Type": "application/json"})
             response = connection.getresponse()
-            return response.status, response.read(), (time.perf_counter() - started) * 1000
+            kept = b""
+            while piece := response.read(_MOST_KEPT):
+                kept = kept[-_MOST_KEPT:] + piece
+            return response.status, kept, (time.perf_counter() - started) * 1000
         finally:
             connection.close()
 

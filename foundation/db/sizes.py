@@ -11,7 +11,7 @@ from django.db.models import BigIntegerField, Func, Model, QuerySet, Value
 M = TypeVar("M", bound=Model)
 
 # JSON can take thirty times its length once it is parsed.
-MOST_LOADED = 2 * 1024 * 1024
+MOST_LOADED = 1024 * 1024
 # For a statement that loads nothing, but holds its locks for as long as it has bytes to free.
 MOST_ERASED = 32 * 1024 * 1024
 _MEASURED_AT_A_TIME = 250
