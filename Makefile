@@ -32,7 +32,7 @@ lint: install
 	$(BIN)/lint-imports
 
 # These start a PostgreSQL of their own. One part alone: make bench ONLY=speed
-ONLY ?= speed features approvals memory scale import_openapi
+ONLY ?= speed features approvals waiting memory scale import_openapi
 bench: install
 	@for part in $(ONLY); do $(BIN)/python -m benchmarks.$$part $(ARGS) || exit 1; done
 
