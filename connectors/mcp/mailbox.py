@@ -70,10 +70,9 @@ class RemoteLink:
 
     async def _response(self, address: UUID, listener: feed.Listener, on_message: OnMessage) -> JSON:
         while True:
-            has_mail = bool(await listener.changed(_CHECK_SECONDS))
+            await listener.changed(_CHECK_SECONDS)
             with suppress(DatabaseError):
-                # Asked before the mail is taken, so that a last answer is not missed. A holder that writes is alive.
-                is_held = has_mail or await in_database(store.is_current, self.token)
+                is_held = await in_database(store.is_current, self.token)
                 if response := _response_among(await in_database(take, address), on_message):
                     return response
                 if not is_held:
