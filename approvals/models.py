@@ -136,6 +136,8 @@ class Addressee(TenantModel):
     class Meta(TenantModel.Meta):
         indexes = [
             models.Index(fields=["tenant", "group"], name="addressee_group"),
+            # SQLite has no statistics, and takes the index that matches the most columns.
+            models.Index(fields=["tenant", "approval", "group"], name="addressee_of"),
             models.Index(fields=["due_at"], name="addressee_due", condition=models.Q(due_at__isnull=False)),
         ]
 
@@ -163,7 +165,10 @@ class Decision(TenantModel):
 
     class Meta(TenantModel.Meta):
         ordering = ["pk"]
-        indexes = [models.Index(fields=["tenant", "at"], name="decision_recent")]
+        indexes = [
+            models.Index(fields=["tenant", "at"], name="decision_recent"),
+            models.Index(fields=["tenant", "approval", "user"], name="decision_of"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["approval", "user"], condition=models.Q(is_superseded=False), name="decision_once_per_person"

@@ -11,7 +11,6 @@ from console.filters import Filter
 from console.pages.base import show
 from console.paging import as_parameter, position_in
 from console.tenancy import actor_of
-from foundation.db.paging import newest_first
 from foundation.db.planning import without_jit
 from gateway.operations.permissions import sees_everything
 
@@ -36,6 +35,7 @@ class LogAdmin(ConsoleAdmin[M]):
         rows, position = self.get_queryset(request), position_in(request, self.model)
         page = form.newest(rows, position, self.list_per_page + 1) if form.is_valid() else []
         keys = [row.pk for row in page[: self.list_per_page]]
+        found = self.as_listed().in_bulk(keys)
         last = page[-2] if len(page) > self.list_per_page else None
         most = _MOST_COUNTED if sees_everything(actor_of(request)) else _MOST_COUNTED_FOR_OTHERS
         is_all = not (last or position)
@@ -48,6 +48,6 @@ class LogAdmin(ConsoleAdmin[M]):
             form=form,
             count=count,
             most_counted=most,
-            rows=list(newest_first(self.as_listed().filter(pk__in=keys), time)),
+            rows=[found[key] for key in keys if key in found],
             older=last and as_parameter(last, time),
         )

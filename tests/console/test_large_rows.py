@@ -4,12 +4,15 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.db.backends.utils import CursorWrapper
 from django.utils import timezone
 
+from approvals import quorum
 from approvals.models import Approval
 from audit import keys, search
 from audit.offline import verify_export
+from console.filters import ApprovalFilter
 from foundation.db import sizes
 from gateway.jobs import retention, statistics
 from gateway.models import Operation
@@ -116,6 +119,19 @@ def test_the_lists_of_the_catalog_load_no_schema_and_no_text(acme, monkeypatch):
         with bytes_fetched(monkeypatch) as fetched:
             assert name in browser.get(f"/admin/catalog/{kind}/").text
         assert sum(fetched) < 15_000, kind
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL plans by its statistics")
+def test_sqlite_looks_up_each_requests_addressees_and_decisions_by_that_request(acme):
+    acme.decide("cho", acme.ask(), "deny")
+    actor = acme.actor("cho")
+    forms = [ApprovalFilter(query) for query in ({"decision": "denied"}, {"approver": actor.email})]
+    with acme.scope():
+        queries = [quorum.open_to(actor), permissions.visible_to(actor), permissions.approvals_visible_to(actor)]
+        queries += [form.narrow(Approval.objects.all()) for form in forms if form.is_valid()]
+        look_ups = [line for rows in queries for line in rows.explain().splitlines() if " U0 " in line]
+    assert len(look_ups) >= len(queries) == 5
+    assert [line for line in look_ups if "approval_id=?" not in line] == []
 
 
 def test_a_request_from_before_lists_had_their_own_column_is_still_listed(acme):
