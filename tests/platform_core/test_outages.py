@@ -1,7 +1,7 @@
 """A database that answers but takes no writes: /readyz and every door say so, and all recover by themselves."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import psycopg
 import pytest
@@ -9,6 +9,7 @@ from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.core.cache import cache
 from django.db import OperationalError, connection
+from psycopg_pool import PoolTimeout
 
 from benchmarks import rig
 from benchmarks.disks import Disk
@@ -80,8 +81,9 @@ def test_a_process_whose_pool_is_exhausted_is_not_ready(monkeypatch):
     assert ready() == 200
     connection.close()
     with ExitStack() as stack:
-        for _ in range(connection.pool.max_size):
-            stack.enter_context(connection.pool.connection())
+        with suppress(PoolTimeout):
+            for _ in range(connection.pool.max_size):
+                stack.enter_context(connection.pool.connection())
         monkeypatch.setattr(connection.pool, "timeout", 0.2)
         eventually(lambda: ready() == 503)
     eventually(lambda: ready() == 200)

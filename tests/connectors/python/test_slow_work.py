@@ -9,7 +9,7 @@ from django.db import connection, transaction
 
 from audit import log
 from audit.models import Head
-from foundation.concurrency.threads import FairThreads
+from foundation.concurrency.threads import FairThreads, release_connection
 from foundation.scope import tenant_scope
 from tests.support.host import http, operation
 from tests.support.toolbox import tools
@@ -29,6 +29,13 @@ def gate(monkeypatch, callers):
     monkeypatch.setattr(tools, "gate", own := tools.Gate())
     yield own
     own.opened.set()
+
+
+def then_release(work, *arguments):
+    try:
+        work(*arguments)
+    finally:
+        release_connection()
 
 
 def with_tool(world, name, **more):
@@ -95,7 +102,7 @@ def test_pages_that_wait_for_their_tenants_lock_leave_connections_for_others(acm
         pages = [callers.submit(http.get, f"{origin}/admin/bundle/download/", headers=cookie) for _ in range(24)]
         eventually(are_waiting)
         request_started.disconnect(count)
-        callers.submit(require_served, other, "slow_after_query").result()
+        callers.submit(then_release, require_served, other, "slow_after_query").result()
         assert not any(page.done() and page.result().status_code == 200 for page in pages)
     assert 200 in {page.result().status_code for page in pages}
 
@@ -105,7 +112,7 @@ def test_an_approved_atomic_tool_does_not_hold_its_tenants_audit_log(acme, gate,
     host = with_tool(acme, "slow_atomic", rules=[{"then": "approve", "approvers": "sre"}])
     asked = operation(host.call("slow_atomic", operation_key="k"))["id"]
     acme.decide("cho", asked)
-    working = callers.submit(run_worker)
+    working = callers.submit(then_release, run_worker)
     eventually(lambda: gate.waiting)
     with acme.scope(), transaction.atomic():
         assert Head.objects.select_for_update(skip_locked=True).first()
