@@ -13,10 +13,11 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from catalog.compiled.compatibility import MOST_TOOLS
+from catalog.compiled.rows import Schemas
 from catalog.editing import publishing
 from catalog.editing.differences import changed_lines
 from catalog.editing.editor import NeedsReview
-from catalog.imports import importing, plans
+from catalog.imports import importing, plans, previews
 from catalog.imports.offers import listed
 from catalog.imports.openapi import archives, files
 from catalog.imports.plans import Step
@@ -34,6 +35,10 @@ from gateway.changes import reviews
 from gateway.upstream import drift
 from gateway.upstream.importing import offers_from
 from tenants.models import Role
+
+# With more new items than this, the preview links to each definition in place of holding them all.
+_MOST_DEFINITIONS = 100
+_STEPS_AT_A_TIME = 300
 
 
 class SourceForm(forms.Form):
@@ -85,7 +90,7 @@ def plan_import(run: jobs.Run) -> str:
         folder = {path: text.encode("latin-1") for path, text in given["folder"].items()}
         source = given["file"].encode("latin-1") if given["file"] else folder or given["url"]
         offers = offers_from(connection, run.actor, source, main=given["main"])
-    steps = [vars(step) for step in plans.plan(connection, offers)]
+    steps = previews.packed(plans.plan(connection, offers))
     return reverse("import_preview", args=[ImportPreview.objects.create(connection=connection, steps=steps).pk])
 
 
@@ -105,7 +110,10 @@ def preview(request: ConsoleRequest, object_id: int) -> HttpResponse:
     if stored is None:
         messages.info(request, "That import was carried out, or has expired.")
         return redirect("admin:catalog_tool_changelist")
-    steps, title = [Step(**step) for step in stored.steps], f"Import from {stored.connection}"
+    steps, title = list(map(previews.outline, stored.steps)), f"Import from {stored.connection}"
+    if asked := [step for number, step in enumerate(stored.steps) if str(number) == request.GET.get("step")]:
+        step = previews.whole(asked[0])
+        return show(request, "import_definition", title=f"{title}: {step.key or step.source}", step=step)
     toolsets = list(Toolset.objects.values_list("name", flat=True))
     if request.method == "POST":
         wanted, toolset = set(request.POST.getlist("step")), request.POST.get("publish_to", "")
@@ -118,20 +126,25 @@ def preview(request: ConsoleRequest, object_id: int) -> HttpResponse:
         except Refused as refusal:
             messages.error(request, str(refusal))
     declined = importing.declined(stored.connection)
+    is_short = sum(step.action == "new" for step in steps) <= _MOST_DEFINITIONS
     rows = [
         (
-            step,
-            changed_lines(step.before, step.after) if step.action == "changed" else None,
+            previews.whole(kept) if is_short and step.action == "new" else step,
+            _diff(previews.whole(kept)) if step.action == "changed" else None,
             step.action == "new" and (step.kind, step.source) in declined,
         )
-        for step in steps
+        for step, kept in zip(steps, stored.steps, strict=True)
     ]
     totals = {
         "counts": ", ".join(f"{count:,} {action}" for action, count in Counter(s.action for s in steps).items()),
         "noted": sum(bool(step.all_notes) for step in steps),
         "most_tools": MOST_TOOLS if sum(s.can_apply and s.kind == "tool" for s in steps) > MOST_TOOLS else None,
     }
-    return show(request, "import_preview", title=title, rows=rows, toolsets=toolsets, **totals)
+    return show(request, "import_preview", title=title, rows=rows, toolsets=toolsets, is_short=is_short, **totals)
+
+
+def _diff(step: Step) -> list[tuple[str, str]]:
+    return changed_lines(step.before, step.after)
 
 
 @jobs.task
@@ -140,16 +153,19 @@ def apply_import(run: jobs.Run) -> str:
     stored = ImportPreview.objects.filter(pk=given["preview"]).first()
     if stored is None:
         raise Refused("That import was carried out, or has expired.")
-    steps, picked = [Step(**step) for step in stored.steps], given["picked"]
+    steps, picked = list(map(previews.outline, stored.steps)), given["picked"]
     run.progress = lambda: (given.get("done", 0), len(picked))
     if toolset and picked and given["search"]:
         publishing.let_hosts_search(toolset, by=run.by)
     left_out = set(range(len(steps))).difference(picked)
     importing.decline(connection, [steps[number] for number in left_out if steps[number].action == "new"])
+    schemas, some = Schemas(), list[Step]()
     try:
-        while left := [steps[number] for number in picked[given.get("done", 0) :]]:
+        while left := picked[given.get("done", 0) :]:
+            some += [previews.whole(stored.steps[number], schemas) for number in left[len(some) : _STEPS_AT_A_TIME]]
             options: JSON = {"by": run.by, "publish_to": toolset, "picked": True, "propose": partial(_propose, run)}
-            _count(run, importing.apply_some(connection, left, **options))
+            _count(run, done := importing.apply_some(connection, some, **options))
+            del some[: len(done)]
             run.remember()
     except Refused as refusal:
         run.say(

@@ -358,3 +358,17 @@ def test_a_description_as_people_type_it_gives_the_same_tool(acme, load):
         "n": {"type": "integer", "minimum": 1},
         "s": {"type": "string", "maxLength": 5},
     }
+
+
+def test_a_long_preview_links_to_each_definition_and_imports_all_of_it(acme, service, monkeypatch):
+    monkeypatch.setattr("console.pages.imports._MOST_DEFINITIONS", 2)
+    monkeypatch.setattr("console.pages.imports._STEPS_AT_A_TIME", 2)
+    admin, connection = acme.browser("ana"), acme.edit("connection", "api")
+    paths = {f"/{name}": {"get": {"parameters": [{"name": f"only_{name}", "in": "query"}]}} for name in "abc"}
+    upload = SimpleUploadedFile("api.json", json.dumps({"openapi": "3.1.0", "paths": paths}).encode())
+    preview = admin.post(f"/admin/import/from/{connection.pk}/", {"file": upload}).url
+    page = admin.get(preview).text
+    assert ("only_b" in page, 'href="?step=1"' in page) == (False, True)
+    assert "only_b" in admin.get(f"{preview}?step=1").text
+    assert "Imported 3 items" in admin.post(preview, {"step": [0, 1, 2]}, follow=True).text
+    assert list(acme.document("tool", "get_c")["input_schema"]["properties"]) == ["only_c"]
