@@ -80,7 +80,7 @@ def _draft(entry: Entry) -> JSON:
     result = entry.result
     draft = chain.draft(
         current_tenant(),
-        entry.action,
+        str(entry.action),
         data if result is None else data | {"result_kept": True},
         operation=entry.operation,
         outcome=entry.outcome,

@@ -39,7 +39,7 @@ def _settings() -> str:
         "connection": "deploys",
         "http": {"method": "POST", "path": "/services/slow"},
     }
-    limits = {"calls_per_minute": 10**7, "concurrent_calls": 2 * HOSTS, "tools": {"report": {"concurrent_calls": 1}}}
+    limits = {"calls_per_minute": 10**7, "tools": {"report": {"concurrent_calls": 1}}}
     more = {"tools": [slow], "toolsets": [{"name": "more", "groups": ["sre"], "tools": ["report"]}]}
     return json.dumps({"format": 1, "tenant": {"slug": "bench", "limits": limits}, **more})
 

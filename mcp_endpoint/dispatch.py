@@ -77,7 +77,7 @@ _timer = cache(metrics.REQUESTS.labels)
 
 
 def unavailable() -> RpcError:
-    return RpcError(INTERNAL_ERROR, "Signalbox cannot reach its database. Retry with the same arguments.", status=503)
+    return RpcError(INTERNAL_ERROR, "Signalbox cannot use its database. Retry with the same arguments.", status=503)
 
 
 class _Ahead:

@@ -39,12 +39,12 @@ class Exchange:
         """None if it is over the limit."""
         if (length := self.headers.get("content-length", "")).isdecimal() and int(length[:20]) > MAX_BODY_BYTES:
             return None
-        body = b""
+        body: bytes = b""
         while True:
             event = await self._receive()
             if event["type"] == "http.disconnect":
                 raise Disconnected
-            body += event.get("body", b"")
+            body += bytes(event.get("body", b""))
             if len(body) > MAX_BODY_BYTES:
                 return None
             if not event.get("more_body"):

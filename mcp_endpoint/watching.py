@@ -145,8 +145,9 @@ class _Patrol:
                 watch.tick(state)
 
     async def close(self) -> None:
-        for pending in filter(None, (self._timer, self._rechecking)):
-            pending.cancel()
+        for pending in (self._timer, self._rechecking):
+            if pending:
+                pending.cancel()
 
 
 _patrols = PerLoop(_Patrol, _Patrol.close)

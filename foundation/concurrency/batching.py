@@ -42,7 +42,8 @@ class Batcher(Generic[Item, Result]):
         waiting = self._waiting[key]
         try:
             while waiting:
-                batch, room = [], _MAX_BYTES
+                batch: list[tuple[Item, asyncio.Future[Result]]] = []
+                room = _MAX_BYTES
                 while waiting and len(batch) < _MAX_BATCH and room > 0:
                     item, future, size = waiting.popleft()
                     batch.append((item, future))

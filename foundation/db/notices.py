@@ -11,6 +11,8 @@ import psycopg
 from django.db import Error as DatabaseError
 from django.db import connection
 
+from foundation.db.sql import is_pooled
+
 logger = logging.getLogger(__name__)
 
 _CHANNEL = "signalbox"
@@ -34,7 +36,8 @@ async def receive(hear: Callable[[str], None]) -> None:
         options = {name: value for name, value in given.items() if name != "cursor_factory"}
         try:
             async with await psycopg.AsyncConnection.connect(**options, autocommit=True) as opened:
-                if await _is_pooled(opened):
+                # A pooler would lend our listening session to other clients.
+                if await is_pooled(opened):
                     logger.info("The database is behind a pooler, so other processes' changes are found by polling.")
                     return
                 await opened.execute(f"LISTEN {_CHANNEL}")
@@ -42,11 +45,6 @@ async def receive(hear: Callable[[str], None]) -> None:
         except psycopg.Error as error:
             logger.debug("Notices cannot be received: %s", error)
         await asyncio.sleep(_RECONNECT_SECONDS)
-
-
-async def _is_pooled(opened: psycopg.AsyncConnection[Any]) -> bool:
-    """A pooler makes up the process id that it greets us with. It would lend our listening session to other clients."""
-    return await (await opened.execute("SELECT pg_backend_pid()")).fetchone() != (opened.info.backend_pid,)
 
 
 async def _read(opened: psycopg.AsyncConnection[Any], hear: Callable[[str], None]) -> None:

@@ -58,10 +58,14 @@ def _open_pool() -> AsyncConnectionPool[Any]:
     return AsyncConnectionPool(kwargs=kwargs, configure=_configure, check=_require_alive, open=False, **sizes)
 
 
+async def is_pooled(opened: psycopg.AsyncConnection[Any]) -> bool:
+    """A pooler answers the handshake itself, with a process id of its own making."""
+    return await (await opened.execute("SELECT pg_backend_pid()")).fetchone() != (opened.info.backend_pid,)
+
+
 async def _configure(opened: psycopg.AsyncConnection[Any]) -> None:
     """Each statement is prepared, unless a pooler is in between, which may send the next one to another session."""
-    # A pooler answers the handshake itself, with a process id of its own making.
-    if await (await opened.execute("SELECT pg_backend_pid()")).fetchone() != (opened.info.backend_pid,):
+    if await is_pooled(opened):
         opened.prepare_threshold = None
         return
     opened.prepare_threshold = 0

@@ -1,13 +1,15 @@
 """The first step of every request: find what the caller may use, and count the request against their limits."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from audit.actions import Action
 from catalog.compiled.snapshots import Catalog, Exposure, catalog_for_async
 from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome, audit
-from gateway.limits import permits
+from gateway.limits import permits, streams
 from gateway.limits.counters import Limit
 from gateway.limits.permits import Throttled
 from tenants.actors import Principal
@@ -29,6 +31,13 @@ class Admission:
 
     def __exit__(self, *_: object) -> None:
         self.permit.__exit__()
+
+    @contextmanager
+    def only_waiting(self, call: Call) -> Iterator[None]:
+        """The call now counts as a stream, so that hosts which wait cannot use up the tenant's concurrent calls."""
+        with streams.counted(call.principal.actor):
+            self.permit.release_early()
+            yield
 
 
 async def exposure_for(principal: Principal) -> Exposure:

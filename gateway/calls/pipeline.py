@@ -1,9 +1,11 @@
 """The path of every tool call. docs/architecture.md walks through it."""
 
+from contextlib import nullcontext
+
 from audit.actions import Action
 from foundation.concurrency.threads import in_database
 from foundation.text.jsontext import JSON
-from gateway.calls import accounts, built_in, checks, plan_tool, questions, reads, start_operation
+from gateway.calls import accounts, built_in, checks, plan_tool, questions, reads, start_operation, status_tool
 from gateway.calls.admission import Admission, admit
 from gateway.calls.call import Call
 from gateway.calls.outcomes import CallOutcome, conclude, status_read
@@ -28,7 +30,8 @@ async def _steps(call: Call, admission: Admission) -> CallOutcome[Answer]:
     checks.require_exact_numbers(call)
     checks.require_maskable(call)
     if answer_built_in := built_in.find(call.name, admission.exposure):
-        return await answer_built_in(call, admission.exposure)
+        with admission.only_waiting(call) if status_tool.will_wait(call) else nullcontext():
+            return await answer_built_in(call, admission.exposure)
     if built_in.is_plan(call.name, admission.exposure):
         return await plan_tool.answer(call, admission)
 

@@ -34,6 +34,10 @@ LISTING = {
 }
 
 
+def will_wait(call: Call) -> bool:
+    return call.name == OPERATION_STATUS and bool(call.arguments.get("wait_seconds"))
+
+
 async def answer(call: Call, exposure: Exposure) -> CallOutcome[Answer]:
     if faults := _validator.faults(call.arguments):
         return CallOutcome("invalid", error_result(f"Invalid arguments: {'; '.join(faults)}."), {"detail": faults})

@@ -30,6 +30,12 @@ class Permit:
         self._holders += 1
         work.add_done_callback(self.__exit__)
 
+    def release_early(self) -> None:
+        """For a call that from now on only waits. Leaving the `with` block then does nothing."""
+        if self._holders > 0:
+            self._holders = 0
+            self._ticket.give_back()
+
     def __enter__(self) -> "Permit":
         return self
 

@@ -4,13 +4,13 @@ A transition becomes one conditional update on the status and lease that the cal
 one fails. It commits together with its audit event.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals import requests
@@ -119,13 +119,6 @@ async def commit_async(operation: Operation, transition: Transition) -> None:
         raise LeaseLost
     vars(operation).update(changes)
     PROGRESS.notify(operation.pk)
-
-
-def make_due(user_ids: Collection[int]) -> None:
-    """Have a worker check the waiting requests of these users, and of the service accounts that they own."""
-    theirs = Q(actor_id__in=user_ids) | Q(approval__requester_owner_id__in=user_ids)
-    for key in Operation.objects.filter(theirs, status=Status.PENDING).values_list("pk", flat=True):
-        Operation.objects.filter(pk=key, status=Status.PENDING).update(due_at=timezone.now())
 
 
 def _prepare(operation: Operation, transition: Transition) -> tuple[JSON, RowChange, log.Entry | None]:

@@ -27,12 +27,15 @@ class Channel(HTTPChannel):
     """A request with too large a body goes to the application at once and without it, which then refuses it."""
 
     requestFactory: Any = Request
+    transport: Any
+    callLater: Any
+    _path: Any
     limit = received = 0
     _is_refusing = False
 
     def allHeadersReceived(self) -> None:
         self.limit, self.received = bodies.limit_at(unquote(self._path.partition(b"?")[0])), 0
-        if (self.length or 0) > self.limit:
+        if self.length and self.length > self.limit:
             self.requests[-1].requestHeaders.removeHeader(b"Expect")
             self._refuse(self.length)
         super().allHeadersReceived()

@@ -50,11 +50,8 @@ class _GracefulServer(Server):
 
     def _channel(self, _: object) -> Channel:
         channel = Channel()
-        channel.factory, channel.timeOut, channel.callLater = (
-            self.http_factory,
-            self.http_factory.timeOut,
-            reactor.callLater,
-        )
+        channel.factory, channel.timeOut = self.http_factory, self.http_factory.timeOut
+        channel.callLater = reactor.callLater
         return channel
 
     def kill_all_applications(self) -> Any:

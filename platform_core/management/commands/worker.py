@@ -1,5 +1,5 @@
 import signal
-import threading
+from queue import SimpleQueue
 from typing import Any
 
 from foundation.concurrency.threads import release_connection
@@ -16,9 +16,10 @@ class Command(SignalboxCommand):
     def handle(self, **_: Any) -> None:
         startup.require_audit_triggers()
         release_connection()
-        stop = threading.Event()
+        # Setting an Event from a signal handler can deadlock. This queue is made to be used from one.
+        signals: SimpleQueue[int] = SimpleQueue()
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: stop.set())
+            signal.signal(number, lambda received, _: signals.put(received))
         with background_work(with_worker=True):
             self.announce("The worker is running.")
-            stop.wait()
+            signals.get()

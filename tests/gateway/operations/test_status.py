@@ -52,3 +52,13 @@ def test_edits_that_leave_a_request_alone_do_not_have_it_read_again(acme, waiter
 def test_an_edit_that_makes_a_request_void_ends_the_wait_with_no_worker(acme, waiter, edit):
     edit(acme)
     assert operation(waiter.answer.result())["status"] == "stale"
+
+
+@pytest.fixture
+def one_call_at_once(acme):
+    acme.edit("tenant", acme.slug, limits={"concurrent_calls": 1})
+
+
+def test_a_waiting_host_does_not_count_as_a_running_call(acme, one_call_at_once, waiter):
+    assert not acme.host().call("get_service", name="a").get("isError")
+    acme.decide("cho", waiter.asked, "deny")
