@@ -74,6 +74,10 @@ def grow(site: Site, server: Service, tokens: dict[str, list[str]], headers: dic
     large.make_originals(
         people_at(server, headers["large"])["admin"], load.Caller(server.port, "large", tokens["large"][0])
     )
+    if site.postgres:
+        # Otherwise checkpoints would take much of the time that the copying does.
+        site.postgres.execute("ALTER SYSTEM SET max_wal_size = '8GB'")
+        site.postgres.execute("SELECT pg_reload_conf()")
     with ThreadPoolExecutor(2 if site.postgres else 1) as pool:
         events = pool.submit(fill, site, "events", "big", EVENTS)
         made = pool.submit(fill, site, "operations", "big", OPERATIONS, WAITING)

@@ -17,6 +17,7 @@ from audit.models import Event, Head
 from console.forms.moments import MomentField
 from foundation.db.paging import Position, newest_first
 from foundation.db.planning import Among
+from foundation.db.sql import is_sqlite
 from gateway.jobs import statistics
 from gateway.models import Operation, Status
 from tenants.models import User
@@ -188,8 +189,7 @@ class ApprovalFilter(Filter):
             if (latest := max(filter(None, times), default=None)) is None:
                 return rows.none()
             # Nothing is asked for after it is decided, so the newer requests need no look.
-            is_decided = Exists(decided.filter(approval=OuterRef("pk"))) | Exists(glass.filter(approval=OuterRef("pk")))
-            rows = rows.filter(is_decided, created_at__lt=latest + _CLOCKS_DIFFER)
+            rows = rows.filter(_has_one_of(decided) | _has_one_of(glass), created_at__lt=latest + _CLOCKS_DIFFER)
         return super().narrow(rows)
 
     def narrow_by(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
@@ -261,6 +261,13 @@ def _number_at(moment: datetime | None, otherwise: int) -> int:
     """Roughly, since the clocks of processes differ."""
     later = Event.objects.filter(at__gte=moment).order_by("at").values_list("seq", flat=True) if moment else None
     return otherwise if later is None else later.first() or 2**62
+
+
+def _has_one_of(decisions: QuerySet[Any]) -> Q:
+    """SQLite collects a list once. Asked row by row, it would read a whole period of decisions for each."""
+    if is_sqlite():
+        return Q(pk__in=decisions.values("approval"))
+    return Q(Exists(decisions.filter(approval=OuterRef("pk"))))
 
 
 def _by_someone(column: str, word: str) -> Q:

@@ -85,7 +85,8 @@ def listed(made: dict[str, str]) -> list[tuple[str, str]]:
 def time_pages(engine: str, people: dict[str, Person], made: dict[str, str], waiting: int) -> None:
     people["approver"].ask("GET", "/admin/", holding=f"{waiting + 1} requests are waiting")
     people["former"].ask("GET", OPERATIONS, holding="Deploy release")
-    people["newcomer"].ask("GET", OPERATIONS, holding="Every write that a host asks for")
+    if b"Deploy release" in people["newcomer"].ask("GET", OPERATIONS, holding="service/held")[0]:
+        raise SystemExit("An approver was shown the requests of another group.")
     by_role: dict[str, list[tuple[float, str]]] = {}
     for name, path in listed(made):
         by_role.setdefault(_ROLES.get(name, name), []).append((people[name].time(path), f"{path} as {name}"))

@@ -125,12 +125,13 @@ def test_the_lists_of_the_catalog_load_no_schema_and_no_text(acme, monkeypatch):
 def test_sqlite_looks_up_each_requests_addressees_and_decisions_by_that_request(acme):
     acme.decide("cho", acme.ask(), "deny")
     actor = acme.actor("cho")
-    forms = [ApprovalFilter(query) for query in ({"decision": "denied"}, {"approver": actor.email})]
+    form = ApprovalFilter({"decided_until": "2999-01-01"})
     with acme.scope():
         queries = [quorum.open_to(actor), permissions.visible_to(actor), permissions.approvals_visible_to(actor)]
-        queries += [form.narrow(Approval.objects.all()) for form in forms if form.is_valid()]
         look_ups = [line for rows in queries for line in rows.explain().splitlines() if " U0 " in line]
-    assert len(look_ups) >= len(queries) == 5
+        assert form.is_valid()
+        assert "CORRELATED" not in form.narrow(Approval.objects.all()).explain()
+    assert len(look_ups) >= len(queries)
     assert [line for line in look_ups if "approval_id=?" not in line] == []
 
 
