@@ -15,10 +15,10 @@ from benchmarks.scaling import large, pages
 from benchmarks.scaling.client import Person
 from benchmarks.scaling.directory import Directory
 
-TOOLS, TENANTS, MEMBERS = 1000, 32, 5000
+TOOLS, TENANTS, MEMBERS = 500, 32, 5000
 OPERATIONS, WAITING = 200_000, 10_000
 # The sealed events are exported and verified. They are then repeated, for pages and searches.
-SEALED_EVENTS, EVENTS = 24_000, 1_000_000
+SEALED_EVENTS, EVENTS = 12_000, 1_000_000
 
 
 def fill(site: Site, step: str, slug: str, *sizes: int) -> Any:

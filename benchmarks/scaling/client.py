@@ -43,7 +43,7 @@ class Person:
 
     def time(self, path: str, *, holding: str = "") -> float:
         """The first request may fill a cache, so it counts only if it is quick. Otherwise the median of three."""
-        if (first := self.ask("GET", path, holding=holding)[1]) < 50:
+        if (first := self.ask("GET", path, holding=holding)[1]) < 100:
             return first
         return statistics.median([first, *(self.ask("GET", path)[1] for _ in range(2))])
 

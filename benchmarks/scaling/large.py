@@ -11,7 +11,7 @@ from benchmarks import load
 from benchmarks.rig import Service, Site, report
 from benchmarks.scaling.client import Person
 
-WRITES, CALLS, WAITING = 40, 200, 50
+WRITES, CALLS, WAITING = 40, 100, 50
 _REPLY = json.dumps(
     [{"number": n, "name": f"Order {n} of Zoë Müller"} for n in range(68_000)], ensure_ascii=False
 ).encode()

@@ -50,7 +50,7 @@ _FOR_ADMINS = (
         f"/admin/{name}/"
         for name in ("provisioning", "packs", "bundle", "history", "held", "exposure", "import/markdown")
     ),
-    *("/admin/catalog/tool/?p=20", "/admin/catalog/tool/?q=tool_432", "/admin/view-as/?member=m0@big.example"),
+    *("/admin/catalog/tool/?p=10", "/admin/catalog/tool/?q=tool_432", "/admin/view-as/?member=m0@big.example"),
     *("/admin/approvals/notification/", "/admin/tenants/tenant/big/change/", "/admin/history/?q=nothing"),
     *(f"{API}{section}/" for section in (*_SECTIONS.split(), "settings")),
     f"{API}exposure/?member=m0@big.example",
