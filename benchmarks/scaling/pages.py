@@ -31,7 +31,7 @@ _FOR_APPROVERS = (
 _FOR_AUDITORS = (
     *("/admin/?span=hour", "/admin/?span=week", "/admin/reach/", "/admin/unused/", "/admin/evidence/", f"{LOG}verify/"),
     *("/admin/timeline/", "/admin/timeline/?person=m1@big.example", "/admin/timeline/?client=dcr_benchmark"),
-    *(f"{API}audit/", f"{API}audit/?actor=nothing", f"{API}audit/unused/", f"{API}changes/", f"{LOG}1/change/"),
+    *(f"{API}audit/", f"{API}audit/?actor=nothing", f"{API}audit/unused/", f"{API}changes/"),
     *("/t/big/operations/{ran}", f"{API}operations/{{ran}}/"),
     *(f"{LOG}?{query}" for query in _OF_THE_LOG),
 )
