@@ -33,7 +33,7 @@ lint: install
 
 # These start a PostgreSQL of their own. One part alone: make bench ONLY=speed
 ONLY ?= speed features approvals waiting memory scale import_openapi
-bench: install
+bench: install .peer/.installed
 	@for part in $(ONLY); do $(BIN)/python -m benchmarks.$$part $(ARGS) || exit 1; done
 
 # 100,000 calls while each part fails in turn. Needs nginx and Redis. One quick round: make faults ARGS=--short
@@ -53,6 +53,12 @@ lock: install
 # The TypeScript client, the conformance suite and an OpenID provider. Without npm, the tests that use them are skipped.
 tests/node/node_modules: tests/node/package-lock.json
 	cd tests/node && npm ci --silent --no-audit --no-fund
+	@touch $@
+
+# FastMCP, which the speed benchmark compares with. It stays out of the product's environment.
+.peer/.installed:
+	$(PYTHON) -m venv .peer
+	.peer/bin/pip install --quiet "fastmcp==4.2.12" "uvicorn[standard]==0.58.0"
 	@touch $@
 
 .real/.installed:

@@ -36,6 +36,8 @@ def due_to_run() -> QuerySet[Operation]:
 
 def claim(operation_id: UUID) -> Operation | None:
     """Lease the operation if it should run now. End it if it never can."""
+    if store.is_held_by_its_run(operation_id):
+        return None
     with store.lock(operation_id):
         # A plan's own arguments repeat those of all its steps.
         operation = store.operations().defer("plan__arguments", "plan__masked_arguments").get(pk=operation_id)

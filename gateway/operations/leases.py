@@ -71,7 +71,8 @@ class Lease:
 
     def _renew(self, held: Operation) -> bool:
         try:
-            store.commit(held, transitions.renew_lease(self._progress))
+            if not store.is_held_by_its_run(held.pk):
+                store.commit(held, transitions.renew_lease(self._progress))
         except LeaseLost:
             return False
         return True

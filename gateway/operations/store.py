@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from uuid import UUID
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -68,6 +68,15 @@ def lock(operation_id: UUID) -> Iterator[None]:
     with transaction.atomic():
         Operation.objects.select_for_update().values("pk").get(pk=operation_id)
         yield
+
+
+def is_held_by_its_run(operation_id: UUID) -> bool:
+    """An atomic tool keeps its operation's row locked while it runs. Waiting for that would tie up a thread."""
+    leased = Operation.objects.filter(pk=operation_id, lease__isnull=False).values("pk")
+    if not (connection.features.has_select_for_update_skip_locked and leased):
+        return False
+    with transaction.atomic():
+        return not leased.select_for_update(skip_locked=True)
 
 
 @contextmanager

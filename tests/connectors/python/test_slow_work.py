@@ -11,6 +11,7 @@ from audit import log
 from audit.models import Head
 from foundation.concurrency.threads import FairThreads, release_connection
 from foundation.scope import tenant_scope
+from gateway.operations import claims, store
 from tests.support.host import http, operation
 from tests.support.toolbox import tools
 from tests.support.world import World, eventually, run_worker
@@ -117,6 +118,21 @@ def test_an_approved_atomic_tool_does_not_hold_its_tenants_audit_log(acme, gate,
     with acme.scope(), transaction.atomic():
         assert Head.objects.select_for_update(skip_locked=True).first()
     assert not host.call("get_service", name="a")["isError"]
+    gate.opened.set()
+    working.result()
+    assert acme.status(asked) == "succeeded"
+
+
+@with_a_pool
+def test_no_thread_waits_for_the_row_of_a_running_atomic_tool(acme, gate, callers):
+    host = with_tool(acme, "slow_atomic", rules=[{"then": "approve", "approvers": "sre"}])
+    asked = operation(host.call("slow_atomic", operation_key="k"))["id"]
+    acme.decide("cho", asked)
+    working = callers.submit(then_release, run_worker)
+    eventually(lambda: gate.waiting)
+    with acme.scope():
+        assert store.is_held_by_its_run(asked)
+        assert claims.claim(asked) is None
     gate.opened.set()
     working.result()
     assert acme.status(asked) == "succeeded"
