@@ -6,20 +6,26 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Protocol
 
 from foundation.concurrency import heavy
 from foundation.net import outbound
 from foundation.text import jsontext
-from foundation.text.credentials import mask_credentials
+from foundation.text.credentials import mask_credentials, may_hold_credentials
 from foundation.text.jsontext import JSON
-from foundation.text.masking import MASK, Steps, mask_places, may_hold, names_a_place, scrub, secrets_at
+from foundation.text.masking import MASK, Secrets, Steps, mask_places, names_a_place, secrets_at
 from tenants.actors import Actor
 
 # How long a call waits for a thread or a process of ours. This time is not the service's.
 LONGEST_QUEUE = 600
 # The kind of a secret that an admin named.
 SENSITIVE = "sensitive"
+# The parts of a reply that can hold a service's words.
+_SAID = ("reason", "content", "data", "questions", "notes", "etag")
+_CREDENTIAL = "connection_credential"
+# The same credential goes with every call. A call's own secrets are never kept.
+_remembered = lru_cache(maxsize=256)(Secrets)
 _NOT_JSON = "[The text is withheld: it seems to hold a sensitive field, and only JSON can be masked.]"
 
 
@@ -136,6 +142,8 @@ class Reply:
     is_evidence: bool = False
     # Roughly how many bytes the service sent, if that may be more than its text.
     size: int = 0
+    # A text and the value that it was written from. While the reply holds just those, one of them is searched.
+    written: tuple[str, Any] | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def not_sent(cls, name: str, why: str | outbound.NotSent) -> "Reply":
@@ -182,27 +190,37 @@ class Reply:
     def is_large(self) -> bool:
         return (self.size or len(self.text)) > heavy.LARGE
 
-    def _may_hold(self, secrets: Collection[str]) -> bool:
-        return bool(secrets) and may_hold([self.content, self.reason, self.data, self.questions, self.notes], secrets)
+    @property
+    def _said(self) -> list[Any]:
+        """For a quick test of whether anything may need masking."""
+        said = [self.reason, self.data, self.questions, self.notes, self.etag]
+        is_twice = self.written and self.written[1] is self.data and self.content == [text_block(self.written[0])]
+        return said if is_twice else [*said, self.content]
 
-    async def without_async(self, secrets: Collection[str]) -> "Reply":
-        return await heavy.off_the_loop(self.without, secrets) if secrets and self.is_large else self.without(secrets)
+    async def without_own(self, credential: tuple[str, ...]) -> "Reply":
+        """Without the credential that Signalbox sent."""
+        if not credential:
+            return self
+        return await heavy.off_the_loop_if(self.is_large, self._without, _remembered(credential), _CREDENTIAL)
 
-    def without(self, secrets: Collection[str], kind: str = "connection_credential") -> "Reply":
-        if not self._may_hold(secrets):
+    def without(self, secrets: Collection[str], kind: str = _CREDENTIAL) -> "Reply":
+        return self._without(Secrets(secrets), kind) if secrets else self
+
+    def _without(self, secrets: Secrets, kind: str) -> "Reply":
+        if not secrets.may_be_in(self._said):
             return self
         found: set[str] = set()
         # Images and sound are base64, where a match would be chance and a mask would break them.
-        content = [block if "data" in block else scrub(block, secrets, found) for block in self.content]
-        rest = {name: scrub(getattr(self, name), secrets, found) for name in ("reason", "data", "questions", "notes")}
+        content = [block if "data" in block else secrets.scrub(block, found) for block in self.content]
+        rest = {name: secrets.scrub(getattr(self, name), found) for name in ("reason", "data", "questions", "notes")}
         return replace(self, content=content, masked=dict.fromkeys(found, kind) | self.masked, **rest)
 
     def without_credentials(self, most: int | None = None) -> "Reply":
         """With whatever has the shape of a well-known credential masked."""
+        if not may_hold_credentials(self._said):
+            return self
         found: dict[str, str] = {}
-        said = {"reason": self.reason, "content": self.content, "data": self.data}
-        said |= {"questions": self.questions, "notes": self.notes, "etag": self.etag}
-        parts = mask_credentials(said, found, most=most)
+        parts = mask_credentials({name: getattr(self, name) for name in _SAID}, found, most=most)
         if not isinstance(parts, dict):
             return Reply(self.outcome, content=[text_block("[The response is withheld: it cannot be masked.]")])
         if not found:

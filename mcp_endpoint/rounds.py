@@ -50,15 +50,16 @@ def responses(request: Request) -> JSON:
 
 
 def answers_so_far(request: Request, state: JSON) -> JSON:
+    if not state:
+        return {}
     return dict(state.get("answers", {})) | usable_answers(state.get("questions", {}), responses(request))
 
 
 async def attempt(request: Request, call: Call, work: Callable[[Call], Awaitable[T]]) -> tuple[T, JSON]:
     """The work's outcome, and the answers that it had. A client may answer before it is asked, with no state."""
     outcome = await work(call)
-    is_first_round = "requestState" not in request.params
-    asked = outcome.requests if isinstance(outcome, Questions) and is_first_round else {}
-    if not request.lacks(asked) and (early := usable_answers(asked, responses(request))):
+    asked = outcome.requests if isinstance(outcome, Questions) and "requestState" not in request.params else {}
+    if asked and not request.lacks(asked) and (early := usable_answers(asked, responses(request))):
         return await work(replace(call, answers=early)), early
     return outcome, call.answers
 

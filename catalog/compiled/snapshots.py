@@ -203,7 +203,7 @@ def why_held(tool: CompiledTool, held: Container[tuple[int | None, str]]) -> str
     return ""
 
 
-_catalogs: SizedCache[Catalog] = SizedCache(_ROOM_FOR_CATALOGS)
+_catalogs: SizedCache[Catalog] = SizedCache(_ROOM_FOR_CATALOGS, in_use_seconds=60)
 _loading: dict[str, threading.Lock] = {}
 _compilers = FairThreads(4, "catalogs")
 

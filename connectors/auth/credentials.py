@@ -75,11 +75,11 @@ async def with_credential(
             if invocation.is_write:
                 reason = "The service refused its token (HTTP 401), which has now been renewed."
                 return replace(reply, reason=reason, may_retry=True, retry_after=0)
-            reply = await (await send(renewed)).without_async(renewed.secrets)
+            reply = await (await send(renewed)).without_own(renewed.secrets)
             if reply.unauthorized and connection.is_per_user:
                 raise grants.NotConnected(connection, member_id)
     except Refused as refusal:
         is_down = isinstance(refusal, grants.TokenServerDown)
         may_retry = is_down or isinstance(refusal, grants.NotConnected)
         return Reply(Outcome.FAILED, str(refusal), transient=is_down, may_retry=may_retry)
-    return await reply.without_async(credential.secrets)
+    return await reply.without_own(credential.secrets)

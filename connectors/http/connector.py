@@ -38,7 +38,10 @@ class HttpConnector:
         path = (
             self.owner.whole_url(self.mapping.path, scope=self.connection.origin) if self.owner else self.mapping.path
         )
-        return self.mapping.model_copy(update={"path": path})
+        # Not `model_copy`, which would keep what the mapping has worked out from its own path.
+        return HttpMapping.model_construct(
+            **{name: getattr(self.mapping, name) for name in HttpMapping.model_fields} | {"path": path}
+        )
 
     @cached_property
     def _reading(self) -> Reading:
@@ -58,7 +61,7 @@ class HttpConnector:
 
     async def call(self, invocation: Invocation) -> Reply:
         reply = await with_credential(self.connection, invocation, lambda found: self._send(invocation, found))
-        return await reply.without_async(self.owner.url_credentials) if self.owner and self.owner.url_secrets else reply
+        return await reply.without_own(self.owner.url_credentials) if self.owner and self.owner.url_secrets else reply
 
     def _build(self, arguments: JSON, version: str | int | None) -> Request:
         return self._whole_mapping.build(

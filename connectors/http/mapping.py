@@ -160,6 +160,16 @@ class HttpMapping(BaseModel):
     def encoding(self) -> str:
         return self.body or ("none" if self.method in ("GET", "DELETE") else "json")
 
+    @cached_property
+    def _pieces(self) -> list[str]:
+        """The path's text and its placeholders' names, in turn."""
+        return PLACEHOLDER.split(self.path)
+
+    @cached_property
+    def _only_in_path(self) -> set[str] | None:
+        """The placeholders, if a call that has no other arguments needs only its path."""
+        return set(self.placeholders) if self.encoding == "none" and not self.parameters else None
+
     def argument_for_field(self, field: str) -> str | None:
         """The argument that goes into this field of the body."""
         for argument, parameter in self.parameters.items():
@@ -168,16 +178,13 @@ class HttpMapping(BaseModel):
         return None if field in self.parameters or field in self.placeholders else field
 
     def build(self, arguments: JSON, extra: BodyValue | None = None) -> Request:
-        path = PLACEHOLDER.sub(lambda match: self._segment(match[1], arguments.get(match[1])), self.path)
-        path, _, fixed_query = path.partition("?")
+        first, *others = self._pieces
+        for argument, text in zip(others[::2], others[1::2], strict=True):
+            first += self._segment(argument, arguments.get(argument)) + text
+        path, _, fixed_query = first.partition("?")
         if _climbs(path):
             raise Refused("These arguments would make a path with a dot segment.")
-        if (
-            self.encoding == "none"
-            and not fixed_query
-            and all(name in self.placeholders for name in arguments)
-            and not self.parameters
-        ):
+        if not fixed_query and self._only_in_path is not None and arguments.keys() <= self._only_in_path:
             return Request(self.method, path, self._own_headers(), None)
         placed: dict[str, _Placed] = {place: [] for place in STYLES}
         rest = _DEFAULTS["query" if self.encoding == "none" else "body"]

@@ -166,7 +166,9 @@ def body_of(response: Response) -> Reply:
         reply.content = [text_block(f"[The response is a file ({media_type[:100]}) that cannot be shown.]")]
         reply.partial = True
         return reply
-    reply.content = [text_block(text if reply.data is None else jsontext.write(reply.data))]
+    if reply.data is not None:
+        reply.written = (text := jsontext.write(reply.data)), reply.data
+    reply.content = [text_block(text)]
     if not response.complete:
         reply.content.append(text_block(f"[The response was cut at {MAX_RESPONSE_BYTES // 2**20} MB.]"))
     return reply

@@ -65,7 +65,11 @@ class McpConnector:
         async def work(exchange: Exchange) -> Reply:
             result = await exchange.request("tools/call", {"name": self.tool, "arguments": arguments}, headers)
             data = result.pop("structuredContent", None)
-            checked = _checked(CallToolResult, result if data is None else {"content": []} | result)
+            checked = (
+                result
+                if _is_plain(result)
+                else _checked(CallToolResult, result if data is None else {"content": []} | result)
+            )
             content = checked["content"]
             if checked.get("isError"):
                 has_no_effect = self.connection.errors_have_no_effect or not invocation.is_write
@@ -91,6 +95,14 @@ async def get_prompt(connection: Connection, name: str, invocation: Invocation) 
         return Reply(Outcome.SUCCEEDED, content=_checked(GetPromptResult, result)["messages"])
 
     return await _in_session(connection, invocation, work)
+
+
+def _is_plain(result: JSON) -> bool:
+    """One block of text and nothing else, as most results are. The SDK's model would pass it on as it is."""
+    match result:
+        case {"content": [{"type": "text", "text": str(), **more}]}:
+            return not more and type(result.get("isError", False)) is bool
+    return False
 
 
 def _checked(model: type[BaseModel], result: JSON) -> JSON:

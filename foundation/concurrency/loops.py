@@ -20,19 +20,23 @@ class PerLoop(Generic[T]):
     def __init__(self, make: Callable[[], T], close: Callable[[T], Awaitable[object]] | None = None) -> None:
         self._make, self._close = make, close
         self._values: WeakKeyDictionary[asyncio.AbstractEventLoop, T] = WeakKeyDictionary()
+        self._latest: tuple[object, Any] = None, None
         _all.append(self)
 
     def get(self) -> T:
-        loop = asyncio.get_running_loop()
-        if (value := self._values.get(loop)) is None:
-            value = self._values[loop] = self._make()
-        return value
+        loop, (latest, value) = asyncio.get_running_loop(), self._latest
+        if loop is not latest:
+            if (value := self._values.get(loop)) is None:
+                value = self._values[loop] = self._make()
+            self._latest = loop, value
+        return value  # type: ignore[no-any-return]
 
     async def close(self) -> None:
         if (value := self._values.get(asyncio.get_running_loop())) is not None:
             if self._close:
                 await self._close(value)
             self._values.pop(asyncio.get_running_loop(), None)
+            self._latest = None, None
 
 
 class BackgroundTasks(PerLoop[set[asyncio.Task[Any]]]):

@@ -9,7 +9,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
-from weakref import WeakSet
 
 import aiohttp
 from multidict import CIMultiDict, MultiMapping
@@ -84,7 +83,6 @@ async def _close(sessions: dict[_SessionKey, aiohttp.ClientSession]) -> None:
         await session.close()
 
 
-_used: WeakSet[object] = WeakSet()
 _sessions: PerLoop[dict[_SessionKey, aiohttp.ClientSession]] = PerLoop(dict, _close)
 
 
@@ -117,7 +115,7 @@ async def _send(
             return await _session(egress, pooled=True, proxied=bool(proxy)).request(method, target, **options)
         except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError, aiohttp.ClientConnectionResetError):
             # The other side had given this connection up, and perhaps the rest of the pool too.
-            if not _attempt.get().reused:
+            if not (_attempt.get().connected and _attempt.get().reused):
                 raise
     alone = _session(egress, pooled=False, proxied=bool(proxy))
     return await alone.request(method, target, middlewares=(_never_resend,), **options)
@@ -150,9 +148,9 @@ async def request(
     _attempt.set(attempt := Attempt())
     try:
         async with asyncio.timeout(timeout), await _send(method, url, egress, **options) as response:
-            content = bytearray()
-            while len(content) <= max_bytes and not response.content.at_eof():
-                content += await response.content.readany()
+            content, reader = bytearray(), response.content
+            while len(content) <= max_bytes and not reader.at_eof():
+                content += await reader.readany()
     except FAULTS as error:
         raise _failure(attempt, error, timeout) from None
     charset = response.charset if ";" in response.headers.get("Content-Type", "") else None
@@ -175,8 +173,7 @@ async def stream(
 def _session(egress: EgressPolicy, *, pooled: bool, proxied: bool) -> aiohttp.ClientSession:
     sessions, key = _sessions.get(), (egress.tenant, egress.networks, pooled, proxied)
     if key not in sessions:
-        # The operator's proxy may have any address.
-        guard = None if proxied else partial(_checked_socket, egress.networks)
+        guard = partial(_checked_socket, None if proxied else egress.networks)
         sessions[key] = aiohttp.ClientSession(
             # No queue here, where waiting would count as the service's time. The limits on calls bound the connections.
             connector=_Connector(socket_factory=guard, force_close=not pooled, limit=0),
@@ -187,10 +184,14 @@ def _session(egress: EgressPolicy, *, pooled: bool, proxied: bool) -> aiohttp.Cl
     return sessions[key]
 
 
-def _checked_socket(networks: tuple[str, ...], info: aiohttp.AddrInfoType) -> socket.socket:
-    """This hook sees the final address, so neither DNS rebinding nor an odd spelling of an IP address gets past."""
+def _checked_socket(networks: tuple[str, ...] | None, info: aiohttp.AddrInfoType) -> socket.socket:
+    """This hook sees the final address, so neither DNS rebinding nor an odd spelling of an IP address gets past.
+
+    `networks` is None for the operator's proxy, which may have any address.
+    """
+    _attempt.get().reused = False
     family, kind, protocol, _, address = info
-    if not _may_connect(str(address[0]), networks):
+    if networks is not None and not _may_connect(str(address[0]), networks):
         raise PermissionError(errno.EACCES, _PRIVATE)
     return socket.socket(family, kind, protocol)
 
@@ -200,10 +201,10 @@ class _Connector(aiohttp.TCPConnector):
 
     async def connect(self, *args: Any, **kwargs: Any) -> Any:
         attempt = _attempt.get()
-        attempt.reused = False
+        # Until a socket is opened for it.
+        attempt.reused = True
         connection = await super().connect(*args, **kwargs)
-        attempt.connected, attempt.reused = True, connection.protocol in _used
-        _used.add(connection.protocol)
+        attempt.connected = True
         return connection
 
 

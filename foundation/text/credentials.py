@@ -120,6 +120,14 @@ def mask_credentials(value: Any, found: dict[str, str] | None = None, *, most: i
         return MASK
 
 
+def may_hold_credentials(value: Any) -> bool:
+    """A quick test. If it is false, `mask_credentials` would find nothing."""
+    try:
+        return bool(_hints(_as_json(value)))
+    except (RecursionError, ValueError):
+        return True
+
+
 def could_hide_code(value: Any) -> bool:
     """Whether something that would be masked as a URL's password could also end a string, or start a command."""
     found: dict[str, str] = {}

@@ -5,7 +5,7 @@ import re
 from base64 import b64decode, b64encode
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -80,22 +80,11 @@ def scrub(value: Any, secrets: Collection[str], found: set[str] | None = None) -
 
     Each text that was masked is added to `found`.
     """
-    if not (secrets and may_hold(value, secrets)):
-        return value
-    return _Scrubber(_spellings_of(secrets), set() if found is None else found).value(value)
+    return Secrets(secrets).scrub(value, found) if secrets else value
 
 
-def may_hold(value: Any, secrets: Collection[str]) -> bool:
-    """A quick test. If it is false, `scrub` would find nothing."""
-    try:
-        text = encode(value)
-    except (TypeError, ValueError):
-        return True
-    return _spellings_of(secrets).may_be_in(text)
-
-
-class _Spellings:
-    """All that a set of secrets is searched for."""
+class Secrets:
+    """Some secrets in all their spellings, for searching more than one value."""
 
     def __init__(self, secrets: Collection[str]) -> None:
         self.numbers = usable = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
@@ -112,21 +101,21 @@ class _Spellings:
         """One pass over a text, however many secrets there are."""
         return AhoCorasick(self._needles, MatchKind.LeftmostLongest, False, Implementation.NoncontiguousNFA)
 
-    def may_be_in(self, json: bytes) -> bool:
+    def scrub(self, value: Any, found: set[str] | None = None) -> Any:
+        return _Scrubber(self, set() if found is None else found).value(value) if self.may_be_in(value) else value
+
+    def may_be_in(self, value: Any) -> bool:
+        """A quick test. If it is false, `scrub` would find nothing."""
+        try:
+            json = encode(value)
+        except (TypeError, ValueError):
+            return True
         if len(self._cores) > _MOST_CORES:
             return True
         for core in self._cores:
             if core in json:
                 return True
         return self.may_be_escaped and _hides_plain_signs(json) is not None
-
-
-_remembered_spellings = lru_cache(maxsize=512)(_Spellings)
-
-
-def _spellings_of(secrets: Collection[str]) -> _Spellings:
-    """A connection's credential comes with every call."""
-    return _remembered_spellings(tuple(secrets)) if sum(map(len, secrets)) < 5000 else _Spellings(secrets)
 
 
 def _spellings(secret: str) -> Iterator[str]:
@@ -138,7 +127,7 @@ def _spellings(secret: str) -> Iterator[str]:
 
 
 class _Scrubber:
-    def __init__(self, spellings: _Spellings, found: set[str]) -> None:
+    def __init__(self, spellings: Secrets, found: set[str]) -> None:
         self._spellings, self._found = spellings, found
 
     def value(self, value: Any) -> Any:

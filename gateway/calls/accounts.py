@@ -12,7 +12,9 @@ from gateway.calls.outcomes import CallOutcome, Stop
 async def require_connected(call: Call, action: Action, connections: Iterable[Connection | None]) -> None:
     """Raises Stop with the link to connect an account, if the caller has yet to."""
     member_id = call.principal.actor.member_id
-    for connection in (connection for connection in connections if connection and connection.is_per_user):
+    for connection in connections:
+        if not (connection and connection.is_per_user):
+            continue
         key = f"connect-{connection.name}"
         # Someone who agreed to open the link is on their way, so wait for them.
         seconds = LONGEST_WAIT if call.answers.get(key, {}).get("action") == "accept" else 0

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from audit.actions import Action
@@ -35,8 +35,11 @@ class Admission:
     @contextmanager
     def only_waiting(self, call: Call) -> Iterator[None]:
         """The call now counts as a stream, so that hosts which wait cannot use up the tenant's concurrent calls."""
-        with streams.counted(call.principal.actor):
-            self.permit.release_early()
+        with ExitStack() as stack:
+            # Where there is no room for a stream, it goes on counting as a call.
+            with suppress(Throttled):
+                stack.enter_context(streams.counted(call.principal.actor))
+                self.permit.release_early()
             yield
 
 

@@ -65,7 +65,8 @@ def require_task_support(tool_call: ToolCall) -> None:
 def ask_for_missing_arguments(tool_call: ToolCall) -> None:
     """Once the user has answered, the call goes on with their values added."""
     tool = tool_call.tool
-    filled = with_asked_arguments(tool_call.call, tool.row.ask, tool.input_schema.get("properties", {}))
+    call, asks = tool_call.call, tool.row.ask
+    filled = with_asked_arguments(call, asks, tool.input_schema.get("properties", {})) if asks else call
     if isinstance(filled, Questions):
         raise Stop(tool_call.outcome("asking", filled))
     filled.arguments = tool.typed(filled.arguments)

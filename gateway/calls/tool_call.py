@@ -37,7 +37,7 @@ class ToolCall:
     @property
     def connections(self) -> list[Connection | None]:
         """Its own, and that of the tool which reads its object's version."""
-        reader = self.admission.catalog.version_reader(self.tool)
+        reader = self.admission.catalog.version_reader(self.tool) if self.tool.versioning else None
         return [self.tool.row.connection, reader.row.connection if reader else None]
 
     @property

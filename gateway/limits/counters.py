@@ -7,7 +7,6 @@ import asyncio
 import secrets
 import threading
 import time
-from collections import Counter
 from typing import NamedTuple
 
 from django.conf import settings
@@ -60,28 +59,27 @@ class _Here:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._minute = 0
-        self._counts: Counter[str] = Counter()
-        self._running: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
+        self._running: dict[str, int] = {}
 
     def take(self, limits: list[Limit], minute: int) -> Limit | None:
         with self._lock:
             if minute > self._minute:
-                self._minute, self._counts = minute, Counter()
+                self._minute, self._counts = minute, {}
+            counts = self._running, self._counts
             for limit in limits:
-                if (self._counts if limit.per_minute else self._running)[limit.key] >= limit.most:
+                if counts[limit.per_minute].get(limit.key, 0) >= limit.most:
                     return limit
-            for limit in limits:
-                (self._counts if limit.per_minute else self._running)[limit.key] += 1
+            for _, key, _, per_minute, _ in limits:
+                counts[per_minute][key] = counts[per_minute].get(key, 0) + 1
         return None
 
     def give_back(self, limits: list[Limit], *, uncount: bool = False) -> None:
         with self._lock:
-            for limit in limits:
-                counts = self._counts if limit.per_minute else self._running
-                if uncount or not limit.per_minute:
-                    counts[limit.key] -= 1
-                    if counts[limit.key] <= 0:
-                        del counts[limit.key]
+            for _, key, _, per_minute, _ in limits:
+                counts = self._counts if per_minute else self._running
+                if (uncount or not per_minute) and (left := counts.pop(key, 0) - 1) > 0:
+                    counts[key] = left
 
 
 _here = _Here()

@@ -11,6 +11,8 @@ from tenants.models import Tenant
 
 # In each process, unless the operator sets `concurrent_calls`. It keeps one tenant from taking all of a process.
 DEFAULT_CONCURRENT_CALLS = 500
+_MOST_REMEMBERED = 5000
+_remembered: dict[tuple[str, int, int, str], list[Limit]] = {}
 
 
 class Throttled(Refused):
@@ -47,7 +49,12 @@ class Permit:
 
 async def admit(tenant: Tenant, user_id: int, tool: str = "") -> Permit | Limit:
     """Returns a permit, or the limit that is full. A refused call is not counted against any limit."""
-    taken = await counters.take(list(_limits(tenant, user_id, tool)))
+    key = tenant.slug, tenant.catalog_revision, user_id, tool
+    if (limits := _remembered.get(key)) is None:
+        if len(_remembered) > _MOST_REMEMBERED:
+            _remembered.clear()
+        limits = _remembered[key] = list(_limits(tenant, user_id, tool))
+    taken = await counters.take(limits)
     return Permit(taken) if isinstance(taken, counters.Ticket) else taken
 
 

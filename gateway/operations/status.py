@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -9,9 +10,11 @@ from django.utils import timezone
 
 from approvals.models import Approval
 from catalog.compiled.snapshots import catalog_for, catalog_for_async
+from foundation.concurrency.batching import Batcher
 from foundation.concurrency.threads import in_database
 from foundation.db import feed
 from foundation.problems import NotFound
+from foundation.scope import all_tenants
 from gateway.models import Operation, Status
 from gateway.operations import claims, store
 from gateway.operations.authorization import NoLongerValid, require_allowed
@@ -93,6 +96,22 @@ def _is_marked(operation: Operation) -> bool:
     return operation.is_due and not is_granted
 
 
+def _progress_of(view: OperationView) -> tuple[Any, ...]:
+    """As `store.PROGRESS` reads it, for an operation that has an approval."""
+    approval = view.operation.approval
+    return (view.operation.updated_at, approval.status, approval.awaits_requester) if approval else ()
+
+
+def _read_progress(keys: list[UUID]) -> list[tuple[Any, ...] | None]:
+    assert store.PROGRESS.query is not None
+    with all_tenants():
+        found = {key: tuple(values) for key, *values in store.PROGRESS.query(keys)}
+    return list(map(found.get, keys))
+
+
+_progress = Batcher(partial(in_database, _read_progress))
+
+
 class _Wait:
     def __init__(
         self, principal: Principal, key: UUID, seconds: float, *, for_requester: bool, for_approvers: bool
@@ -115,8 +134,8 @@ class _Wait:
         """`actor` saves reading the rights for the first look."""
         with feed.listen(self._progress, self._edits) as listener:
             view = await (in_database(_read, self._principal, self._key, actor) if actor else self._look())
-            if approval := view.operation.approval:
-                listener.saw(self._progress, view.operation.updated_at, approval.status, approval.awaits_requester)
+            if seen := _progress_of(view):
+                listener.saw(self._progress, *seen)
             while self.patience(view.operation) > 0 and not await self._stays(view, listener):
                 view = await self._look()
         return view
@@ -131,7 +150,8 @@ class _Wait:
                 return False
         if news or not (view.operation.approval and view.operation.approval.is_open):
             return False
-        return await self._outlasts_edits(view)
+        # The feed may not have polled since another process decided it.
+        return await _progress.submit(self._key) == _progress_of(view) and await self._outlasts_edits(view)
 
     async def _outlasts_edits(self, view: OperationView) -> bool:
         return await outlasts_edits(self._principal, view, await current_actor(self._principal.actor))

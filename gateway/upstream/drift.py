@@ -43,6 +43,8 @@ _trusted_until: dict[int, float] = {}
 
 async def why_held(catalog: snapshots.Catalog, tool: CompiledTool, actor: Actor) -> str:
     """For a hold that this catalog may not know of yet. It covers the tool that reads the version too."""
+    if not (tool.row.mcp or tool.versioning):
+        return ""
     for row in (part.row for part in (tool, catalog.version_reader(tool)) if part):
         if row.mcp and row.connection and time.monotonic() > _trusted_until.get(row.connection.pk, 0):
             held = await _uses.submit((row.connection, actor), row.connection.pk)

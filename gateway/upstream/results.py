@@ -76,14 +76,19 @@ def with_version(result: JSON, version: str, *, is_shown: bool) -> JSON:
 
 
 def success(content: list[JSON], data: Any, result_id: str) -> JSON:
-    result = {"content": fitted(content, result_id), "isError": False}
-    if data is not None and not is_too_long(content):
+    if is_too_long(content):
+        return {"content": fitted(content, result_id), "isError": False}
+    result = {"content": list(content), "isError": False}
+    if data is not None:
         result["structuredContent"] = data if isinstance(data, dict) else {"result": data}
     return result
 
 
 def is_too_long(content: list[JSON]) -> bool:
-    return sum(len(block.get("text", "")) for block in content) > MAX_TEXT
+    length = 0
+    for block in content:
+        length += len(block.get("text", ""))
+    return length > MAX_TEXT
 
 
 def text_of(content: list[JSON]) -> str:

@@ -30,11 +30,11 @@ async def call_tool(request: Request) -> JSON:
     name = request.params["name"]
     if not request.is_modern and name in exposure.tools and "logging" in exposure.tools[name].relays:
         request = replace(request, log_level=(await in_database(sessions.settings_of, request)).log_level)
-    state, responses = await rounds.earlier_state(request, name), rounds.responses(request)
+    state = await rounds.earlier_state(request, name)
     answers = rounds.answers_so_far(request, state)
     call = request.call(name, answers=answers, takes_task=request.takes_task, report=partial(_report, request))
     if "operation" in state:
-        view = await pipeline.resume_call(call, state["operation"], responses)
+        view = await pipeline.resume_call(call, state["operation"], rounds.responses(request))
         return _present(request, replace(view, replayed=state["replayed"]), already_asked=state["asked"])
     try:
         outcome, answers = await rounds.attempt(request, call, pipeline.call_tool)

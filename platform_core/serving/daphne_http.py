@@ -61,6 +61,7 @@ class Channel(HTTPChannel):
 
     def loseConnection(self) -> None:
         if self._is_refusing:
+            self.transport.loseWriteConnection()
             self.callLater(_LINGER_SECONDS, self.transport.abortConnection)
         else:
             super().loseConnection()

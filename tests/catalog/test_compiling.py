@@ -120,6 +120,13 @@ def test_a_cache_drops_what_was_used_longest_ago_and_a_huge_value_leaves_room_fo
     assert [cache.get(key) for key in "acd"] == ["again", "c", "d"]
 
 
+def test_what_is_in_use_stays_in_a_cache_up_to_ten_times_its_room():
+    cache = SizedCache(90, in_use_seconds=3600)
+    for key in range(31):
+        cache.put(key, str(key), 30)
+    assert [key for key in range(31) if cache.get(key) is None] == [0]
+
+
 def test_a_catalog_that_was_pushed_out_is_compiled_again(acme, compiles, monkeypatch):
     monkeypatch.setattr(snapshots, "_catalogs", cache := SizedCache(3))
     host = acme.host()

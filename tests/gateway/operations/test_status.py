@@ -62,3 +62,9 @@ def one_call_at_once(acme):
 def test_a_waiting_host_does_not_count_as_a_running_call(acme, one_call_at_once, waiter):
     assert not acme.host().call("get_service", name="a").get("isError")
     acme.decide("cho", waiter.asked, "deny")
+
+
+def test_a_member_with_no_room_for_a_stream_can_still_wait(acme, monkeypatch):
+    monkeypatch.setattr("gateway.limits.streams.MAX_PER_MEMBER", 0)
+    result = acme.host().call("operation_status", id=acme.ask(), wait_seconds=0.1)
+    assert operation(result)["status"] == "pending_approval"
