@@ -62,7 +62,7 @@ def note_outcome(webhook: Webhook, *, has_failed: bool) -> None:
     (_failing.add if has_failed else _failing.discard)(webhook.pk)
 
 
-# What a webhook has asked for holds for every process, until an admin edits the webhook.
+# What a webhook has asked for holds for every process. An admin's edit ends that for new notifications.
 
 
 def _key(what: str, webhook: Webhook) -> str:

@@ -39,9 +39,8 @@ class HttpConnector:
             self.owner.whole_url(self.mapping.path, scope=self.connection.origin) if self.owner else self.mapping.path
         )
         # Not `model_copy`, which would keep what the mapping has worked out from its own path.
-        return HttpMapping.model_construct(
-            **{name: getattr(self.mapping, name) for name in HttpMapping.model_fields} | {"path": path}
-        )
+        fields: JSON = {name: getattr(self.mapping, name) for name in HttpMapping.model_fields} | {"path": path}
+        return HttpMapping.model_construct(**fields)
 
     @cached_property
     def _reading(self) -> Reading:

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -109,7 +108,7 @@ def _read_progress(keys: list[UUID]) -> list[tuple[Any, ...] | None]:
     return list(map(found.get, keys))
 
 
-_progress = Batcher(partial(in_database, _read_progress))
+_progress: Batcher[UUID, tuple[Any, ...] | None] = Batcher(lambda keys: in_database(_read_progress, keys))
 
 
 class _Wait:
