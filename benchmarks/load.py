@@ -178,7 +178,7 @@ def in_turns(contenders: dict[str, Callable[[float], Run]], *, seconds: float = 
     runs: dict[str, list[Run]] = {name: [] for name in contenders}
     for number in range(rounds + 1):
         for name, contender in contenders.items():
-            run = contender(seconds if number else 1)
+            run = contender(seconds if number else min(seconds, 1))
             runs[name] += [run] if number else []
     return {
         name: Run(statistics.median(r.per_second for r in own), statistics.median(r.median_ms for r in own))

@@ -43,14 +43,14 @@ def peer(upstream: Service, kind: str) -> Service:
 
 
 def compare(name: str, ours: Contender, others: dict[str, Contender]) -> None:
-    runs = load.in_turns({"ours": ours, **others}, seconds=2.5)
+    runs = load.in_turns({"ours": ours, **others}, seconds=1.5)
     rate = runs.pop("ours").per_second
     ratios = (f"{rate / run.per_second:5.2f} x {other} ({run.per_second:,.0f}/s)" for other, run in runs.items())
     report(name, f"{rate:6,.0f}/s  {'  '.join(ratios)}")
 
 
 def medians(name: str, contenders: dict[str, Contender]) -> None:
-    runs = load.in_turns(contenders, seconds=1)
+    runs = load.in_turns(contenders, seconds=0.5)
     report(name, ", ".join(f"{who} {run.median_ms:.2f} ms" for who, run in runs.items()))
 
 
