@@ -12,11 +12,11 @@ _MEGABYTE = 2**20
 
 
 def limit_at(path: str) -> int:
-    """With room to spare, so that an upload which is just too large gets its own page's message."""
     if path.startswith("/admin/"):
+        # With room to spare, so that an upload which is just too large gets its own page's message.
         return files.MAX_BYTES + 2 * _MEGABYTE
     if path.startswith(("/api/", "/scim/")):
-        return int(settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0) + _MEGABYTE
+        return int(settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0)
     return MAX_BODY_BYTES
 
 
@@ -40,7 +40,7 @@ async def within_limit(application: Callable[..., Awaitable[None]], scope: Any, 
             raise _TooLarge
         await application(scope, counted, send)
     except _TooLarge:
-        words = f"Nothing was saved. A request to this address can have {limit // _MEGABYTE} MB at most.\n"
+        words = f"Nothing was saved. A request to this address can have {limit // _MEGABYTE} MiB at most.\n"
         headers = [(b"content-type", b"text/plain"), (b"content-length", b"%d" % len(words))]
         await send({"type": "http.response.start", "status": 413, "headers": headers})
         await send({"type": "http.response.body", "body": words.encode()})

@@ -144,13 +144,19 @@ class _Wait:
 
     async def _stays(self, view: OperationView, listener: feed.Listener) -> bool:
         """Wait until it may have changed, or the time is up. True if it still waits for people, just as it did."""
-        while (news := await listener.changed(max(0, self.patience(view.operation)))) == {self._edits}:
-            if not await self._outlasts_edits(view):
+        while news := await listener.changed(max(0, self.patience(view.operation))):
+            if not await (self._outlasts_edits(view) if news == {self._edits} else self._is_mid_plan(view, news)):
                 return False
-        if news or not (view.operation.approval and view.operation.approval.is_open):
+        if not (view.operation.approval and view.operation.approval.is_open):
             return False
         # The feed may not have polled since another process decided it.
         return await _progress.submit(self._key) == _progress_of(view) and await self._outlasts_edits(view)
+
+    async def _is_mid_plan(self, view: OperationView, news: set[feed.Watched]) -> bool:
+        """Each step moves its plan on, and reading all the steps each time would take longer than running them."""
+        running = Operation.objects.filter(pk=self._key, is_plan=True, status=Status.RUNNING)
+        is_about_steps = view.operation.is_plan and view.operation.status == Status.RUNNING and self._edits not in news
+        return is_about_steps and self.patience(view.operation) > 0 and await in_database(running.exists)
 
     async def _outlasts_edits(self, view: OperationView) -> bool:
         return await outlasts_edits(self._principal, view, await current_actor(self._principal.actor))

@@ -32,7 +32,7 @@ def status_after(server, path, *headers, body=b""):
         ("/t/acme/mcp", 500, 401),
         ("/accounts/login/", 2, 413),
         ("/oauth/token", 2, 413),
-        ("/api/v1/t/acme/bundle/", 22, 413),
+        ("/api/v1/t/acme/bundle/", 21, 413),
         ("/admin/bundle/", 53, 413),
     ],
 )
@@ -49,7 +49,7 @@ def test_a_chunked_body_is_refused_once_it_passes_the_limit(server):
 def test_a_client_that_sends_everything_first_still_reads_the_refusal(server):
     with httpx2.Client(trust_env=False) as client:
         response = client.post(f"{server.url}/oauth/token", content=b" " * 30 * MEGABYTE)
-        assert (response.status_code, "1 MB at most" in response.text) == (413, True)
+        assert (response.status_code, "1 MiB at most" in response.text) == (413, True)
         assert client.get(f"{server.url}/healthz").status_code == 200
 
 
