@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -12,10 +13,10 @@ from audit.receipts import issue_receipt
 from foundation.text.jsontext import digest
 from gateway.jobs import retention
 from gateway.models import Operation
-from gateway.operations import actions
+from gateway.operations import actions, status
 from tests.support.host import FORMS, LEGACY, TASKS, RpcFailure, operation, text
 from tests.support.upstream import Services
-from tests.support.world import run_worker
+from tests.support.world import eventually, run_worker
 
 A, B, C = ({"name": name} for name in "abc")
 
@@ -327,3 +328,14 @@ def test_steps_are_kept_until_their_broken_glass_is_reviewed(acme):
             retention.purge(timezone.now(), by="tests")
             assert Operation.objects.filter(purged=True).count() == expected
         acme.browser("dee").post(acme.page(plan), {"action": "review"})
+
+
+def test_a_host_that_waits_for_a_plan_does_not_have_it_read_again_for_each_step(acme, monkeypatch):
+    plan, reads, read = approved(acme, *({"name": f"s{number}"} for number in range(12))), [], status._read
+    monkeypatch.setattr(status, "_read", lambda *given: (read(*given), reads.append(1))[0])
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(acme.host().status, plan, wait=40)
+        eventually(lambda: reads)
+        run_worker()
+        assert operation(answer.result())["status"] == "succeeded"
+    assert len(reads) <= 4
