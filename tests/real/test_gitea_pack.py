@@ -1,4 +1,5 @@
 import secrets
+import time
 from base64 import b64encode
 
 import pytest
@@ -30,7 +31,15 @@ def edit(ben):
 
 def open_pull_request(ben):
     number = ben.write("create_pull_request", head=BRANCH, base="main", title="Raise the timeout")["number"]
-    eventually(lambda: ben.read("get_pull_request", number=number)["mergeable"])
+    unsettled = [time.monotonic()]
+
+    def has_settled():
+        """Gitea works through pushes in a queue. Each makes it check the pull request again, and refuse a merge."""
+        if not ben.read("get_pull_request", number=number)["mergeable"]:
+            unsettled.append(time.monotonic())
+        return time.monotonic() - unsettled[-1] > 4
+
+    eventually(has_settled)
     return {"number": number}
 
 
