@@ -63,6 +63,14 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def wrap_database_errors(self) -> DatabaseErrorWrapper:
         return _Errors(self)
 
+    def connect(self) -> None:
+        """Django makes queries of its own on a new connection, which must not give it back."""
+        use = self.begin_use(object())
+        try:
+            super().connect()
+        finally:
+            self._uses.discard(use)
+
     def get_new_connection(self, conn_params: Any) -> Any:
         if (seconds := patience.get()) is not None:
             if not _borrowed.take(tenant := scope_now(), seconds):

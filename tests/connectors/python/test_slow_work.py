@@ -9,7 +9,7 @@ from django.db import connection, transaction
 
 from audit import log
 from audit.models import Head
-from foundation.concurrency.threads import FairThreads, release_connection
+from foundation.concurrency.threads import FairThreads, borrowing_connections, release_connection
 from foundation.scope import tenant_scope
 from gateway.operations import claims, store
 from tests.support.host import http, operation
@@ -136,3 +136,13 @@ def test_no_thread_waits_for_the_row_of_a_running_atomic_tool(acme, gate, caller
     gate.opened.set()
     working.result()
     assert acme.status(asked) == "succeeded"
+
+
+@with_a_pool
+def test_a_processes_first_query_can_borrow_its_connection(monkeypatch, callers):
+    def query():
+        with borrowing_connections(5), connection.cursor() as cursor:
+            return cursor.execute("SELECT 1").fetchone()
+
+    monkeypatch.setattr("django.db.backends.base.base.RAN_DB_VERSION_CHECK", set())
+    assert callers.submit(query).result() == (1,)
