@@ -1,6 +1,5 @@
 """Keeping PostgreSQL from plans that take seconds on a large table."""
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +7,8 @@ from uuid import UUID
 
 from django.db import connection, transaction
 from django.db.models import F, Lookup
+
+from foundation.db.sql import one_of
 
 
 @contextmanager
@@ -33,10 +34,9 @@ class Among(Lookup[Any]):
     prepare_rhs = False
 
     def __init__(self, column: str, keys: Iterable[UUID]) -> None:
-        super().__init__(F(column), json.dumps([key.hex for key in keys]))
+        self._test, listed = one_of((key.hex for key in keys), "uuid")
+        super().__init__(F(column), listed)
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[Any, ...]]:
         column, params = self.process_lhs(compiler, connection)
-        if connection.vendor == "sqlite":
-            return f"{column} IN (SELECT value FROM json_each(%s))", (*params, self.rhs)
-        return f"{column} = ANY(ARRAY(SELECT json_array_elements_text(%s)::uuid))", (*params, self.rhs)
+        return f"{column} {self._test}", (*params, self.rhs)
